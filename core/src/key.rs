@@ -47,6 +47,11 @@ impl Key {
         Self(format!("{self}.rollout").into())
     }
 
+    /// Whether this key is one that Rulecast keeps beside the rules.
+    pub(crate) fn is_reserved(&self) -> bool {
+        [".rollout", ".history", ".instances"].iter().any(|suffix| self.0.ends_with(suffix))
+    }
+
     /// Where the history of this key is stored.
     pub fn history(&self) -> Self {
         Self(format!("{self}.history").into())

@@ -1,0 +1,173 @@
+//! JSON with comments and trailing commas, streamed one rule at a time.
+
+use std::{borrow::Cow, cell::Cell, fmt};
+
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{
+    Diagnostic, EachRule, MAX_DEPTH, blank,
+    node::{Node, Value},
+    plain_json, too_deep,
+};
+
+pub(super) fn each_rule(text: &str, each: EachRule<'_>) -> Result<(), Diagnostic> {
+    let plain = plain_json(text);
+    let start = plain.len() - plain.trim_start().len();
+    if start == plain.len() {
+        return Err(blank());
+    }
+    let last_name = Cell::new(start);
+    let tree = Tree { text: &plain, last_name: &last_name, depth: 0 };
+    let mut parser = serde_json::Deserializer::from_str(&plain);
+    let outcome = if plain[start..].starts_with('[') {
+        de::Deserializer::deserialize_seq(&mut parser, RuleList { tree, each })
+    } else {
+        tree.deserialize(&mut parser).map(|rule| each(&rule))
+    };
+    outcome.map_err(|error| syntax_error(text, &error))??;
+    parser.end().map_err(|error| syntax_error(text, &error))
+}
+
+/// Restates a parser's error with a position in characters.
+pub(crate) fn syntax_error(text: &str, error: &serde_json::Error) -> Diagnostic {
+    let lines_before = text.split_inclusive('\n').take(error.line().saturating_sub(1));
+    let offset = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+    let message = error.to_string();
+    let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+    let hint = match text[text.floor_char_boundary(offset)..].chars().next() {
+        _ if error.is_eof() => ": the document ends too early".to_owned(),
+        Some(found) if !found.is_ascii() && error.is_syntax() => {
+            format!(", found {found:?} (U+{:04X}) where JSON takes only ASCII", u32::from(found))
+        }
+        _ => String::new(),
+    };
+    Diagnostic::new(format!("{message}{hint}")).at(text, offset)
+}
+
+struct RuleList<'a, 'f> {
+    tree: Tree<'a>,
+    each: EachRule<'f>,
+}
+
+impl<'a> Visitor<'a> for RuleList<'a, '_> {
+    type Value = Result<(), Diagnostic>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of rules")
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let mut index = 0;
+        while let Some(mut rule) = list.next_element_seed(self.tree.deeper()?)? {
+            if !matches!(&rule.value, Value::Object(fields) if !fields.is_empty()) {
+                // No field name tells where this one is, and it is about to be refused.
+                rule.at = self.tree.offset_of_element(index).unwrap_or(rule.at);
+            }
+            if let Err(refusal) = (self.each)(&rule) {
+                while list.next_element::<de::IgnoredAny>()?.is_some() {}
+                return Ok(Err(refusal));
+            }
+            index += 1;
+        }
+        Ok(Ok(()))
+    }
+}
+
+/// Builds a [`Node`]. A name that the parser lends from the text tells its own offset.
+#[derive(Clone, Copy)]
+struct Tree<'a> {
+    text: &'a str,
+    last_name: &'a Cell<usize>,
+    depth: usize,
+}
+
+impl<'a> Tree<'a> {
+    fn deeper<E: de::Error>(self) -> Result<Self, E> {
+        if self.depth == MAX_DEPTH {
+            return Err(E::custom(too_deep()));
+        }
+        Ok(Self { depth: self.depth + 1, ..self })
+    }
+
+    fn offset(self, part: &str) -> usize {
+        part.as_ptr().addr() - self.text.as_ptr().addr()
+    }
+
+    fn offset_of_element(self, index: usize) -> Option<usize> {
+        let elements: Vec<&RawValue> = serde_json::from_str(self.text).ok()?;
+        Some(self.offset(elements.get(index)?.get()))
+    }
+
+    fn node<E>(self, value: Value<'a>) -> Result<Node<'a>, E> {
+        Ok(Node { at: self.last_name.get(), value })
+    }
+}
+
+impl<'a> DeserializeSeed<'a> for Tree<'a> {
+    type Value = Node<'a>;
+
+    fn deserialize<D: de::Deserializer<'a>>(self, parser: D) -> Result<Node<'a>, D::Error> {
+        parser.deserialize_any(self)
+    }
+}
+
+impl<'a> Visitor<'a> for Tree<'a> {
+    type Value = Node<'a>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Node<'a>, E> {
+        self.node(Value::Null)
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Node<'a>, E> {
+        self.node(Value::Bool(flag))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Node<'a>, E> {
+        self.node(Value::Integer(number))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Node<'a>, E> {
+        let as_text = |_| Value::Text(number.to_string().into());
+        self.node(i64::try_from(number).map_or_else(as_text, Value::Integer))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Node<'a>, E> {
+        self.node(Value::Float(number))
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Node<'a>, E> {
+        self.node(Value::Text(text.into()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Node<'a>, E> {
+        self.node(Value::Text(text.to_owned().into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<Node<'a>, A::Error> {
+        let (at, inner) = (self.last_name.get(), self.deeper()?);
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element_seed(inner)? {
+            items.push(item);
+        }
+        Ok(Node { at, value: Value::List(items) })
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Node<'a>, A::Error> {
+        let inner = self.deeper()?;
+        let mut fields: Vec<(_, Node<'a>)> = Vec::with_capacity(if self.depth < 2 { 8 } else { 0 });
+        while let Some(Node { value: Value::Text(name), .. }) = object.next_key_seed(inner)? {
+            if let Cow::Borrowed(name) = name {
+                self.last_name.set(self.offset(name) - '"'.len_utf8());
+            }
+            let at = self.last_name.get();
+            fields.push((name, Node { at, ..object.next_value_seed(inner)? }));
+        }
+        let at = fields.first().map_or(self.last_name.get(), |(_, first)| first.at);
+        Ok(Node { at, value: Value::Object(fields) })
+    }
+}

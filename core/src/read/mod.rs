@@ -1,0 +1,122 @@
+//! Reads rule documents as people write them, in JSON or YAML.
+//!
+//! A document is taken whole or refused whole. The syntax modules turn each rule into a small
+//! tree that remembers where its fields stood, and each spec reads its fields from that.
+
+mod diagnostic;
+mod dialect;
+mod fields;
+mod json;
+mod node;
+mod scalar;
+mod yaml;
+
+use std::borrow::Cow;
+
+pub use self::diagnostic::{Diagnostic, Position};
+#[doc(hidden)]
+pub use self::fields::Fields;
+pub(crate) use self::json::syntax_error;
+use self::{fields::Reader, node::Node};
+use crate::rule::{Rule, Spec};
+
+/// The largest document, in bytes.
+pub const MAX_DOCUMENT_BYTES: usize = 16 << 20;
+/// The deepest nesting of lists and objects.
+pub const MAX_DEPTH: usize = 32;
+
+/// A value that was read, and what looked wrong about it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parsed<T> {
+    /// The value.
+    pub value: T,
+    /// Fields that are unknown or have no effect.
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl<T> Parsed<T> {
+    /// Converts the value, keeping the warnings.
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Parsed<U> {
+        Parsed { value: convert(self.value), warnings: self.warnings }
+    }
+}
+
+/// Reads a document of one kind of rule.
+///
+/// ```
+/// use rulecast_core::{read::read_rules, rule::FlowSpec};
+///
+/// let parsed = read_rules::<FlowSpec>(b"- resource: createOrder\n  count: 100\n")?;
+/// assert_eq!(parsed.value[0].count, 100.0);
+/// # Ok::<(), rulecast_core::read::Diagnostic>(())
+/// ```
+pub fn read_rules<S: Spec>(document: &[u8]) -> Result<Parsed<Vec<Rule<S>>>, Diagnostic> {
+    let text = decode(document)?;
+    let mut reader = Reader::new(&text);
+    let mut rules = Vec::new();
+    let mut each = |node: &Node<'_>| {
+        rules.push(reader.rule(node)?);
+        Ok(())
+    };
+    if is_json(&text) {
+        json::each_rule(&text, &mut each)
+    } else {
+        yaml::each_rule(&text, &mut each)
+    }?;
+    Ok(Parsed { value: rules, warnings: reader.into_warnings() })
+}
+
+/// The text of a document that is within the size limit and not blank. It is UTF-8 unless a byte
+/// order mark says UTF-16.
+pub fn decode(document: &[u8]) -> Result<Cow<'_, str>, Diagnostic> {
+    if document.len() > MAX_DOCUMENT_BYTES {
+        return Err(Diagnostic::new("the document is larger than the limit of 16 MiB"));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(document);
+    // NUL is what UTF-16 without its mark looks like.
+    if let Some(at) = text.find('\0').or_else(|| malformed.then(|| text.find('\u{fffd}'))?) {
+        return Err(Diagnostic::new("the text is not UTF-8; save it as UTF-8").at(&text, at));
+    }
+    if text.trim().is_empty() {
+        return Err(blank());
+    }
+    Ok(text)
+}
+
+/// JSON with its comments and trailing commas blanked out, every other byte in its place.
+pub(crate) fn plain_json(text: &str) -> String {
+    let mut plain = text.to_owned();
+    if json_strip_comments::strip(&mut plain).is_err() {
+        // It stopped at a lone `/` and blanked it. The parser is to report that place.
+        let pairs = plain.bytes().zip(text.bytes());
+        let slash = pairs.enumerate().rfind(|(_, (now, was))| now != was).map_or(0, |(at, _)| at);
+        plain.replace_range(slash..=slash, "/");
+    }
+    plain
+}
+
+/// Whether a document is JSON, and so shows by itself whether it is complete.
+///
+/// One that opens with a bracket but quotes no field name is YAML in flow style.
+pub fn is_json(text: &str) -> bool {
+    let mut lines = text.lines().map(str::trim_start);
+    match lines.find(|line| !line.is_empty() && !line.starts_with('#')).map(|l| l.as_bytes()[0]) {
+        Some(b'/') => true,
+        Some(b'[' | b'{') => {
+            let quoted = |before: &str| before.trim_end().ends_with('"');
+            !text.contains(':') || text.rsplit(':').skip(1).any(quoted)
+        }
+        _ => false,
+    }
+}
+
+fn blank() -> Diagnostic {
+    Diagnostic::new("the document is blank; write [] for no rules")
+}
+
+fn too_deep() -> String {
+    format!("lists and objects are nested more than {MAX_DEPTH} deep")
+}
+
+/// Receives each rule of a document in turn.
+type EachRule<'f> = &'f mut dyn FnMut(&Node<'_>) -> Result<(), Diagnostic>;

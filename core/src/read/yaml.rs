@@ -1,0 +1,157 @@
+//! YAML, streamed one rule at a time, with a bound on what aliases may expand to.
+
+use std::{borrow::Cow, collections::HashMap};
+
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput};
+
+use super::{
+    Diagnostic, EachRule, MAX_DEPTH, blank,
+    node::{Node, Value},
+    too_deep,
+};
+
+/// What a node weighs besides its text, against the alias budget.
+const NODE_WEIGHT: usize = 32;
+const MIN_ALIAS_BUDGET: usize = 4 << 20;
+const MAX_ALIAS_BUDGET: usize = 64 << 20;
+
+pub(super) fn each_rule(text: &str, each: EachRule<'_>) -> Result<(), Diagnostic> {
+    let mut tree = Tree {
+        text,
+        parser: Parser::new_from_str(text),
+        anchors: HashMap::new(),
+        budget: (text.len() * 32).clamp(MIN_ALIAS_BUDGET, MAX_ALIAS_BUDGET),
+    };
+    let mut seen_rules = false;
+    loop {
+        let (event, at) = tree.next()?;
+        match event {
+            Event::StreamEnd { .. } => return if seen_rules { Ok(()) } else { Err(blank()) },
+            Event::Scalar { ref value, style, .. } if is_null(value, style) => continue,
+            _ if !event.is_node() => continue,
+            _ if seen_rules => {
+                return Err(tree.error("a second document starts here; write one list", at));
+            }
+            Event::SequenceStart { .. } => {
+                while let Some(rule) = tree.item(1)? {
+                    each(&rule)?;
+                }
+            }
+            _ => each(&tree.node(event, at, 0)?)?,
+        }
+        seen_rules = true;
+    }
+}
+
+fn is_null(text: &str, style: ScalarStyle) -> bool {
+    matches!(style, ScalarStyle::Plain { .. })
+        && matches!(text, "" | "~" | "null" | "Null" | "NULL")
+}
+
+struct Tree<'a> {
+    text: &'a str,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Node<'a>>,
+    budget: usize,
+}
+
+impl<'a> Tree<'a> {
+    fn error(&self, message: impl Into<String>, at: usize) -> Diagnostic {
+        Diagnostic::new(message).at(self.text, at)
+    }
+
+    fn next(&mut self) -> Result<(Event<'a>, usize), Diagnostic> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => Ok((event, span.start.byte_offset().unwrap_or(0))),
+            Some(Err(error)) => {
+                Err(self.error(error.info(), error.marker().byte_offset().unwrap_or(0)))
+            }
+            None => Err(self.error("the document ends too early", self.text.len())),
+        }
+    }
+
+    /// The next node of a list or an object, or `None` at its end.
+    fn item(&mut self, depth: usize) -> Result<Option<Node<'a>>, Diagnostic> {
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _) => return Ok(None),
+                (event, at) if event.is_node() => return self.node(event, at, depth).map(Some),
+                _ => {}
+            }
+        }
+    }
+
+    fn node(&mut self, event: Event<'a>, at: usize, depth: usize) -> Result<Node<'a>, Diagnostic> {
+        let anchor = event.anchor_id();
+        let value = match event {
+            Event::Scalar { value, style, .. } if is_null(&value, style) => Value::Null,
+            Event::Scalar { value, .. } => Value::Text(value),
+            Event::Alias { anchor_id, .. } => {
+                let Some(target) = self.anchors.get(&anchor_id) else {
+                    return Err(self.error("an alias refers to the node that holds it", at));
+                };
+                charge(&mut self.budget, target, depth).map_err(|why| self.error(why, at))?;
+                target.value.clone()
+            }
+            _ if depth == MAX_DEPTH => return Err(self.error(too_deep(), at)),
+            Event::SequenceStart { .. } => {
+                let items = std::iter::from_fn(|| self.item(depth + 1).transpose());
+                Value::List(items.collect::<Result<_, _>>()?)
+            }
+            _ => Value::Object(self.fields(depth + 1)?),
+        };
+        let node = Node { at, value };
+        if let Some(anchor) = anchor {
+            charge(&mut self.budget, &node, depth).map_err(|why| self.error(why, at))?;
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(node)
+    }
+
+    fn fields(&mut self, depth: usize) -> Result<Vec<(Cow<'a, str>, Node<'a>)>, Diagnostic> {
+        let mut fields = Vec::with_capacity(if depth <= 2 { 8 } else { 0 });
+        let mut merged = Vec::new();
+        while let Some(Node { at, value: name }) = self.item(depth)? {
+            let (Value::Text(name), Some(node)) = (name, self.item(depth)?) else {
+                return Err(self.error("expected the name of a field", at));
+            };
+            match node.value {
+                Value::List(sources) if name == "<<" => merged.extend(sources),
+                _ if name == "<<" => merged.push(node),
+                value => fields.push((name, Node { at, value })),
+            }
+        }
+        if !merged.is_empty() {
+            let mut names: std::collections::HashSet<_> =
+                fields.iter().map(|(name, _)| name.clone()).collect();
+            for source in merged {
+                let Value::Object(inherited) = source.value else {
+                    return Err(self.error("<< merges only objects", source.at));
+                };
+                fields.extend(inherited.into_iter().filter(|(name, _)| names.insert(name.clone())));
+            }
+        }
+        Ok(fields)
+    }
+}
+
+/// Takes the weight of a copy of `node` from the budget, and checks how deep it would reach.
+fn charge(budget: &mut usize, node: &Node<'_>, depth: usize) -> Result<(), String> {
+    let mut spend = |bytes: usize| {
+        *budget = budget.checked_sub(NODE_WEIGHT + bytes).ok_or("aliases expand to too much")?;
+        Ok::<_, String>(())
+    };
+    match &node.value {
+        Value::List(_) | Value::Object(_) if depth == MAX_DEPTH => Err(too_deep()),
+        Value::List(items) => {
+            spend(0)?;
+            items.iter().try_for_each(|item| charge(budget, item, depth + 1))
+        }
+        Value::Object(fields) => {
+            spend(fields.iter().map(|(name, _)| name.len()).sum())?;
+            fields.iter().try_for_each(|(_, value)| charge(budget, value, depth + 1))
+        }
+        Value::Text(text) => spend(text.len()),
+        _ => spend(0),
+    }
+}

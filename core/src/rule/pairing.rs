@@ -1,0 +1,68 @@
+//! Which rule of an old document each rule of a new one continues.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    hash::Hash,
+};
+
+use super::Spec;
+
+/// What a rule is about, apart from its thresholds. Rules have no other identity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Role<'a> {
+    /// The resource's name or pattern; empty for a system rule.
+    pub resource: &'a str,
+    /// Whether `resource` is a pattern.
+    pub regex: bool,
+    /// A flow rule's `limitApp`; empty for other kinds.
+    pub origin: &'a str,
+    /// A flow rule's related resource or context; empty otherwise.
+    pub reference: &'a str,
+    pub(super) codes: [i32; 2],
+}
+
+impl<'a> Role<'a> {
+    pub(super) fn of(resource: &'a str, regex: bool) -> Self {
+        Self { resource, regex, origin: "", reference: "", codes: [0; 2] }
+    }
+}
+
+/// For each new rule, the index of the old one that it continues: an equal rule if one is left,
+/// else one with the same role. No old rule is continued twice.
+pub fn pair<S: Spec>(old: &[&S], new: &[&S]) -> Vec<Option<usize>> {
+    if let ([old], [new]) = (old, new) {
+        return vec![(old.role() == new.role()).then_some(0)];
+    }
+    let mut pairing =
+        Pairing { old, new, taken: vec![false; old.len()], partners: vec![None; new.len()] };
+    pairing.by(|spec| (spec.role(), spec.threshold().to_bits()), S::eq);
+    pairing.by(|spec| (spec.role(), spec.threshold().to_bits()), |_, _| true);
+    pairing.by(S::role, |_, _| true);
+    pairing.partners
+}
+
+struct Pairing<'a, S> {
+    old: &'a [&'a S],
+    new: &'a [&'a S],
+    taken: Vec<bool>,
+    partners: Vec<Option<usize>>,
+}
+
+impl<'a, S> Pairing<'a, S> {
+    fn by<K: Hash + Eq>(&mut self, key: impl Fn(&'a S) -> K, fits: impl Fn(&S, &S) -> bool) {
+        let mut waiting: HashMap<K, VecDeque<usize>> = HashMap::new();
+        for index in (0..self.old.len()).filter(|&index| !self.taken[index]) {
+            waiting.entry(key(self.old[index])).or_default().push_back(index);
+        }
+        for (new, partner) in self.new.iter().zip(&mut self.partners) {
+            if partner.is_none()
+                && let Some(candidates) = waiting.get_mut(&key(new))
+                && let Some(at) = candidates.iter().position(|&index| fits(self.old[index], new))
+                && let Some(index) = candidates.remove(at)
+            {
+                self.taken[index] = true;
+                *partner = Some(index);
+            }
+        }
+    }
+}
