@@ -1,0 +1,176 @@
+//! Rules in a directory: key `K` is the file `K.json`, `K.yaml` or `K.yml`.
+//!
+//! Directories are watched, not files, and content is compared, not timestamps. So in-place
+//! writes, editors' renames and Kubernetes' symlink swaps all count, and a slow poll covers lost
+//! events. A file that is still being written is not read.
+
+mod files;
+mod heartbeat;
+mod watch;
+mod writers;
+
+use std::{
+    fmt, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use rulecast_core::{
+    Converter, DataSource, DataSourceBuilder, SourceError,
+    key::Key,
+    read::MAX_DOCUMENT_BYTES,
+    store::{
+        Changes, PresenceStore, ReadStore, StoreError, Stored, Version, WriteStore, async_trait,
+    },
+    url::UrlError,
+};
+
+use self::{files::Files, writers::Writers};
+
+/// A directory as a store. It need not exist yet.
+#[derive(Clone, Debug)]
+pub struct FileStore {
+    files: Arc<Files>,
+    writers: Arc<Writers>,
+}
+
+impl FileStore {
+    /// The store in `directory`. A relative path is fixed now, against the working directory.
+    pub fn new(directory: impl AsRef<Path>) -> Result<Self, UrlError> {
+        let root = absolute(directory.as_ref())?;
+        if root.is_file() {
+            return Err(UrlError(format!("{root:?} is a file; name the directory that holds it")));
+        }
+        Ok(Self::over(Files { root, only: None }))
+    }
+
+    fn over(files: Files) -> Self {
+        Self { files: Arc::new(files), writers: Arc::default() }
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let store = self.clone();
+        let done = tokio::task::spawn_blocking(move || work(&store)).await;
+        done.map_err(|error| StoreError::Unreachable(error.to_string()))?
+    }
+
+    fn read_complete(&self, key: &Key) -> Result<Option<Stored>, StoreError> {
+        let found = self.files.read(key)?;
+        match &found {
+            Some((path, stored)) => self.writers.check_complete(key, path, stored)?,
+            None => self.writers.check_gone(key, &self.files.candidates(key))?,
+        }
+        Ok(found.map(|(_, stored)| stored))
+    }
+}
+
+impl fmt::Display for FileStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "file:{}", self.files.only.as_ref().unwrap_or(&self.files.root).display())
+    }
+}
+
+#[async_trait]
+impl ReadStore for FileStore {
+    async fn read(&self, key: &Key) -> Result<Option<Stored>, StoreError> {
+        let key = key.clone();
+        self.blocking(move |store| store.read_complete(&key)).await
+    }
+
+    async fn watch(&self, keys: &[Key]) -> Result<Changes, StoreError> {
+        watch::start(self.clone(), keys).await
+    }
+
+    async fn keys(&self) -> Result<Vec<Key>, StoreError> {
+        self.blocking(|store| store.files.keys()).await
+    }
+}
+
+#[async_trait]
+impl WriteStore for FileStore {
+    fn size_limit(&self) -> usize {
+        MAX_DOCUMENT_BYTES
+    }
+
+    async fn swap(
+        &self,
+        key: &Key,
+        expected: Option<&Version>,
+        bytes: &[u8],
+    ) -> Result<(), StoreError> {
+        let (key, expected, bytes) = (key.clone(), expected.cloned(), bytes.to_vec());
+        self.blocking(move |store| store.files.swap(&key, expected, &bytes)).await
+    }
+}
+
+#[async_trait]
+impl PresenceStore for FileStore {
+    async fn announce(
+        &self,
+        fleet: &Key,
+        instance: &str,
+        record: tokio::sync::watch::Receiver<String>,
+    ) -> Result<(), StoreError> {
+        heartbeat::keep_beating(self, fleet, instance, record).await
+    }
+
+    async fn records(&self, fleet: &Key) -> Result<Vec<String>, StoreError> {
+        let fleet = fleet.clone();
+        self.blocking(move |store| heartbeat::live_records(&store.files.root, &fleet)).await
+    }
+}
+
+/// Sentinel's `FileRefreshableDataSource`: follows one file, whatever its name.
+#[derive(Debug)]
+pub enum FileDataSource {}
+
+impl FileDataSource {
+    /// Follows the file at `path`. Blocks until the first load, for 5 s at most.
+    #[expect(clippy::new_ret_no_self, reason = "named as in Sentinel; all sources are one type")]
+    pub fn new<T: PartialEq + Send + Sync + 'static>(
+        path: impl AsRef<Path>,
+        converter: impl Converter<str, T>,
+    ) -> Result<DataSource<T>, SourceError> {
+        Self::builder(path, converter)?.start()
+    }
+
+    /// As [`new`](Self::new), with a fallback, an event listener or an async start.
+    pub fn builder<T: PartialEq + Send + Sync + 'static>(
+        path: impl AsRef<Path>,
+        converter: impl Converter<str, T>,
+    ) -> Result<DataSourceBuilder<T>, SourceError> {
+        let path = absolute(path.as_ref())?;
+        let name = path.file_name().and_then(|name| Key::new(name.to_str()?).ok());
+        let key = name.map_or_else(|| Key::new("file"), Ok)?;
+        let root = path.parent().unwrap_or(&path).to_owned();
+        let store = FileStore::over(Files { root, only: Some(path) });
+        Ok(DataSource::builder(Arc::new(store), key, converter))
+    }
+}
+
+fn absolute(path: &Path) -> Result<PathBuf, UrlError> {
+    let path = std::path::absolute(path).map_err(|error| UrlError(format!("{path:?}: {error}")))?;
+    Ok(path.components().collect())
+}
+
+fn store_error(path: &Path, error: &io::Error) -> StoreError {
+    let message = format!("{}: {error}", path.display());
+    match error.kind() {
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+            StoreError::Forbidden(message)
+        }
+        _ => StoreError::Refused(message),
+    }
+}
+
+/// `None` in place of a file or directory that is not there.
+fn if_present<T>(path: &Path, result: io::Result<T>) -> Result<Option<T>, StoreError> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(store_error(path, &error)),
+    }
+}
