@@ -1,0 +1,71 @@
+package rulecast.interop;
+
+import com.alibaba.csp.sentinel.slots.block.authority.AuthorityRule;
+import com.alibaba.csp.sentinel.slots.block.authority.AuthorityRuleManager;
+import com.alibaba.csp.sentinel.slots.block.degrade.DegradeRule;
+import com.alibaba.csp.sentinel.slots.block.degrade.DegradeRuleManager;
+import com.alibaba.csp.sentinel.slots.block.flow.FlowRule;
+import com.alibaba.csp.sentinel.slots.block.flow.FlowRuleManager;
+import com.alibaba.csp.sentinel.slots.block.flow.param.ParamFlowRule;
+import com.alibaba.csp.sentinel.slots.block.flow.param.ParamFlowRuleManager;
+import com.alibaba.csp.sentinel.slots.system.SystemRule;
+import com.alibaba.csp.sentinel.slots.system.SystemRuleManager;
+import com.alibaba.fastjson.JSON;
+import com.alibaba.fastjson.TypeReference;
+import com.alibaba.fastjson.serializer.SerializerFeature;
+import java.io.IOException;
+import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+
+/** Loads a rule document into Sentinel's own rule manager and prints what the manager kept. */
+public final class LoadRules {
+  private LoadRules() {}
+
+  public static void main(String[] args) throws IOException {
+    if (args.length != 2) {
+      exitWithUsage();
+    }
+    // Sentinel prints its logging set-up on standard output.
+    PrintStream out = new PrintStream(System.out, true, StandardCharsets.UTF_8);
+    System.setOut(System.err);
+
+    List<?> rules = load(args[0], Files.readString(Path.of(args[1])));
+    out.println(JSON.toJSONString(rules, SerializerFeature.DisableCircularReferenceDetect));
+    System.exit(0);
+  }
+
+  private static List<?> load(String kind, String text) {
+    switch (kind) {
+      case "flow":
+        FlowRuleManager.loadRules(JSON.parseObject(text, new TypeReference<List<FlowRule>>() {}));
+        return FlowRuleManager.getRules();
+      case "degrade":
+        DegradeRuleManager.loadRules(
+            JSON.parseObject(text, new TypeReference<List<DegradeRule>>() {}));
+        return DegradeRuleManager.getRules();
+      case "param-flow":
+        ParamFlowRuleManager.loadRules(
+            JSON.parseObject(text, new TypeReference<List<ParamFlowRule>>() {}));
+        return ParamFlowRuleManager.getRules();
+      case "system":
+        SystemRuleManager.loadRules(
+            JSON.parseObject(text, new TypeReference<List<SystemRule>>() {}));
+        return SystemRuleManager.getRules();
+      case "authority":
+        AuthorityRuleManager.loadRules(
+            JSON.parseObject(text, new TypeReference<List<AuthorityRule>>() {}));
+        return AuthorityRuleManager.getRules();
+      default:
+        exitWithUsage();
+        return List.of();
+    }
+  }
+
+  private static void exitWithUsage() {
+    System.err.println("usage: run flow|degrade|param-flow|system|authority FILE");
+    System.exit(2);
+  }
+}
