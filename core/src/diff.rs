@@ -66,8 +66,7 @@ fn changes<'a, S: Spec>(old: &'a [Rule<S>], new: &'a [Rule<S>]) -> Vec<RuleChang
 where
     AnyRule: From<Rule<S>>,
 {
-    let specs = |rules: &'a [Rule<S>]| rules.iter().map(|rule| &**rule).collect::<Vec<_>>();
-    let partners = pair(&specs(old), &specs(new));
+    let partners = pair(old.iter().map(|rule| &**rule), new.iter().map(|rule| &**rule));
     let mut continued = vec![false; old.len()];
     partners.iter().flatten().for_each(|&index| continued[index] = true);
 

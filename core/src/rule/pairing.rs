@@ -5,7 +5,12 @@ use std::{
     hash::Hash,
 };
 
+use smallvec::{SmallVec, smallvec};
+
 use super::Spec;
+
+/// Most resources have one rule, and pairing those allocates nothing.
+type Partners = SmallVec<[Option<usize>; 1]>;
 
 /// What a rule is about, apart from its thresholds. Rules have no other identity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,12 +34,21 @@ impl<'a> Role<'a> {
 
 /// For each new rule, the index of the old one that it continues: an equal rule if one is left,
 /// else one with the same role. No old rule is continued twice.
-pub fn pair<S: Spec>(old: &[&S], new: &[&S]) -> Vec<Option<usize>> {
-    if let ([old], [new]) = (old, new) {
-        return vec![(old.role() == new.role()).then_some(0)];
+pub fn pair<'a, S: Spec>(
+    old: impl ExactSizeIterator<Item = &'a S>,
+    new: impl ExactSizeIterator<Item = &'a S>,
+) -> Partners {
+    let (mut old, mut new) = (old, new);
+    match (old.len(), new.len()) {
+        (0, rules) | (_, rules @ 0) => return smallvec![None; rules],
+        (1, 1) => {
+            return smallvec![(old.next().map(S::role) == new.next().map(S::role)).then_some(0)];
+        }
+        _ => {}
     }
+    let (old, new) = (&old.collect::<Vec<_>>(), &new.collect::<Vec<_>>());
     let mut pairing =
-        Pairing { old, new, taken: vec![false; old.len()], partners: vec![None; new.len()] };
+        Pairing { old, new, taken: vec![false; old.len()], partners: smallvec![None; new.len()] };
     pairing.by(|spec| (spec.role(), spec.threshold().to_bits()), S::eq);
     pairing.by(|spec| (spec.role(), spec.threshold().to_bits()), |_, _| true);
     pairing.by(S::role, |_, _| true);
@@ -45,7 +59,7 @@ struct Pairing<'a, S> {
     old: &'a [&'a S],
     new: &'a [&'a S],
     taken: Vec<bool>,
-    partners: Vec<Option<usize>>,
+    partners: Partners,
 }
 
 impl<'a, S> Pairing<'a, S> {

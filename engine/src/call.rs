@@ -1,0 +1,106 @@
+use std::sync::Arc;
+
+use crate::{Arg, Blocked, Engine, Entry};
+
+/// What a call says about itself. A plain `&str` converts into one.
+///
+/// ```
+/// # use rulecast_engine::{Call, Engine};
+/// # let engine = Engine::new();
+/// let entry = engine.entry(Call::new("getItem").origin("billing").args(&[42.into()]).inbound());
+/// # assert!(entry.is_ok());
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+#[non_exhaustive]
+pub struct Call<'a> {
+    /// The resource's name.
+    pub resource: &'a str,
+    /// The caller; empty if unknown.
+    pub origin: &'a str,
+    /// The entrance of the call chain; empty for the default one.
+    pub context: &'a str,
+    /// The arguments, for hot-parameter rules.
+    pub args: &'a [Arg<'a>],
+    /// How many tokens it takes.
+    pub count: u32,
+    /// Whether system rules cover it.
+    pub inbound: bool,
+    pub(crate) resource_hash: Option<u64>,
+}
+
+impl<'a> Call<'a> {
+    /// One outbound call of `resource`.
+    #[inline]
+    pub fn new(resource: &'a str) -> Self {
+        let resource_hash = None;
+        Self {
+            resource,
+            origin: "",
+            context: "",
+            args: &[],
+            count: 1,
+            inbound: false,
+            resource_hash,
+        }
+    }
+
+    /// Names the caller, for `limitApp` and authority rules.
+    #[inline]
+    pub fn origin(self, origin: &'a str) -> Self {
+        Self { origin, ..self }
+    }
+
+    /// Names the entrance of the call chain, for chain rules.
+    #[inline]
+    pub fn context(self, context: &'a str) -> Self {
+        Self { context, ..self }
+    }
+
+    /// Gives the arguments.
+    #[inline]
+    pub fn args(self, args: &'a [Arg<'a>]) -> Self {
+        Self { args, ..self }
+    }
+
+    /// Takes `count` tokens at once.
+    #[inline]
+    pub fn count(self, count: u32) -> Self {
+        Self { count, ..self }
+    }
+
+    /// Marks the call as one that this service received, which system rules cover.
+    #[inline]
+    pub fn inbound(self) -> Self {
+        Self { inbound: true, ..self }
+    }
+}
+
+impl<'a, T: AsRef<str> + ?Sized> From<&'a T> for Call<'a> {
+    #[inline]
+    fn from(resource: &'a T) -> Self {
+        Self::new(resource.as_ref())
+    }
+}
+
+/// A resource whose name has been looked at once and for all. It follows reloads.
+#[derive(Clone, Debug)]
+pub struct Handle {
+    pub(crate) engine: Engine,
+    pub(crate) name: Arc<str>,
+    pub(crate) hash: u64,
+}
+
+impl Handle {
+    /// [`Engine::entry`] on this resource.
+    #[inline]
+    pub fn entry(&self) -> Result<Entry, Blocked> {
+        self.engine.entry(self.call())
+    }
+
+    /// A call of this resource, to add to or to enter in another way.
+    #[inline]
+    pub fn call(&self) -> Call<'_> {
+        Call { resource_hash: Some(self.hash), ..Call::new(&self.name) }
+    }
+}

@@ -1,0 +1,60 @@
+//! Spaces calls evenly: each takes the next free turn, if that is not too far off.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::{
+    chain::Attempt,
+    clock::{MILLISECOND, Nanos, SECOND},
+};
+
+/// A rate, and the unit that Java rounds its turns to at that rate.
+#[derive(Clone, Copy)]
+pub(super) struct Pace {
+    per_second: f64,
+    in_whole_millis: bool,
+}
+
+impl Pace {
+    pub fn steady(per_second: f64) -> Self {
+        let divides_a_second = 1000_u64.checked_rem(per_second.round() as u64) == Some(0);
+        Self { per_second, in_whole_millis: divides_a_second && per_second <= 1000.0 }
+    }
+
+    /// Java rounds to milliseconds at any rate, and so stops limiting above 2,000 a second.
+    pub fn warming(per_second: f64) -> Self {
+        Self { per_second, in_whole_millis: per_second <= 1000.0 }
+    }
+
+    /// The time that `count` tokens take.
+    #[inline]
+    fn cost(self, count: u32) -> Nanos {
+        let units = |per_second: Nanos| {
+            (per_second as f64 * f64::from(count) / self.per_second + 0.5) as u64
+        };
+        if self.in_whole_millis { units(1000).saturating_mul(MILLISECOND) } else { units(SECOND) }
+    }
+}
+
+/// The time of the last turn that was given out; 0 before the first.
+#[derive(Default)]
+pub(super) struct Pacer(AtomicU64);
+
+impl Pacer {
+    #[inline]
+    pub fn take_turn(&self, pace: Pace, max_wait: Nanos, attempt: &mut Attempt<'_>) -> bool {
+        if attempt.call.count == 0 {
+            return true;
+        }
+        if pace.per_second <= 0.0 {
+            return false;
+        }
+        let cost = pace.cost(attempt.call.count);
+        let now = attempt.now + attempt.wait;
+        let now = if pace.in_whole_millis { now - now % MILLISECOND } else { now };
+        let latest = now + if attempt.may_wait { max_wait } else { 0 };
+        let turn_after = |last: Nanos| last.saturating_add(cost).max(now);
+        let book = |last| Some(turn_after(last)).filter(|&turn| turn <= latest);
+        let booked = self.0.fetch_update(Relaxed, Relaxed, book);
+        booked.map(|last| attempt.wait += turn_after(last) - now).is_ok()
+    }
+}

@@ -1,0 +1,108 @@
+//! Java's warm-up: idle time fills a store of tokens, traffic drains it, and the fuller it is above
+//! the warning line, the lower the rate.
+
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
+
+use parking_lot::Mutex;
+use rulecast_core::rule::FlowSpec;
+
+use crate::{
+    clock::{Nanos, SECOND},
+    stats::Node,
+};
+
+/// A cold resource gets this many times less than the threshold.
+const COLD_FACTOR: u64 = 3;
+
+pub(crate) struct WarmUp {
+    count: f64,
+    warning_tokens: u64,
+    max_tokens: u64,
+    /// The bits of this second's rate, and when that second ends.
+    rate: AtomicU64,
+    rate_until: AtomicU64,
+    store: Mutex<Store>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Store {
+    tokens: u64,
+    /// The second in which it was last brought up to date; 0 if never, which makes it cold.
+    second: u64,
+}
+
+impl WarmUp {
+    /// Starts as warm as `before` was.
+    pub fn new(rule: &FlowSpec, before: Option<&Self>) -> Self {
+        let budget = f64::from(rule.warm_up_period_sec) * rule.count;
+        let warning_tokens = budget as u64 / (COLD_FACTOR - 1);
+        let max_tokens =
+            warning_tokens.saturating_add((2.0 * budget / (1 + COLD_FACTOR) as f64) as u64);
+        let store = before.map_or_else(Store::default, |before| {
+            let store = *before.store.lock();
+            let fullness = store.tokens as f64 / before.max_tokens.max(1) as f64;
+            Store { tokens: (fullness * max_tokens as f64).round() as u64, ..store }
+        });
+        let warm_up = Self {
+            count: rule.count,
+            warning_tokens,
+            max_tokens,
+            rate: AtomicU64::new(0),
+            rate_until: AtomicU64::new(0),
+            store: Mutex::new(store),
+        };
+        warm_up.publish(store);
+        warm_up
+    }
+
+    /// The calls a second that are allowed now, given the traffic at `node`.
+    #[inline]
+    pub fn rate(&self, node: &Node, now: Nanos) -> f64 {
+        if now >= self.rate_until.load(Acquire) {
+            self.refill(node, now / SECOND);
+        }
+        f64::from_bits(self.rate.load(Relaxed))
+    }
+
+    /// The last rate, in whole calls.
+    #[inline]
+    pub fn limit(&self) -> u64 {
+        f64::from_bits(self.rate.load(Relaxed)) as u64
+    }
+
+    #[cold]
+    fn refill(&self, node: &Node, second: u64) {
+        let mut store = self.store.lock();
+        if second <= store.second {
+            return;
+        }
+        let passed = node.passed_before(second);
+        // Unlike Java's, this cools a store that stands exactly at the line, and a threshold below 3.
+        let quiet = passed < (self.count as u64 / COLD_FACTOR).max(1);
+        let mut tokens = store.tokens;
+        if tokens < self.warning_tokens || quiet {
+            let idle_ms = (second - store.second) * 1000;
+            tokens = (tokens as f64 + idle_ms as f64 * self.count / 1000.0) as u64;
+        }
+        *store = Store { tokens: tokens.min(self.max_tokens).saturating_sub(passed), second };
+        self.publish(*store);
+    }
+
+    fn publish(&self, store: Store) {
+        let span = self.max_tokens - self.warning_tokens;
+        let rate = match store.tokens.checked_sub(self.warning_tokens) {
+            Some(above) if span > 0 => {
+                let slope = (COLD_FACTOR - 1) as f64 / self.count / span as f64;
+                let rate = (1.0 / (above as f64 * slope + 1.0 / self.count)).next_up();
+                // Below one a second, no call could pass, and so none could warm it up.
+                rate.max(self.count.min(1.0))
+            }
+            _ => self.count,
+        };
+        self.rate.store(rate.to_bits(), Relaxed);
+        self.rate_until.store((store.second + 1) * SECOND, Release);
+    }
+}

@@ -1,0 +1,103 @@
+//! No probe can leave a breaker stuck, and none of Java's breaker defects is here.
+
+use std::sync::{Arc, Mutex};
+
+use rulecast_core::rule::Kind;
+use rulecast_engine::{BreakerState, Engine, Outcome};
+
+use crate::Bench;
+
+const RULE: &str = "{resource: r, grade: 2, count: 0, timeWindow: 1, minRequestAmount: 1}";
+
+fn fail(bench: &Bench) {
+    bench.engine.entry("r").unwrap().set_error();
+}
+
+fn opened(document: &str) -> Bench {
+    let bench = Bench::new(Kind::Degrade, document);
+    fail(&bench);
+    assert_eq!(bench.passes("r", 1), 0);
+    bench
+}
+
+#[test]
+fn each_change_of_state_is_told() {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let changes = seen.clone();
+    let bench = Bench::of(
+        Engine::builder().on_breaker_change(move |change| changes.lock().unwrap().push(change.to)),
+    );
+    bench.load(Kind::Degrade, RULE);
+    fail(&bench);
+    bench.sleep(1000);
+    fail(&bench);
+    bench.sleep(1000);
+    assert_eq!(bench.passes("r", 3), 3);
+    use BreakerState::*;
+    assert_eq!(*seen.lock().unwrap(), [Open, HalfOpen, Open, HalfOpen, Closed]);
+}
+
+#[test]
+fn a_probe_that_hangs_is_followed_by_another() {
+    let bench = opened(RULE);
+    bench.sleep(1000);
+    let _hanging = bench.engine.entry("r").unwrap();
+    assert_eq!(bench.passes("r", 1), 0);
+    bench.sleep(1000);
+    assert_eq!(bench.passes("r", 3), 3);
+}
+
+#[test]
+fn a_cancelled_probe_decides_nothing() {
+    let bench = opened(RULE);
+    bench.sleep(1000);
+    bench.engine.entry("r").unwrap().set_outcome(Outcome::Cancelled);
+    let _probe = bench.engine.entry("r").unwrap();
+    assert_eq!(bench.passes("r", 1), 0);
+}
+
+#[test]
+fn an_older_call_does_not_settle_half_open() {
+    let bench = Bench::new(Kind::Degrade, RULE);
+    let older = bench.engine.entry("r").unwrap();
+    fail(&bench);
+    bench.sleep(1000);
+    let _probe = bench.engine.entry("r").unwrap();
+    drop(older);
+    assert_eq!(bench.engine.stats("r").unwrap().breakers, [BreakerState::HalfOpen]);
+}
+
+#[test]
+fn an_error_ratio_of_one_trips() {
+    opened("{resource: r, grade: 1, count: 1, timeWindow: 1, minRequestAmount: 1}");
+}
+
+#[test]
+fn a_panic_is_an_error() {
+    let bench = Bench::new(Kind::Degrade, RULE);
+    let engine = bench.engine.clone();
+    let panicked = std::thread::spawn(move || {
+        let _entry = engine.entry("r");
+        std::panic::resume_unwind(Box::new(()));
+    });
+    assert!(panicked.join().is_err());
+    assert_eq!(bench.passes("r", 1), 0);
+}
+
+#[test]
+fn duplicate_rules_close_again_after_a_reload() {
+    let bench = opened(&format!("[{RULE}, {RULE}]"));
+    bench.load(Kind::Degrade, &format!("[{RULE}, {RULE}, {}]", RULE.replace("e: r", "e: s")));
+    bench.sleep(1000);
+    assert_eq!(bench.passes("r", 3), 3);
+}
+
+#[test]
+fn an_edit_keeps_a_breaker_open_a_pattern_s_too() {
+    let pattern = RULE.replace("e: r", "e: '[a-z]', regex: true");
+    for rule in [RULE, &pattern] {
+        let bench = opened(rule);
+        bench.load(Kind::Degrade, &rule.replace("count: 0", "count: 5"));
+        assert_eq!((bench.passes("r", 1), bench.passes("s", 1)), (0, 1));
+    }
+}

@@ -1,0 +1,98 @@
+//! What an engine tells: statistics, causes, reach, slots and shadows.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use rulecast_core::rule::{FlowRule, Kind};
+use rulecast_engine::{Call, Engine, Outcome, Slot};
+
+use crate::{Bench, rules};
+
+#[test]
+fn statistics_by_resource_origin_and_context() {
+    let bench = Bench::new(Kind::Flow, "{resource: r, count: 3}");
+    let mut slow = bench.engine.entry(Call::new("r").origin("a").context("web").inbound()).unwrap();
+    bench.passes(Call::new("r").origin("b"), 5);
+    assert_eq!(bench.engine.stats("r").unwrap().all.in_flight, 1);
+    bench.sleep(30);
+    slow.set_error();
+    drop(slow);
+
+    let stats = bench.engine.stats("r").unwrap();
+    let all = stats.all.last_second;
+    assert_eq!((all.passed, all.blocked, all.completed, all.errors), (3, 3, 3, 1));
+    assert_eq!(all.average_rt(), Duration::from_millis(10));
+    assert_eq!(stats.origins["b"].last_second.blocked, 3);
+    assert_eq!(stats.contexts["web"].last_second.errors, 1);
+    assert_eq!(bench.engine.inbound_stats().total.passed, 1);
+
+    bench.sleep(2000);
+    let later = bench.engine.stats("r").unwrap().all;
+    assert_eq!((later.last_second.passed, later.last_minute, later.seconds.len()), (0, all, 1));
+    bench.sleep(60_000);
+    let much_later = bench.engine.stats("r").unwrap().all;
+    assert_eq!((much_later.last_minute.passed, much_later.total), (0, all));
+}
+
+#[test]
+fn a_block_names_its_rule() {
+    let bench = Bench::new(Kind::Flow, "[{resource: r, count: 5}, {resource: r, count: 0}]");
+    let blocked = bench.engine.entry("r").unwrap_err();
+    assert_eq!(blocked.rule(), Some(FlowRule::qps("r", 0.0).build().unwrap().into()));
+    assert_eq!(blocked.to_string(), "\"r\" is blocked by its flow rule");
+}
+
+#[test]
+fn a_misspelt_resource_shows_as_unreached() {
+    let document = "[{resource: order, count: 5}, {resource: ordr, count: 5}, {resource: order, count: 1, limitApp: x}]";
+    let bench = Bench::new(Kind::Flow, document);
+    bench.passes("order", 1);
+    assert_eq!(bench.engine.reach(Kind::Flow).1, [true, false, false]);
+    bench.load(Kind::Flow, &document.replace('5', "6"));
+    assert_eq!(bench.engine.flow().unreached().len(), 2);
+}
+
+#[test]
+fn a_handle_follows_reloads() {
+    let bench = Bench::new(Kind::Flow, "[]");
+    let handle = bench.engine.handle("r");
+    assert!(handle.entry().is_ok());
+    bench.load(Kind::Flow, "{resource: r, count: 2}");
+    assert!(bench.engine.entry("r").is_ok() && handle.entry().is_err());
+}
+
+#[test]
+fn a_slot_hears_how_each_call_that_it_admitted_ended() {
+    struct Recorder(Arc<Mutex<Vec<Outcome>>>);
+    impl Slot for Recorder {
+        fn name(&self) -> &str {
+            "recorder"
+        }
+        fn admits(&self, call: &Call<'_>) -> bool {
+            call.count == 1
+        }
+        fn finish(&self, _: &str, outcome: Outcome, _: Duration) {
+            self.0.lock().unwrap().push(outcome);
+        }
+    }
+    let outcomes = Arc::default();
+    let engine = Engine::builder().slot(Recorder(Arc::clone(&outcomes))).build();
+    assert_eq!(engine.entry(Call::new("r").count(2)).unwrap_err().cause(), "recorder");
+    assert!(engine.entry("r").unwrap().finish(Err::<(), _>(())).is_err());
+    assert_eq!(*outcomes.lock().unwrap(), [Outcome::Error]);
+}
+
+#[test]
+fn a_shadow_counts_but_neither_blocks_nor_delays() {
+    let bench = Bench::new(Kind::Flow, "{resource: r, count: 8}");
+    let candidate = rules(Kind::Flow, "{resource: r, count: 4, controlBehavior: 2}");
+    bench.engine.set_shadow(Kind::Flow, Some(&candidate));
+    let waits: Vec<_> = (0..10).flat_map(|_| bench.engine.entry("r")).map(|e| e.waited()).collect();
+    assert_eq!(waits, [Duration::ZERO; 8]);
+    let shadow = bench.engine.shadow(Kind::Flow).unwrap().stats("r").unwrap().all;
+    assert_eq!((shadow.total.passed, shadow.total.blocked, shadow.in_flight), (3, 7, 0));
+    bench.engine.set_shadow(Kind::Flow, None);
+    assert!(bench.engine.shadow(Kind::Flow).is_none());
+}
