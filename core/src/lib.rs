@@ -6,6 +6,7 @@
 //!
 //! Most programs use the `rulecast` crate, which re-exports what they need from here.
 
+pub mod connection;
 mod convert;
 pub mod diff;
 mod digest;

@@ -2,9 +2,11 @@
 //!
 //! General URL parsers take one host, which is why this one exists.
 
-use std::{collections::BTreeMap, env, fmt, net::Ipv6Addr, path::PathBuf};
+use std::{collections::BTreeMap, env, fmt, fs, net::Ipv6Addr, path::PathBuf};
 
 use percent_encoding::percent_decode_str;
+
+use crate::store::StoreError;
 
 /// A source that cannot be set up as written. The message never repeats a credential.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -70,6 +72,29 @@ pub struct Tls {
     pub ca: Option<PathBuf>,
     /// PEM files of the client's certificate and of its private key.
     pub identity: Option<(PathBuf, PathBuf)>,
+}
+
+/// The contents of the files that [`Tls`] names.
+pub struct TlsPem {
+    /// The authorities to trust in place of the system's.
+    pub ca: Option<String>,
+    /// The client's certificate and its private key.
+    pub identity: Option<(String, String)>,
+}
+
+impl Tls {
+    /// Reads the files. Stores do so at each connect, and so pick up renewed certificates.
+    pub fn read(&self) -> Result<TlsPem, StoreError> {
+        let read = |path: &PathBuf| {
+            fs::read_to_string(path)
+                .map_err(|error| StoreError::Refused(format!("{}: {error}", path.display())))
+        };
+        let identity = match &self.identity {
+            Some((cert, key)) => Some((read(cert)?, read(key)?)),
+            None => None,
+        };
+        Ok(TlsPem { ca: self.ca.as_ref().map(read).transpose()?, identity })
+    }
 }
 
 /// What one kind of config center accepts in its URLs.

@@ -1,0 +1,74 @@
+//! Reading and writing one config.
+
+use std::time::Duration;
+
+use rulecast_core::{
+    key::Key,
+    store::{StoreError, Stored, Version},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use crate::rpc::{Rejection, Rpc};
+
+const NOT_FOUND: i32 = 300;
+/// Nacos creates a missing key whatever the md5, so one that nothing has means "only if missing".
+const NO_SUCH_MD5: &str = "00000000000000000000000000000000";
+/// How often to ask for a config that the server is just copying into its cache.
+const READ_ATTEMPTS: usize = 50;
+
+#[derive(Deserialize)]
+struct Config {
+    content: String,
+    md5: String,
+}
+
+pub async fn read(rpc: &Rpc, key: &Key) -> Result<Option<Stored>, StoreError> {
+    let request = about(rpc, key);
+    for _ in 0..READ_ATTEMPTS {
+        match rpc.ask("ConfigQueryRequest", &request).await? {
+            Ok(answer) => {
+                let Config { content, md5 } = answer.parse()?;
+                let bytes = content.into_bytes().into();
+                return Ok(Some(Stored { bytes, version: Version::Checksum(md5) }));
+            }
+            Err(Rejection { code: NOT_FOUND, .. }) => return Ok(None),
+            Err(Rejection { message, .. }) if message.contains("being modified") => {
+                sleep(Duration::from_millis(20)).await;
+            }
+            Err(rejection) => return Err(rejection.into()),
+        }
+    }
+    Err(StoreError::Busy(key.clone()))
+}
+
+pub async fn publish(
+    rpc: &Rpc,
+    key: &Key,
+    expected: Option<&Version>,
+    content: &str,
+) -> Result<(), StoreError> {
+    let mut request = about(rpc, key);
+    request["content"] = content.into();
+    request["additionMap"] = json!({ "type": "json" });
+    request["casMd5"] = match expected {
+        Some(Version::Checksum(md5)) => md5.as_str().into(),
+        _ => NO_SUCH_MD5.into(),
+    };
+    match rpc.ask("ConfigPublishRequest", &request).await? {
+        Ok(_) => Ok(()),
+        Err(rejection) if is_conflict(&rejection) => Err(StoreError::Conflict(key.clone())),
+        Err(rejection) => Err(rejection.into()),
+    }
+}
+
+/// Nacos has no code for a lost race. Two creations collide in the database, which words it.
+fn is_conflict(rejection: &Rejection) -> bool {
+    let message = rejection.message.to_lowercase();
+    ["cas publish fail", "duplicate", "already exist"].iter().any(|sign| message.contains(sign))
+}
+
+fn about(rpc: &Rpc, key: &Key) -> Value {
+    json!({ "tenant": rpc.settings.namespace, "group": rpc.settings.group, "dataId": key })
+}
