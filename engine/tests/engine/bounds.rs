@@ -58,7 +58,7 @@ fn a_million_names_turn_no_rule_off() {
     assert_eq!((bench.passes("named", 9), bench.passes("api/late", 9)), (2, 3));
 
     // Once the room for covered names is gone too, the newcomers share one limit.
-    for_each_name("api/", 20_000, |name| drop(bench.passes(name, 1)));
+    for_each_name("api/", 20_000, |name| _ = bench.passes(name, 1));
     assert_eq!(bench.passes("api/latest", 9), 0);
     // What has gone idle makes room again.
     bench.sleep(120_000);
