@@ -63,6 +63,9 @@ pub struct Counts {
     /// On a shadowing instance, calls that the candidate would have blocked.
     #[serde(rename = "w", default, skip_serializing_if = "Option::is_none")]
     pub would_block: Option<u64>,
+    /// On a canary, the calls in 10,000 that were blocked in its last minute on the stable rules.
+    #[serde(rename = "r", default, skip_serializing_if = "Option::is_none")]
+    pub rate_before: Option<u16>,
 }
 
 /// What an instance says of one kind. The stored names are short because the record is.
@@ -152,7 +155,7 @@ mod tests {
             sequence: Some(1_000_000),
             refused: Some("b".repeat(12)),
             reason: Some("原因\"".repeat(1000)),
-            counts: Some(Counts { passed: u64::MAX, blocked: u64::MAX, would_block: Some(9) }),
+            counts: Some(Counts { passed: u64::MAX, blocked: u64::MAX, ..Counts::default() }),
         };
         let port = identity.ip.map(|ip| (ip, 65535).into());
         let report = Report { identity, port, kinds: Kind::ALL.map(|k| (k, kind.clone())).into() };

@@ -1,0 +1,169 @@
+//! Waiting for instances to say that they enforce what was written.
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use rulecast_core::{Digest, diff::Printable, rollout::Rollout, rule::Kind, sync::Channel};
+use serde::Serialize;
+use tokio::time::{Instant, sleep};
+
+use crate::{Control, ControlError, InstanceKind, fleet::Fleet};
+
+/// How many instances a summary names before it counts the rest.
+const NAMED: usize = 10;
+
+/// What was written, in the terms in which instances acknowledge it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Receipt {
+    /// The kind of rule.
+    pub kind: Kind,
+    /// The version that instances are to run or to shadow. An abort has none.
+    pub version: Option<String>,
+    channel: Channel,
+    #[serde(skip)]
+    sequence: Option<u64>,
+    /// Who is to answer, if not everyone.
+    #[serde(skip)]
+    pub(crate) members: Option<Vec<String>>,
+}
+
+impl Receipt {
+    pub(crate) fn stable(kind: Kind, digest: Digest) -> Self {
+        let version = Some(digest.short());
+        Self { kind, version, channel: Channel::Stable, sequence: None, members: None }
+    }
+
+    pub(crate) fn aborted(kind: Kind, sequence: u64) -> Self {
+        Self {
+            kind,
+            version: None,
+            channel: Channel::Stable,
+            sequence: Some(sequence),
+            members: None,
+        }
+    }
+
+    pub(crate) fn candidate(
+        kind: Kind,
+        rollout: &Rollout,
+        sequence: u64,
+        ids: Vec<String>,
+    ) -> Self {
+        Self {
+            kind,
+            version: Some(Digest::of(&rollout.candidate).short()),
+            channel: if rollout.shadow { Channel::Shadow } else { Channel::Candidate },
+            sequence: Some(sequence),
+            members: Some(ids),
+        }
+    }
+
+    fn ack_of(&self, report: &InstanceKind) -> Ack {
+        if report.refused.is_some() && report.refused == self.version {
+            return Ack::Refused(report.reason.clone().unwrap_or_default());
+        }
+        let runs_it = self.channel == Channel::Shadow
+            || self.version.is_none()
+            || report.runs == self.version;
+        // A stable instance that reports no sequence number cannot read rollouts at all.
+        let seen = report.sequence.is_none() || report.sequence >= self.sequence;
+        if runs_it && seen && report.channel == self.channel { Ack::Applied } else { Ack::Waiting }
+    }
+
+    pub(crate) fn acks(&self, fleet: &Fleet) -> Acks {
+        let mut acks = BTreeMap::new();
+        for instance in &fleet.instances {
+            let id = &instance.identity.id;
+            if self.members.as_ref().is_none_or(|members| members.binary_search(id).is_ok()) {
+                let ack =
+                    self.ack_of(instance.kinds.get(&self.kind).unwrap_or(&Default::default()));
+                let worst = acks.entry(id.clone()).or_insert(Ack::Applied);
+                *worst = ack.max(worst.clone());
+            }
+        }
+        for id in self.members.iter().flatten() {
+            acks.entry(id.clone()).or_insert(Ack::Gone);
+        }
+        Acks(acks)
+    }
+}
+
+/// One instance's answer.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(tag = "state", content = "reason", rename_all = "lowercase")]
+pub enum Ack {
+    /// It has put the change in force.
+    Applied,
+    /// It has not said so yet.
+    Waiting,
+    /// It is no longer listed.
+    Gone,
+    /// It refused the document, for this reason.
+    Refused(String),
+}
+
+/// The answers, by instance. They display as `2 of 3 applied; web-3 refused: ...`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Acks(pub BTreeMap<String, Ack>);
+
+impl Acks {
+    /// How many instances gave this answer.
+    pub fn count(&self, answer: &Ack) -> usize {
+        self.0.values().filter(|&ack| ack == answer).count()
+    }
+
+    /// Whether everyone has applied the change.
+    pub fn all_applied(&self) -> bool {
+        self.count(&Ack::Applied) == self.0.len()
+    }
+
+    /// Whether anyone refused it.
+    pub fn any_refused(&self) -> bool {
+        self.0.values().any(|ack| matches!(ack, Ack::Refused(_)))
+    }
+}
+
+impl fmt::Display for Acks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() {
+            return f.write_str("no live instances");
+        }
+        write!(f, "{} of {} applied", self.count(&Ack::Applied), self.0.len())?;
+        let mut others: Vec<_> = self.0.iter().filter(|(_, ack)| **ack != Ack::Applied).collect();
+        others.sort_by(|a, b| b.1.cmp(a.1));
+        for (id, ack) in others.iter().take(NAMED) {
+            match ack {
+                Ack::Refused(why) => write!(f, "; {} refused: {}", Printable(id), Printable(why)),
+                Ack::Gone => write!(f, "; {} is gone", Printable(id)),
+                _ => write!(f, "; {} has not answered", Printable(id)),
+            }?;
+        }
+        match others.len().saturating_sub(NAMED) {
+            0 => Ok(()),
+            more => write!(f, "; and {more} more"),
+        }
+    }
+}
+
+impl Control {
+    /// Waits until every instance concerned has answered or gone, for `timeout` at most.
+    pub async fn wait_for(
+        &self,
+        receipt: &Receipt,
+        timeout: Duration,
+    ) -> Result<Acks, ControlError> {
+        let began = Instant::now();
+        let mut pause = Duration::from_millis(5);
+        loop {
+            let acks = self.fleet().await.map(|fleet| receipt.acks(&fleet));
+            let settled = match &acks {
+                Ok(acks) => acks.count(&Ack::Waiting) == 0,
+                Err(error) => !error.is_transient(),
+            };
+            if settled || began.elapsed() >= timeout {
+                return acks;
+            }
+            sleep(pause.min(timeout.saturating_sub(began.elapsed()))).await;
+            pause = (pause * 2).min(Duration::from_millis(250));
+        }
+    }
+}

@@ -1,0 +1,106 @@
+use rulecast_core::{
+    Digest,
+    diff::{RuleChange, diff},
+    rollout::Rollout,
+    rule::{Kind, Rules},
+};
+use serde::Serialize;
+
+use crate::{Cause, Control, ControlError, Receipt, document::View};
+
+/// What a command would do, for the operator to see before anything is written.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The kind of rule.
+    pub kind: Kind,
+    /// The stable document that the plan was made from.
+    pub base: Option<Digest>,
+    /// How the rules change, for the instances that are affected.
+    pub changes: Vec<RuleChange>,
+    /// For a step of a rollout, the live instances whose rules change.
+    pub affected: Vec<String>,
+    /// For a step of a rollout, how many instances are live.
+    pub live: usize,
+    /// What else the operator should know.
+    pub notes: Vec<String>,
+    /// The id of the rollout that was open, or that is being acted on.
+    #[serde(rename = "rollout")]
+    pub(crate) rollout_id: Option<String>,
+    #[serde(skip)]
+    pub(crate) rollout_digest: Option<Digest>,
+    #[serde(skip)]
+    pub(crate) action: Action,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) enum Action {
+    /// It has been done already; the receipt says what instances should show for it.
+    Nothing(Receipt),
+    Publish {
+        text: String,
+        cause: Cause,
+    },
+    /// Starts or widens a rollout.
+    Select {
+        rollout: Rollout,
+        members: Vec<String>,
+    },
+    Promote,
+    Abort,
+}
+
+impl Plan {
+    pub(crate) fn new(view: &View, action: Action) -> Self {
+        Self {
+            kind: view.kind,
+            base: view.digest(),
+            changes: Vec::new(),
+            affected: Vec::new(),
+            live: 0,
+            notes: Vec::new(),
+            rollout_id: view.open().map(|rollout| rollout.id.clone()),
+            rollout_digest: view.rollout_digest(),
+            action,
+        }
+    }
+
+    /// Whether applying it would write nothing.
+    pub fn is_empty(&self) -> bool {
+        matches!(self.action, Action::Nothing(_))
+    }
+
+    /// Is equal for two plans exactly when they would do the same from the same state. A server can
+    /// so show a plan, and later apply the one that was shown, without keeping it.
+    pub fn fingerprint(&self) -> String {
+        let parts = (self.kind, self.base, self.rollout_digest, &self.action);
+        Digest::of(serde_json::to_vec(&parts).unwrap_or_default()).short()
+    }
+}
+
+/// The changes between two documents, where a missing or invalid one has no rules.
+pub(crate) fn changes(kind: Kind, old: Option<&Rules>, new: Option<&Rules>) -> Vec<RuleChange> {
+    let none = Rules::empty(kind);
+    diff(old.unwrap_or(&none), new.unwrap_or(&none))
+}
+
+/// The rules of a text that Rulecast stored, if they are valid.
+pub(crate) fn rules_of(kind: Kind, text: &str) -> Option<Rules> {
+    Rules::read(kind, text.as_bytes()).ok().map(|parsed| parsed.value)
+}
+
+impl Control {
+    /// Carries out a plan. It fails with a conflict, and writes nothing, if the rules or the
+    /// rollout that the plan was made from have changed since.
+    pub async fn apply(&self, plan: &Plan, message: &str) -> Result<Receipt, ControlError> {
+        match &plan.action {
+            Action::Nothing(receipt) => Ok(receipt.clone()),
+            Action::Publish { text, cause } => self.publish(plan, text, *cause, message).await,
+            Action::Select { rollout, members } => {
+                self.select(plan, rollout, members, message).await
+            }
+            Action::Promote => self.promote(plan, message).await,
+            Action::Abort => self.abort(plan, message).await,
+        }
+    }
+}
