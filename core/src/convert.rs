@@ -79,8 +79,7 @@ pub struct JsonConverter;
 
 impl<T: DeserializeOwned> Converter<str, T> for JsonConverter {
     fn convert(&self, text: &str) -> Result<T, BoxError> {
-        let parsed = serde_json::from_str(&read::plain_json(text));
-        Ok(parsed.map_err(|error| read::syntax_error(text, &error))?)
+        Ok(read::deserialize_json(text)?)
     }
 }
 

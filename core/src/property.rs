@@ -55,6 +55,13 @@ struct State<T> {
     listeners_added: u64,
 }
 
+impl<T> State<T> {
+    fn is_due(&self, listener: ListenerId, value: &Arc<T>) -> bool {
+        self.value.as_ref().is_some_and(|current| Arc::ptr_eq(current, value))
+            && self.listeners.iter().any(|(id, _)| *id == listener)
+    }
+}
+
 impl<T: 'static> Property<T> {
     /// A property without a value.
     pub fn new() -> Self {
@@ -110,8 +117,12 @@ impl<T: 'static> Property<T> {
             state.listeners.clone()
         };
         let mut delivered = true;
-        for (_, listener) in listeners {
-            delivered &= catch_unwind(AssertUnwindSafe(|| listener.config_update(&value))).is_ok();
+        for (id, listener) in listeners {
+            // An earlier listener may have removed this one, or told everyone a newer value.
+            if self.shared.state.lock().is_due(id, &value) {
+                let told = catch_unwind(AssertUnwindSafe(|| listener.config_update(&value)));
+                delivered &= told.is_ok();
+            }
         }
         self.shared.state.lock().delivered = delivered;
         if delivered { Ok(true) } else { Err(ListenerPanicked) }

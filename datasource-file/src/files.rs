@@ -1,6 +1,7 @@
 //! Which file holds a key, and reading and replacing it.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
@@ -84,7 +85,7 @@ impl Files {
             let (stem, extension) = name.to_str()?.rsplit_once('.')?;
             Key::new(stem).ok().filter(|_| EXTENSIONS.contains(&extension))
         });
-        Ok(keys.collect())
+        Ok(keys.collect::<BTreeSet<_>>().into_iter().collect())
     }
 }
 

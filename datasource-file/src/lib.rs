@@ -27,6 +27,9 @@ use rulecast_core::{
 
 use self::{files::Files, writers::Writers};
 
+/// How often a file that changes while it is read is read again at once.
+const READ_ATTEMPTS: usize = 10;
+
 /// A directory as a store. It need not exist yet.
 #[derive(Clone, Debug)]
 pub struct FileStore {
@@ -58,12 +61,15 @@ impl FileStore {
     }
 
     fn read_complete(&self, key: &Key) -> Result<Option<Stored>, StoreError> {
-        let found = self.files.read(key)?;
-        match &found {
-            Some((path, stored)) => self.writers.check_complete(key, path, stored)?,
-            None => self.writers.check_gone(key, &self.files.candidates(key))?,
+        for _ in 0..READ_ATTEMPTS {
+            let Some((path, stored)) = self.files.read(key)? else {
+                return self.writers.check_gone(key, &self.files.candidates(key)).map(|()| None);
+            };
+            if self.writers.is_complete(key, &path, &stored)? {
+                return Ok(Some(stored));
+            }
         }
-        Ok(found.map(|(_, stored)| stored))
+        Err(StoreError::Busy(key.clone()))
     }
 }
 

@@ -37,8 +37,16 @@ struct Inbox {
     files: Mutex<HashMap<PathBuf, Key>>,
     changed: Mutex<Vec<Key>>,
     file_changed: Notify,
-    /// Something was created, renamed or removed, so a path may now lead elsewhere.
+    /// A directory or a link came or went, so a path may now lead elsewhere.
     tree_changed: Notify,
+}
+
+impl Inbox {
+    /// Whether `path` is a directory or a link, or was one above a key's file.
+    fn may_redirect(&self, path: &Path) -> bool {
+        fs::symlink_metadata(path).is_ok_and(|about| !about.is_file())
+            || self.files.lock().keys().any(|file| file != path && file.starts_with(path))
+    }
 }
 
 struct Watch {
@@ -84,7 +92,8 @@ fn new_watcher(
                 inbox.file_changed.notify_one();
             }
         }
-        if !is_write && !matches!(event.kind, EventKind::Access(AccessKind::Close(_))) {
+        let is_close = matches!(event.kind, EventKind::Access(AccessKind::Close(_)));
+        if !is_write && !is_close && event.paths.iter().any(|path| inbox.may_redirect(path)) {
             inbox.tree_changed.notify_one();
         }
     };

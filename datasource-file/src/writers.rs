@@ -8,7 +8,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::Weak,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use notify::{
@@ -26,14 +26,32 @@ use rulecast_core::{
 pub(crate) const REPORTS_CLOSE: bool = cfg!(any(target_os = "linux", target_os = "android"));
 /// How long after a write its close is waited for.
 const CLOSE_WAIT: Duration = Duration::from_millis(if REPORTS_CLOSE { 10_000 } else { 300 });
-/// Some editors move a file away before they write the new one.
+/// Some editors move a file away, or empty it, before they write the new one.
 const RETURN_WAIT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug)]
 enum Activity {
     Writing(Instant),
-    Finished,
+    /// It was closed in this state. In any other, someone has written to it unseen.
+    Finished(Option<Stamp>),
     Removed(Instant),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Stamp {
+    size: u64,
+    modified: SystemTime,
+}
+
+impl Stamp {
+    fn of(path: &Path) -> Option<Self> {
+        let about = fs::metadata(path).ok()?;
+        Some(Self { size: about.len(), modified: about.modified().ok()? })
+    }
+
+    fn age(self) -> Option<Duration> {
+        self.modified.elapsed().ok()
+    }
 }
 
 /// What is known of the writers of the watched files, by real path.
@@ -48,13 +66,13 @@ pub(crate) struct Writers {
 impl Writers {
     pub fn note(&self, kind: EventKind, path: &Path) {
         let activity = match kind {
-            EventKind::Create(CreateKind::File) if is_link(path) => Activity::Finished,
+            EventKind::Create(CreateKind::File) if is_link(path) => Activity::Finished(Stamp::of(path)),
             EventKind::Create(CreateKind::File)
             | EventKind::Modify(ModifyKind::Data(_) | ModifyKind::Any) => {
                 Activity::Writing(Instant::now())
             }
             EventKind::Access(AccessKind::Close(AccessMode::Write))
-            | EventKind::Modify(ModifyKind::Name(RenameMode::To)) => Activity::Finished,
+            | EventKind::Modify(ModifyKind::Name(RenameMode::To)) => Activity::Finished(Stamp::of(path)),
             EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(RenameMode::From)) => {
                 Activity::Removed(Instant::now())
             }
@@ -73,48 +91,48 @@ impl Writers {
         self.activity.lock().retain(|path, _| watched(path));
     }
 
-    /// Fails if `stored`, just read from `path`, may be only a part of what is being written.
-    pub fn check_complete(
-        &self,
-        key: &Key,
-        path: &Path,
-        stored: &Stored,
-    ) -> Result<(), StoreError> {
+    /// Whether `stored`, just read from `path`, is what its writer left. It is not if the file has
+    /// changed since. Fails while a writer is at work.
+    pub fn is_complete(&self, key: &Key, path: &Path, stored: &Stored) -> Result<bool, StoreError> {
         if self.complete.lock().get(key) == Some(&stored.version) {
-            return Ok(());
+            return Ok(true);
         }
-        self.catch_up(path);
+        self.catch_up(path.parent());
         let activity = self.activity.lock().get(path).copied();
-        // A write that began and ended around the read has left the file different.
-        let changed = || !fs::read(path).is_ok_and(|now| *now == *stored.bytes);
+        let stamp = Stamp::of(path);
+        let age = stamp.and_then(Stamp::age);
+        let busy = || Err(StoreError::Busy(key.clone()));
         let is_yaml = || !decode(&stored.bytes).is_ok_and(|text| is_json(&text));
         match activity {
-            Some(Activity::Writing(since)) if since.elapsed() < CLOSE_WAIT => {
-                return Err(StoreError::Busy(key.clone()));
+            Some(Activity::Writing(since)) if since.elapsed() < CLOSE_WAIT => return busy(),
+            // A file is seen to be empty before the event of its truncation is sent.
+            Some(_) if stored.bytes.is_empty() && age.is_some_and(|age| age < RETURN_WAIT) => {
+                return busy();
             }
-            Some(Activity::Finished) => {}
+            Some(Activity::Finished(closed)) if closed == stamp => {}
             _ if is_yaml() && is_open_for_writing(path) => {
-                let idle = fs::metadata(path).ok().and_then(|m| m.modified().ok()?.elapsed().ok());
-                return Err(if idle.is_some_and(|idle| idle > CLOSE_WAIT) {
-                    StoreError::Refused(format!(
-                        "a program holds {} open for writing",
-                        path.display()
-                    ))
-                } else {
-                    StoreError::Busy(key.clone())
-                });
+                if age.is_some_and(|age| age > CLOSE_WAIT) {
+                    let held = format!("a program holds {} open for writing", path.display());
+                    return Err(StoreError::Refused(held));
+                }
+                return busy();
             }
             _ => {}
         }
-        if changed() {
-            return Err(StoreError::Busy(key.clone()));
+        // A write that began and ended around the read has left the file different.
+        let unchanged = Stamp::of(path) == stamp
+            && fs::read(path).is_ok_and(|now| *now == *stored.bytes);
+        if unchanged {
+            self.complete.lock().insert(key.clone(), stored.version.clone());
         }
-        self.complete.lock().insert(key.clone(), stored.version.clone());
-        Ok(())
+        Ok(unchanged)
     }
 
     /// Fails if one of `paths` vanished so lately that it may be about to return.
     pub fn check_gone(&self, key: &Key, paths: &[PathBuf]) -> Result<(), StoreError> {
+        if self.complete.lock().remove(key).is_some() {
+            self.catch_up(paths[0].parent().and_then(|parent| parent.canonicalize().ok()).as_deref());
+        }
         let just_left = |(path, activity): (&PathBuf, &Activity)| {
             matches!(activity, Activity::Removed(at) if at.elapsed() < RETURN_WAIT)
                 && paths.iter().any(|candidate| candidate.file_name() == path.file_name())
@@ -126,9 +144,9 @@ impl Writers {
     }
 
     /// Waits until every event so far has been noted: notify drains its queue before it adds a watch.
-    fn catch_up(&self, path: &Path) {
+    fn catch_up(&self, directory: Option<&Path>) {
         let watcher = self.watcher.lock().upgrade().filter(|_| REPORTS_CLOSE);
-        if let Some((watcher, directory)) = watcher.zip(path.parent()) {
+        if let Some((watcher, directory)) = watcher.zip(directory) {
             let _ = watcher.lock().watch(directory, RecursiveMode::NonRecursive);
         }
     }

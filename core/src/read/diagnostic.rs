@@ -61,6 +61,6 @@ impl fmt::Display for Diagnostic {
 impl std::error::Error for Diagnostic {}
 
 /// As much of a user's text as a message should repeat.
-pub(super) fn excerpt(text: &str) -> &str {
+pub(crate) fn excerpt(text: &str) -> &str {
     &text[..text.floor_char_boundary(120)]
 }

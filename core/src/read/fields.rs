@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use super::{
     Diagnostic,
     diagnostic::excerpt,
-    dialect,
+    dialect, look_alike,
     node::{Node, Value},
     scalar::Scalar,
 };
@@ -38,7 +38,7 @@ impl<'t> Reader<'t> {
         fields.unwrap_dashboard_rule()?;
         fields.check_is(S::KIND)?;
         // The id means nothing to a rule, so one that Java could not read is simply dropped.
-        let id = fields.get(Field::Id).unwrap_or(None);
+        let id = fields.take(Field::Id).and_then(|node| i64::from_value(&node.value));
         let mut rule = Rule::new(S::read(&mut fields)?)
             .map_err(|error| fields.diagnostic(error.field, error.problem))?;
         rule.id = id;
@@ -110,6 +110,7 @@ impl<'r, 't> Fields<'r, 't> {
     fn check_is(&self, kind: Kind) -> Result<(), Diagnostic> {
         for (name, node) in &self.unknown {
             if let Some(dialect) = dialect::foreign(name) {
+                let name = excerpt(name);
                 return Err(self.locate(node.at, format!("{name:?} is a field of {dialect}")));
             }
             if self.present == 0 && matches!(node.value, Value::List(_) | Value::Object(_)) {
@@ -158,7 +159,7 @@ impl<'r, 't> Fields<'r, 't> {
 
     pub(crate) fn missing(&self, field: Field, why: &str) -> Diagnostic {
         let misspelt = self.unknown.iter().find(|(name, _)| likeness(name, field) > MIN_LIKENESS);
-        let hint = misspelt.map(|(name, _)| format!("; is {name:?} meant to be it?"));
+        let hint = misspelt.map(|(name, _)| format!("; is {:?} meant to be it?", excerpt(name)));
         self.diagnostic(field, format!("is required ({why}){}", hint.unwrap_or_default()))
     }
 
@@ -183,8 +184,8 @@ impl<'r, 't> Fields<'r, 't> {
     /// A name that is matched exactly. A blank one counts as absent.
     pub(crate) fn name(&mut self, field: Field) -> Result<Option<Arc<str>>, Diagnostic> {
         let name = self.get::<Arc<str>>(field)?.filter(|name| !name.trim().is_empty());
-        let padded = name.as_ref().is_some_and(|name| name.trim().len() != name.len());
-        self.warn_if(padded, field, "starts or ends with a space, which is part of the name");
+        let note = "holds a space, a quote or an invisible character, which is part of the name";
+        self.warn_if(name.as_deref().is_some_and(look_alike::has_strays), field, note);
         Ok(name)
     }
 

@@ -7,8 +7,9 @@ use serde_json::value::RawValue;
 
 use super::{
     Diagnostic, EachRule, MAX_DEPTH, blank,
+    look_alike::describe,
     node::{Node, Value},
-    plain_json, too_deep,
+    too_deep,
 };
 
 pub(super) fn each_rule(text: &str, each: EachRule<'_>) -> Result<(), Diagnostic> {
@@ -25,20 +26,38 @@ pub(super) fn each_rule(text: &str, each: EachRule<'_>) -> Result<(), Diagnostic
     } else {
         tree.deserialize(&mut parser).map(|rule| each(&rule))
     };
-    outcome.map_err(|error| syntax_error(text, &error))??;
-    parser.end().map_err(|error| syntax_error(text, &error))
+    outcome.map_err(|error| syntax_error(text, &plain, &error))??;
+    parser.end().map_err(|error| syntax_error(text, &plain, &error))
 }
 
-/// Restates a parser's error with a position in characters.
-pub(crate) fn syntax_error(text: &str, error: &serde_json::Error) -> Diagnostic {
-    let lines_before = text.split_inclusive('\n').take(error.line().saturating_sub(1));
+/// Reads any serde type from the same JSON that rules may be written in.
+pub(crate) fn deserialize_json<T: de::DeserializeOwned>(text: &str) -> Result<T, Diagnostic> {
+    let plain = plain_json(text);
+    serde_json::from_str(&plain).map_err(|error| syntax_error(text, &plain, &error))
+}
+
+/// JSON with its comments and trailing commas blanked out, every other byte in its place.
+fn plain_json(text: &str) -> String {
+    let mut plain = text.to_owned();
+    if json_strip_comments::strip(&mut plain).is_err() {
+        // It stopped at a lone `/` and blanked it. The parser is to report that place.
+        let pairs = plain.bytes().zip(text.bytes());
+        let slash = pairs.enumerate().rfind(|(_, (now, was))| now != was).map_or(0, |(at, _)| at);
+        plain.replace_range(slash..=slash, "/");
+    }
+    plain
+}
+
+/// Restates an error in `plain`, which has lost the line ends in block comments, as one in `text`.
+fn syntax_error(text: &str, plain: &str, error: &serde_json::Error) -> Diagnostic {
+    let lines_before = plain.split_inclusive('\n').take(error.line().saturating_sub(1));
     let offset = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
     let message = error.to_string();
     let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
     let hint = match text[text.floor_char_boundary(offset)..].chars().next() {
         _ if error.is_eof() => ": the document ends too early".to_owned(),
         Some(found) if !found.is_ascii() && error.is_syntax() => {
-            format!(", found {found:?} (U+{:04X}) where JSON takes only ASCII", u32::from(found))
+            format!(", found {} where JSON takes only ASCII", describe(found))
         }
         _ => String::new(),
     };

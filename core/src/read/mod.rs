@@ -7,6 +7,7 @@ mod diagnostic;
 mod dialect;
 mod fields;
 mod json;
+mod look_alike;
 mod node;
 mod scalar;
 mod yaml;
@@ -16,7 +17,7 @@ use std::borrow::Cow;
 pub use self::diagnostic::{Diagnostic, Position};
 #[doc(hidden)]
 pub use self::fields::Fields;
-pub(crate) use self::json::syntax_error;
+pub(crate) use self::{diagnostic::excerpt, json::deserialize_json};
 use self::{fields::Reader, node::Node};
 use crate::rule::{Rule, Spec};
 
@@ -61,7 +62,7 @@ pub fn read_rules<S: Spec>(document: &[u8]) -> Result<Parsed<Vec<Rule<S>>>, Diag
     if is_json(&text) {
         json::each_rule(&text, &mut each)
     } else {
-        yaml::each_rule(&text, &mut each)
+        yaml::each_rule(&text, &mut each).map_err(|error| look_alike::point_out(error, &text))
     }?;
     Ok(Parsed { value: rules, warnings: reader.into_warnings() })
 }
@@ -83,31 +84,20 @@ pub fn decode(document: &[u8]) -> Result<Cow<'_, str>, Diagnostic> {
     Ok(text)
 }
 
-/// JSON with its comments and trailing commas blanked out, every other byte in its place.
-pub(crate) fn plain_json(text: &str) -> String {
-    let mut plain = text.to_owned();
-    if json_strip_comments::strip(&mut plain).is_err() {
-        // It stopped at a lone `/` and blanked it. The parser is to report that place.
-        let pairs = plain.bytes().zip(text.bytes());
-        let slash = pairs.enumerate().rfind(|(_, (now, was))| now != was).map_or(0, |(at, _)| at);
-        plain.replace_range(slash..=slash, "/");
-    }
-    plain
-}
-
 /// Whether a document is JSON, and so shows by itself whether it is complete.
 ///
-/// One that opens with a bracket but quotes no field name is YAML in flow style.
+/// One that opens with a bracket, but not with a name in double quotes, is YAML in flow style.
 pub fn is_json(text: &str) -> bool {
-    let mut lines = text.lines().map(str::trim_start);
-    match lines.find(|line| !line.is_empty() && !line.starts_with('#')).map(|l| l.as_bytes()[0]) {
-        Some(b'/') => true,
-        Some(b'[' | b'{') => {
-            let quoted = |before: &str| before.trim_end().ends_with('"');
-            !text.contains(':') || text.rsplit(':').skip(1).any(quoted)
+    let uncommented = text.lines().filter_map(|line| line.split('#').next());
+    let mut opened = false;
+    for c in uncommented.flat_map(str::chars).filter(|c| !c.is_whitespace()) {
+        match c {
+            '[' | '{' => opened = true,
+            '/' => return true,
+            _ => return opened && !c.is_alphabetic() && !"'_&*<".contains(c),
         }
-        _ => false,
     }
+    opened
 }
 
 fn blank() -> Diagnostic {

@@ -2,10 +2,11 @@
 
 use std::{borrow::Cow, collections::HashMap};
 
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, StrInput, options};
 
 use super::{
     Diagnostic, EachRule, MAX_DEPTH, blank,
+    excerpt,
     node::{Node, Value},
     too_deep,
 };
@@ -18,7 +19,7 @@ const MAX_ALIAS_BUDGET: usize = 64 << 20;
 pub(super) fn each_rule(text: &str, each: EachRule<'_>) -> Result<(), Diagnostic> {
     let mut tree = Tree {
         text,
-        parser: Parser::new_from_str(text),
+        parser: Parser::new_from_str_with_options(text, options! { emit_comments: false }),
         anchors: HashMap::new(),
         budget: (text.len() * 32).clamp(MIN_ALIAS_BUDGET, MAX_ALIAS_BUDGET),
     };
@@ -64,7 +65,10 @@ impl<'a> Tree<'a> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, span.start.byte_offset().unwrap_or(0))),
             Some(Err(error)) => {
-                Err(self.error(error.info(), error.marker().byte_offset().unwrap_or(0)))
+                // The scanner looks ahead, and can reach its own limit before we reach ours.
+                let deep = matches!(error.kind(), ErrorKind::RecursionLimitExceeded);
+                let message = if deep { too_deep() } else { error.info() };
+                Err(self.error(message, error.marker().byte_offset().unwrap_or(0)))
             }
             None => Err(self.error("the document ends too early", self.text.len())),
         }
@@ -116,6 +120,11 @@ impl<'a> Tree<'a> {
                 return Err(self.error("expected the name of a field", at));
             };
             match node.value {
+                Value::Null if self.lacks_colon(&name, at) => {
+                    let name = excerpt(&name);
+                    let message = format!("{name:?} has no value; quote a value that holds a comma");
+                    return Err(self.error(message, at));
+                }
                 Value::List(sources) if name == "<<" => merged.extend(sources),
                 _ if name == "<<" => merged.push(node),
                 value => fields.push((name, Node { at, value })),
@@ -132,6 +141,12 @@ impl<'a> Tree<'a> {
             }
         }
         Ok(fields)
+    }
+
+    /// To YAML, `{count: 1,000}` is a count of 1 and an empty field named `000`.
+    fn lacks_colon(&self, name: &str, at: usize) -> bool {
+        let after = self.text.get(at..).and_then(|rest| rest.strip_prefix(name));
+        after.is_some_and(|after| !after.trim_start().starts_with(':'))
     }
 }
 

@@ -6,7 +6,7 @@ use super::{
     ANY_ORIGIN, ClusterConfig, ControlBehavior, Field, Grade, Kind, Role, Rule, RuleError, Spec,
     flow::require_plain_if_regex, is_false, require, require_count, require_int,
 };
-use crate::read::{Diagnostic, Fields};
+use crate::read::{Diagnostic, Fields, excerpt};
 
 /// A checked limit for each value of an argument.
 pub type ParamFlowRule = Rule<ParamFlowSpec>;
@@ -196,7 +196,7 @@ impl Spec for ParamFlowSpec {
         for item in &self.param_flow_item_list {
             require_int(item.count, 0, Field::ParamFlowItemList)?;
             if item.value().is_none() {
-                let problem = format!("holds {:?}, which is not of its classType", item.object);
+                let problem = format!("holds {:?}, which is not of its classType", excerpt(&item.object));
                 require(false, Field::ParamFlowItemList, &problem)?;
             }
         }

@@ -2,7 +2,9 @@
 
 use fancy_regex::Regex;
 
-use super::{Field, RuleError};
+use super::{Field, RuleError, require};
+
+const MAX_PATTERN_BYTES: usize = 64 << 10;
 
 /// Java's `\p{..}` classes that are POSIX classes, and so cover ASCII only.
 const POSIX_CLASSES: [&str; 13] = [
@@ -15,6 +17,7 @@ pub(super) struct Pattern(Regex);
 
 impl Pattern {
     pub fn compile(java: &str) -> Result<Self, RuleError> {
+        require(java.len() <= MAX_PATTERN_BYTES, Field::Resource, "is a regex longer than 64 KiB")?;
         let pattern = translate(java);
         // Parsed alone first, so that a stray `)` cannot close the group that anchors it.
         fancy_regex::Expr::parse_tree(&pattern)

@@ -97,7 +97,7 @@ fn time_is_linear_in_size() {
     ] {
         let time = |times| time_to_read(&format!("{before}{}{after}", repeated.repeat(times)));
         // A quadratic reader would take 256 times as long.
-        let is_linear = |_| time(4000) < time(250) * 64;
+        let is_linear = |_| time(3200) < time(200) * 64;
         assert!((0..5).any(is_linear), "{repeated}");
     }
 }
