@@ -66,13 +66,17 @@ pub(crate) struct Writers {
 impl Writers {
     pub fn note(&self, kind: EventKind, path: &Path) {
         let activity = match kind {
-            EventKind::Create(CreateKind::File) if is_link(path) => Activity::Finished(Stamp::of(path)),
+            EventKind::Create(CreateKind::File) if is_link(path) => {
+                Activity::Finished(Stamp::of(path))
+            }
             EventKind::Create(CreateKind::File)
             | EventKind::Modify(ModifyKind::Data(_) | ModifyKind::Any) => {
                 Activity::Writing(Instant::now())
             }
             EventKind::Access(AccessKind::Close(AccessMode::Write))
-            | EventKind::Modify(ModifyKind::Name(RenameMode::To)) => Activity::Finished(Stamp::of(path)),
+            | EventKind::Modify(ModifyKind::Name(RenameMode::To)) => {
+                Activity::Finished(Stamp::of(path))
+            }
             EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(RenameMode::From)) => {
                 Activity::Removed(Instant::now())
             }
@@ -120,8 +124,8 @@ impl Writers {
             _ => {}
         }
         // A write that began and ended around the read has left the file different.
-        let unchanged = Stamp::of(path) == stamp
-            && fs::read(path).is_ok_and(|now| *now == *stored.bytes);
+        let unchanged =
+            Stamp::of(path) == stamp && fs::read(path).is_ok_and(|now| *now == *stored.bytes);
         if unchanged {
             self.complete.lock().insert(key.clone(), stored.version.clone());
         }
@@ -131,7 +135,9 @@ impl Writers {
     /// Fails if one of `paths` vanished so lately that it may be about to return.
     pub fn check_gone(&self, key: &Key, paths: &[PathBuf]) -> Result<(), StoreError> {
         if self.complete.lock().remove(key).is_some() {
-            self.catch_up(paths[0].parent().and_then(|parent| parent.canonicalize().ok()).as_deref());
+            self.catch_up(
+                paths[0].parent().and_then(|parent| parent.canonicalize().ok()).as_deref(),
+            );
         }
         let just_left = |(path, activity): (&PathBuf, &Activity)| {
             matches!(activity, Activity::Removed(at) if at.elapsed() < RETURN_WAIT)

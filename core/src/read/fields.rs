@@ -78,7 +78,7 @@ impl<'r, 't> Fields<'r, 't> {
             let message = format!("expected {what} with its fields, found {}", object.value);
             return Err(self.locate(object.at, message));
         };
-        for (name, node) in entries.iter().filter(|(_, node)| node.value != Value::Null) {
+        for (name, node) in entries.iter().filter(|(_, node)| !matches!(node.value, Value::Null)) {
             let Some(field) = Field::named(name) else {
                 self.unknown.push((name, node));
                 continue;

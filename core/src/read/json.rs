@@ -12,32 +12,33 @@ use super::{
     too_deep,
 };
 
-pub(super) fn each_rule(text: &str, each: EachRule<'_>) -> Result<(), Diagnostic> {
-    let plain = plain_json(text);
+/// Reads `plain`, which is `text` as standard JSON.
+pub(super) fn each_rule(text: &str, plain: &str, each: EachRule<'_>) -> Result<(), Diagnostic> {
     let start = plain.len() - plain.trim_start().len();
     if start == plain.len() {
         return Err(blank());
     }
     let last_name = Cell::new(start);
-    let tree = Tree { text: &plain, last_name: &last_name, depth: 0 };
-    let mut parser = serde_json::Deserializer::from_str(&plain);
+    let tree = Tree { text: plain, last_name: &last_name, depth: 0 };
+    let mut parser = serde_json::Deserializer::from_str(plain);
     let outcome = if plain[start..].starts_with('[') {
         de::Deserializer::deserialize_seq(&mut parser, RuleList { tree, each })
     } else {
-        tree.deserialize(&mut parser).map(|rule| each(&rule))
+        let mut rule = Node::null(start);
+        tree.fill(&mut rule).deserialize(&mut parser).map(|()| each(&rule))
     };
-    outcome.map_err(|error| syntax_error(text, &plain, &error))??;
-    parser.end().map_err(|error| syntax_error(text, &plain, &error))
+    outcome.map_err(|error| syntax_error(text, plain, &error))??;
+    parser.end().map_err(|error| syntax_error(text, plain, &error))
 }
 
 /// Reads any serde type from the same JSON that rules may be written in.
 pub(crate) fn deserialize_json<T: de::DeserializeOwned>(text: &str) -> Result<T, Diagnostic> {
-    let plain = plain_json(text);
+    let plain = plain(text);
     serde_json::from_str(&plain).map_err(|error| syntax_error(text, &plain, &error))
 }
 
 /// JSON with its comments and trailing commas blanked out, every other byte in its place.
-fn plain_json(text: &str) -> String {
+pub(super) fn plain(text: &str) -> String {
     let mut plain = text.to_owned();
     if json_strip_comments::strip(&mut plain).is_err() {
         // It stopped at a lone `/` and blanked it. The parser is to report that place.
@@ -78,10 +79,11 @@ impl<'a> Visitor<'a> for RuleList<'a, '_> {
 
     fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<Self::Value, A::Error> {
         let mut index = 0;
-        while let Some(mut rule) = list.next_element_seed(self.tree.deeper()?)? {
+        let mut rule = Node::null(0);
+        while list.next_element_seed(self.tree.deeper()?.fill(&mut rule))?.is_some() {
             if !matches!(&rule.value, Value::Object(fields) if !fields.is_empty()) {
                 // No field name tells where this one is, and it is about to be refused.
-                rule.at = self.tree.offset_of_element(index).unwrap_or(rule.at);
+                rule.at = self.tree.offset_of_element(index).unwrap_or(self.tree.last_name.get());
             }
             if let Err(refusal) = (self.each)(&rule) {
                 while list.next_element::<de::IgnoredAny>()?.is_some() {}
@@ -93,7 +95,7 @@ impl<'a> Visitor<'a> for RuleList<'a, '_> {
     }
 }
 
-/// Builds a [`Node`]. A name that the parser lends from the text tells its own offset.
+/// Where the parser is. A name that the parser lends from the text tells its own offset.
 #[derive(Clone, Copy)]
 struct Tree<'a> {
     text: &'a str,
@@ -118,75 +120,133 @@ impl<'a> Tree<'a> {
         Some(self.offset(elements.get(index)?.get()))
     }
 
-    fn node<E>(self, value: Value<'a>) -> Result<Node<'a>, E> {
-        Ok(Node { at: self.last_name.get(), value })
+    fn fill<'n>(self, node: &'n mut Node<'a>) -> Fill<'a, 'n> {
+        Fill { tree: self, node }
     }
 }
 
-impl<'a> DeserializeSeed<'a> for Tree<'a> {
-    type Value = Node<'a>;
+/// Builds a [`Node`] in its place, which is much faster than returning it through the parser.
+struct Fill<'a, 'n> {
+    tree: Tree<'a>,
+    node: &'n mut Node<'a>,
+}
 
-    fn deserialize<D: de::Deserializer<'a>>(self, parser: D) -> Result<Node<'a>, D::Error> {
+impl<'a> Fill<'a, '_> {
+    #[inline]
+    fn with<E>(self, value: Value<'a>) -> Result<(), E> {
+        self.node.value = value;
+        Ok(())
+    }
+}
+
+impl<'a> DeserializeSeed<'a> for Fill<'a, '_> {
+    type Value = ();
+
+    fn deserialize<D: de::Deserializer<'a>>(self, parser: D) -> Result<(), D::Error> {
         parser.deserialize_any(self)
     }
 }
 
-impl<'a> Visitor<'a> for Tree<'a> {
-    type Value = Node<'a>;
+impl<'a> Visitor<'a> for Fill<'a, '_> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a JSON value")
     }
 
-    fn visit_unit<E>(self) -> Result<Node<'a>, E> {
-        self.node(Value::Null)
+    fn visit_unit<E>(self) -> Result<(), E> {
+        self.with(Value::Null)
     }
 
-    fn visit_bool<E>(self, flag: bool) -> Result<Node<'a>, E> {
-        self.node(Value::Bool(flag))
+    fn visit_bool<E>(self, flag: bool) -> Result<(), E> {
+        self.with(Value::Bool(flag))
     }
 
-    fn visit_i64<E>(self, number: i64) -> Result<Node<'a>, E> {
-        self.node(Value::Integer(number))
+    fn visit_i64<E>(self, number: i64) -> Result<(), E> {
+        self.with(Value::Integer(number))
     }
 
-    fn visit_u64<E>(self, number: u64) -> Result<Node<'a>, E> {
-        let as_text = |_| Value::Text(number.to_string().into());
-        self.node(i64::try_from(number).map_or_else(as_text, Value::Integer))
+    fn visit_u64<E>(self, number: u64) -> Result<(), E> {
+        match i64::try_from(number) {
+            Ok(number) => self.with(Value::Integer(number)),
+            Err(_) => self.with(Value::Text(number.to_string().into())),
+        }
     }
 
-    fn visit_f64<E>(self, number: f64) -> Result<Node<'a>, E> {
-        self.node(Value::Float(number))
+    fn visit_f64<E>(self, number: f64) -> Result<(), E> {
+        self.with(Value::Float(number))
     }
 
-    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Node<'a>, E> {
-        self.node(Value::Text(text.into()))
+    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<(), E> {
+        self.with(Value::Text(text.into()))
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<Node<'a>, E> {
-        self.node(Value::Text(text.to_owned().into()))
+    fn visit_str<E>(self, text: &str) -> Result<(), E> {
+        self.with(Value::Text(text.to_owned().into()))
     }
 
-    fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<Node<'a>, A::Error> {
-        let (at, inner) = (self.last_name.get(), self.deeper()?);
+    fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<(), A::Error> {
+        let inner = self.tree.deeper()?;
         let mut items = Vec::new();
-        while let Some(item) = list.next_element_seed(inner)? {
+        loop {
+            let mut item = Node::null(inner.last_name.get());
+            if list.next_element_seed(inner.fill(&mut item))?.is_none() {
+                return self.with(Value::List(items));
+            }
             items.push(item);
         }
-        Ok(Node { at, value: Value::List(items) })
     }
 
-    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Node<'a>, A::Error> {
-        let inner = self.deeper()?;
-        let mut fields: Vec<(_, Node<'a>)> = Vec::with_capacity(if self.depth < 2 { 8 } else { 0 });
-        while let Some(Node { value: Value::Text(name), .. }) = object.next_key_seed(inner)? {
-            if let Cow::Borrowed(name) = name {
-                self.last_name.set(self.offset(name) - '"'.len_utf8());
-            }
-            let at = self.last_name.get();
-            fields.push((name, Node { at, ..object.next_value_seed(inner)? }));
+    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<(), A::Error> {
+        let inner = self.tree.deeper()?;
+        // The previous rule's allocation serves again.
+        let mut fields = match &mut self.node.value {
+            Value::Object(fields) => std::mem::take(fields),
+            _ => Vec::new(),
+        };
+        fields.clear();
+        while object.next_key_seed(NewField { tree: inner, fields: &mut fields })?.is_some()
+            && let Some((_, node)) = fields.last_mut()
+        {
+            let name_at = node.at;
+            object.next_value_seed(inner.fill(node))?;
+            node.at = name_at;
         }
-        let at = fields.first().map_or(self.last_name.get(), |(_, first)| first.at);
-        Ok(Node { at, value: Value::Object(fields) })
+        self.node.at = fields.first().map_or(self.node.at, |(_, first)| first.at);
+        self.with(Value::Object(fields))
+    }
+}
+
+/// Adds a field by its name, for its value to be filled in.
+struct NewField<'a, 'f> {
+    tree: Tree<'a>,
+    fields: &'f mut Vec<(Cow<'a, str>, Node<'a>)>,
+}
+
+impl<'a> DeserializeSeed<'a> for NewField<'a, '_> {
+    type Value = ();
+
+    fn deserialize<D: de::Deserializer<'a>>(self, parser: D) -> Result<(), D::Error> {
+        parser.deserialize_str(self)
+    }
+}
+
+impl<'a> Visitor<'a> for NewField<'a, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the name of a field")
+    }
+
+    fn visit_borrowed_str<E>(self, name: &'a str) -> Result<(), E> {
+        let at = self.tree.offset(name) - '"'.len_utf8();
+        self.tree.last_name.set(at);
+        self.fields.push((name.into(), Node::null(at)));
+        Ok(())
+    }
+
+    fn visit_str<E>(self, name: &str) -> Result<(), E> {
+        self.fields.push((name.to_owned().into(), Node::null(self.tree.last_name.get())));
+        Ok(())
     }
 }

@@ -18,8 +18,10 @@ fn passes_for_ascii(c: char) -> bool {
 
 /// Whether a name holds more than its writer is likely to have meant.
 pub(super) fn has_strays(name: &str) -> bool {
-    name.trim().len() != name.len()
-        || !name.is_ascii() && (name.starts_with(is_curly_quote) || name.contains(is_invisible))
+    let is_stray = |c: char| c.is_control() || is_invisible(c) || c.is_whitespace() && c != ' ';
+    let is_plain = name.bytes().fold(true, |plain, byte| plain & byte.is_ascii_graphic());
+    !is_plain
+        && (name.trim() != name || name.starts_with(is_curly_quote) || name.contains(is_stray))
 }
 
 /// Names a look-alike on or beside the line of a YAML error. YAML takes any of them for text, so

@@ -53,17 +53,28 @@ impl<T> Parsed<T> {
 /// ```
 pub fn read_rules<S: Spec>(document: &[u8]) -> Result<Parsed<Vec<Rule<S>>>, Diagnostic> {
     let text = decode(document)?;
-    let mut reader = Reader::new(&text);
+    if text.trim_start().starts_with("```") {
+        Err(Diagnostic::new("remove the Markdown fence (```) around the rules").at(&text, 0))
+    } else if is_json(&text) {
+        // Most documents have no comments, and looking for them takes a fifth of the time.
+        collect(&text, |each| json::each_rule(&text, &text, each))
+            .or_else(|_| collect(&text, |each| json::each_rule(&text, &json::plain(&text), each)))
+    } else {
+        collect(&text, |each| yaml::each_rule(&text, each))
+            .map_err(|error| look_alike::point_out(error, &text))
+    }
+}
+
+fn collect<S: Spec>(
+    text: &str,
+    parse: impl FnOnce(EachRule<'_>) -> Result<(), Diagnostic>,
+) -> Result<Parsed<Vec<Rule<S>>>, Diagnostic> {
+    let mut reader = Reader::new(text);
     let mut rules = Vec::new();
-    let mut each = |node: &Node<'_>| {
+    parse(&mut |node| {
         rules.push(reader.rule(node)?);
         Ok(())
-    };
-    if is_json(&text) {
-        json::each_rule(&text, &mut each)
-    } else {
-        yaml::each_rule(&text, &mut each).map_err(|error| look_alike::point_out(error, &text))
-    }?;
+    })?;
     Ok(Parsed { value: rules, warnings: reader.into_warnings() })
 }
 
@@ -75,7 +86,8 @@ pub fn decode(document: &[u8]) -> Result<Cow<'_, str>, Diagnostic> {
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(document);
     // NUL is what UTF-16 without its mark looks like.
-    if let Some(at) = text.find('\0').or_else(|| malformed.then(|| text.find('\u{fffd}'))?) {
+    let nul = memchr::memchr(0, text.as_bytes());
+    if let Some(at) = nul.or_else(|| malformed.then(|| text.find('\u{fffd}'))?) {
         return Err(Diagnostic::new("the text is not UTF-8; save it as UTF-8").at(&text, at));
     }
     if text.trim().is_empty() {
@@ -88,10 +100,11 @@ pub fn decode(document: &[u8]) -> Result<Cow<'_, str>, Diagnostic> {
 ///
 /// One that opens with a bracket, but not with a name in double quotes, is YAML in flow style.
 pub fn is_json(text: &str) -> bool {
-    let uncommented = text.lines().filter_map(|line| line.split('#').next());
     let mut opened = false;
-    for c in uncommented.flat_map(str::chars).filter(|c| !c.is_whitespace()) {
+    let mut chars = text.chars();
+    while let Some(c) = chars.find(|c| !c.is_whitespace()) {
         match c {
+            '#' => _ = chars.find(|c| matches!(c, '\n' | '\r')),
             '[' | '{' => opened = true,
             '/' => return true,
             _ => return opened && !c.is_alphabetic() && !"'_&*<".contains(c),

@@ -23,6 +23,12 @@ pub(crate) struct Node<'a> {
     pub value: Value<'a>,
 }
 
+impl Node<'_> {
+    pub fn null(at: usize) -> Self {
+        Self { at, value: Value::Null }
+    }
+}
+
 impl PartialEq for Node<'_> {
     fn eq(&self, other: &Self) -> bool {
         self.value == other.value

@@ -5,8 +5,7 @@ use std::{borrow::Cow, collections::HashMap};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, StrInput, options};
 
 use super::{
-    Diagnostic, EachRule, MAX_DEPTH, blank,
-    excerpt,
+    Diagnostic, EachRule, MAX_DEPTH, blank, excerpt,
     node::{Node, Value},
     too_deep,
 };
@@ -35,7 +34,8 @@ pub(super) fn each_rule(text: &str, each: EachRule<'_>) -> Result<(), Diagnostic
             }
             Event::SequenceStart { .. } => {
                 while let Some(rule) = tree.item(1)? {
-                    each(&rule)?;
+                    // Wrong indentation ends a rule early, and shows only in what follows.
+                    each(&rule).or_else(|refusal| tree.next().and(Err(refusal)))?;
                 }
             }
             _ => each(&tree.node(event, at, 0)?)?,
@@ -122,7 +122,8 @@ impl<'a> Tree<'a> {
             match node.value {
                 Value::Null if self.lacks_colon(&name, at) => {
                     let name = excerpt(&name);
-                    let message = format!("{name:?} has no value; quote a value that holds a comma");
+                    let message =
+                        format!("{name:?} has no value; quote a value that holds a comma");
                     return Err(self.error(message, at));
                 }
                 Value::List(sources) if name == "<<" => merged.extend(sources),

@@ -3,8 +3,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{
-    ANY_ORIGIN, ClusterConfig, Field, Kind, Role, Rule, RuleError, Spec, code::code_enum, is_false,
-    require, require_count, require_int,
+    ANY_ORIGIN, ClusterConfig, Field, Kind, OTHER_ORIGINS, Role, Rule, RuleError, Spec,
+    code::code_enum, is_false, require, require_count, require_int,
 };
 use crate::read::{Diagnostic, Fields};
 
@@ -201,6 +201,12 @@ impl FlowSpec {
             self.limit_app.contains(','),
             Field::LimitApp,
             "is one origin with a comma in its name: write a flow rule for each origin",
+        );
+        let miscased = |word| &*self.limit_app != word && self.limit_app.eq_ignore_ascii_case(word);
+        fields.warn_if(
+            miscased(ANY_ORIGIN) || miscased(OTHER_ORIGINS),
+            Field::LimitApp,
+            "is one origin's name: \"default\" and \"other\" are special only in lower case",
         );
     }
 }

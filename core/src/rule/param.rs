@@ -196,7 +196,8 @@ impl Spec for ParamFlowSpec {
         for item in &self.param_flow_item_list {
             require_int(item.count, 0, Field::ParamFlowItemList)?;
             if item.value().is_none() {
-                let problem = format!("holds {:?}, which is not of its classType", excerpt(&item.object));
+                let problem =
+                    format!("holds {:?}, which is not of its classType", excerpt(&item.object));
                 require(false, Field::ParamFlowItemList, &problem)?;
             }
         }

@@ -118,6 +118,7 @@ fn an_unknown_or_idle_field_is_a_warning() {
         (Flow, "count: 1, refResource: b", "refResource has no effect"),
         (Flow, "count: 1, durationInSec: 60", "durationInSec has no effect"),
         (Flow, "count: 1, limitApp: 'a,b'", "write a flow rule for each origin"),
+        (Flow, "count: 1, limitApp: Default", "only in lower case"),
         (Degrade, "count: 1, timeWindow: 1, limitApp: web", "limitApp has no effect"),
         (ParamFlow, "count: 1, paramIdx: 0, grade: 0, burstCount: 1", "burstCount has no effect"),
         (System, "qps: 1", "resource has no effect"),

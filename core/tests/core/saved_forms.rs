@@ -52,6 +52,7 @@ fn a_look_alike_is_named() {
         (YAML.replace("100", "１００"), "U+FF11"),
         (YAML.replace("- ", "– "), "U+2013"),
         (YAML.replace("  ", "\t"), "tab"),
+        (format!("```json\n{JSON}```"), "Markdown fence"),
     ] {
         assert_says(refusal(Flow, &saved), cause);
     }
@@ -59,7 +60,7 @@ fn a_look_alike_is_named() {
 
 #[test]
 fn a_name_that_is_not_what_it_looks_like_is_a_warning() {
-    for name in ["下单\u{a0}", "下\u{200b}单", "\u{feff}下单"] {
+    for name in ["pay ", "a\u{a0}b", "pay\\u0000", "下\u{200b}单", "\u{feff}下单"] {
         let warnings = read(Flow, JSON.replace("下单", name)).warnings;
         assert_says(&warnings[0], "part of the name");
     }

@@ -5,6 +5,7 @@ use std::{
     fs::{self, File},
     io::Write,
     path::Path,
+    thread,
     time::Duration,
 };
 
@@ -52,10 +53,16 @@ fn a_writer_that_began_before_the_source() {
 }
 
 #[test]
-fn a_writer_whose_events_are_lost() {
+fn a_writer_in_a_directory_that_was_not_watched() {
     let (site, followed) = after_an_edit();
-    fs::hard_link(site.path("flow.yaml"), site.outside("link")).unwrap();
-    assert_waits_for(begin(&site.outside("link")), &followed);
+    fs::create_dir(site.outside("next")).unwrap();
+    let file = begin(&site.outside("next/flow.yaml"));
+    fs::rename(site.rules(), site.outside("previous")).unwrap();
+    fs::rename(site.outside("next"), site.rules()).unwrap();
+    thread::sleep(Duration::from_millis(2500));
+    assert_eq!(followed.counts().unwrap(), [2]);
+    drop(file);
+    eventually(|| followed.counts() == Some(vec![10]));
 }
 
 #[test]
@@ -63,7 +70,7 @@ fn no_part_of_a_thousand_quick_writes_is_applied() {
     let (site, followed) = after_an_edit();
     for count in 1..=1000 {
         begin(&site.path("flow.yaml")).write_all(yaml_limit(count).as_bytes()).unwrap();
-        std::thread::sleep(Duration::from_micros(u64::from(count % 50) * 20));
+        thread::sleep(Duration::from_micros(u64::from(count % 50) * 20));
     }
     eventually(|| followed.counts() == Some(vec![10, 1000]));
     for event in followed.events.try_iter() {
