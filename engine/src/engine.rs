@@ -3,12 +3,12 @@ use std::{any::Any, fmt, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use rulecast_core::{
     for_any_kind,
-    rule::{AuthoritySpec, DegradeSpec, FlowSpec, Kind, ParamFlowSpec, Rules, SystemSpec},
+    rule::{AnyRule, AuthoritySpec, DegradeSpec, FlowSpec, Kind, ParamFlowSpec, Rules, SystemSpec},
 };
 
 use crate::{
-    Blocked, BreakerChange, Call, Entry, Handle, LoadProbe, Managed, ManualClock, Outcome,
-    ResourceStats, RuleManager, Slot, Stats, chain,
+    Admission, Blocked, BreakerChange, Call, Entry, Handle, LoadProbe, Managed, ManualClock,
+    Outcome, ResourceStats, RuleManager, Slot, Stats, chain,
     clock::Clock,
     registry::Registry,
     route_cache::RouteCache,
@@ -141,13 +141,17 @@ impl Engine {
     /// gives back everything but the call's turn in the queue.
     #[inline]
     pub async fn entry_async<'a>(&self, call: impl Into<Call<'a>>) -> Result<Entry, Blocked> {
-        let mut entry = self.decide(&call.into(), true)?;
-        if let Some(wait) = entry.route.clock.real_wait(entry.wait) {
-            entry.set_outcome(Outcome::Blocked);
-            futures_timer::Delay::new(wait).await;
-            entry.set_outcome(Outcome::Success);
+        match self.admit(call)? {
+            Admission::Now(entry) => Ok(entry),
+            Admission::Queued(turn) => Ok(turn.wait().await),
         }
-        Ok(entry)
+    }
+
+    /// Decides at once, and leaves any waiting to the caller. It is for middleware that writes its
+    /// futures by hand.
+    #[inline]
+    pub fn admit<'a>(&self, call: impl Into<Call<'a>>) -> Result<Admission, Blocked> {
+        self.decide(&call.into(), true).map(Admission::of)
     }
 
     /// As [`entry`](Self::entry), but a call that would have to wait is blocked, and takes no turn.
@@ -240,6 +244,15 @@ impl Engine {
     /// For each of [`rules`](Self::rules), whether any call has reached it.
     pub fn reach(&self, kind: Kind) -> (Rules, Vec<bool>) {
         self.inner.registry.book().rules(kind)
+    }
+
+    /// The rules of one kind that no call has reached. A misspelt resource shows here.
+    pub fn unreached(&self, kind: Kind) -> Vec<AnyRule> {
+        let (rules, reached) = self.reach(kind);
+        for_any_kind!(Rules, rules, rules => {
+            let unreached = rules.iter().zip(reached).filter(|(_, reached)| !reached);
+            unreached.map(|(rule, _)| rule.clone().into()).collect()
+        })
     }
 
     /// Starts or stops showing calls to a second engine that has `candidate` as its rules of `kind`.

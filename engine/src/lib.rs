@@ -21,6 +21,7 @@
 //! walk it (`chain.rs`). A reload marks the resources whose rules changed, and their routes are
 //! compiled again around the state that they already have.
 
+mod admission;
 mod arg;
 mod blocked;
 mod call;
@@ -37,6 +38,7 @@ mod slots;
 mod stats;
 
 pub use self::{
+    admission::{Admission, Turn},
     arg::{Arg, ToArg},
     blocked::Blocked,
     call::{Call, Handle},

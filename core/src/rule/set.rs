@@ -120,6 +120,11 @@ impl AnyRule {
         for_any_kind!(Self, self, rule => super::Spec::role(&**rule).resource)
     }
 
+    /// Whether [`resource`](Self::resource) is a pattern.
+    pub fn is_pattern(&self) -> bool {
+        for_any_kind!(Self, self, rule => super::Spec::role(&**rule).regex)
+    }
+
     /// Whether the rule covers the resource of this name.
     pub fn covers(&self, resource: &str) -> bool {
         for_any_kind!(Self, self, rule => rule.covers(resource))

@@ -1,0 +1,2 @@
+max_items: 25
+gift_wrap: true

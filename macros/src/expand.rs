@@ -1,0 +1,136 @@
+//! Wrapping a function's body in an entry.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::{
+    Error, Expr, Ident, ItemFn, ReturnType, Type,
+    ext::IdentExt,
+    parse_quote,
+    spanned::Spanned,
+    visit_mut::{self, VisitMut},
+};
+
+use crate::options::Options;
+
+pub fn guard(options: &Options, mut function: ItemFn) -> syn::Result<ItemFn> {
+    if let Some(constness) = function.sig.constness {
+        return Err(Error::new(constness.span, "a `const fn` cannot be a resource"));
+    }
+    // Names that the function's own code cannot see, or shadow.
+    let [entry, result, cause] =
+        ["entry", "result", "cause"].map(|name| Ident::new(name, Span::mixed_site()));
+    let is_async = function.sig.asyncness.is_some();
+    let output = nameable(&function.sig.output);
+    let enter = enter(options, &function);
+    let body = &function.block;
+
+    let run = if is_async {
+        quote! {{
+            #entry.set_outcome(::rulecast::Outcome::Cancelled);
+            async {
+                // An async block has no other way to state the type of its `return` and `?`.
+                #[allow(unreachable_code, clippy::diverging_sub_expression, clippy::let_unit_value)]
+                if false {
+                    let #result: #output = ::core::unreachable!();
+                    return #result;
+                }
+                #body
+            }
+            .await
+        }}
+    } else {
+        quote!(::rulecast::macro_support::run::<#output>(|| #body))
+    };
+    let on_block = match &options.block_handler {
+        Some(handler) => {
+            let handled = handle(handler, &cause, is_async)?;
+            quote!(return #handled)
+        }
+        None => quote_spanned! {output.span()=>
+            <#output as ::rulecast::macro_support::FromBlocked>::from_blocked(#cause)
+        },
+    };
+    let finish = match &options.fallback {
+        Some(handler) => {
+            let handled = handle(handler, &cause, is_async)?;
+            quote_spanned! {handler.span()=>
+                match #result {
+                    ::core::result::Result::Err(#cause) => #handled,
+                    #result => #result,
+                }
+            }
+        }
+        None => quote!(#result),
+    };
+
+    function.block = parse_quote! {{
+        let #entry = #enter;
+        let #result: #output = match #entry {
+            ::core::result::Result::Ok(mut #entry) => {
+                let #result: #output = #run;
+                #entry.set_outcome({
+                    #[allow(unused_imports)]
+                    use ::rulecast::macro_support::{PlainOutcome as _, ResultOutcome as _};
+                    (&::rulecast::macro_support::Returned(&#result)).outcome()
+                });
+                #result
+            }
+            ::core::result::Result::Err(#cause) => #on_block,
+        };
+        #finish
+    }};
+    Ok(function)
+}
+
+/// An expression that gives the entry or the block, and leaves nothing borrowed.
+fn enter(options: &Options, function: &ItemFn) -> TokenStream {
+    let name = (options.name.as_ref())
+        .map_or_else(|| function.sig.ident.unraw().to_string(), syn::LitStr::value);
+    let args = options.args.iter();
+    let args = args.map(|arg| quote_spanned!(arg.span()=> ::rulecast::ToArg::to_arg(&#arg)));
+    let (origin, context, count) =
+        (options.origin.iter(), options.context.iter(), options.count.iter());
+    let inbound = options.inbound.then(|| quote!(.inbound()));
+    let call = quote! {
+        ::rulecast::Call::new(#name)
+            .args(&[#(#args),*])
+            #(.origin(&#origin))* #(.context(&#context))* #(.count(#count))* #inbound
+    };
+    let engine = &options.engine;
+    match function.sig.asyncness {
+        Some(_) => quote!(::rulecast::Engine::entry_async(&#engine, #call).await),
+        None => quote!(::rulecast::Engine::entry(&#engine, #call)),
+    }
+}
+
+fn handle(handler: &Expr, cause: &Ident, in_async_fn: bool) -> syn::Result<TokenStream> {
+    let span = handler.span();
+    match handler {
+        Expr::Closure(closure) if closure.asyncness.is_some() && !in_async_fn => {
+            Err(Error::new(span, "an async handler needs an `async fn`"))
+        }
+        Expr::Closure(closure) if closure.asyncness.is_some() => Ok(
+            quote_spanned!(span=> ::rulecast::macro_support::handle_async(#cause, #handler).await),
+        ),
+        _ => Ok(quote_spanned!(span=> ::rulecast::macro_support::handle(#cause, #handler))),
+    }
+}
+
+/// The return type in a form that a `let` may have: each `impl Trait` is left to inference.
+fn nameable(output: &ReturnType) -> Type {
+    struct EraseImpl;
+
+    impl VisitMut for EraseImpl {
+        fn visit_type_mut(&mut self, found: &mut Type) {
+            match found {
+                Type::ImplTrait(_) => *found = parse_quote!(_),
+                _ => visit_mut::visit_type_mut(self, found),
+            }
+        }
+    }
+
+    let ReturnType::Type(_, output) = output else { return parse_quote!(()) };
+    let mut output = (**output).clone();
+    EraseImpl.visit_type_mut(&mut output);
+    output
+}

@@ -1,0 +1,156 @@
+//! Sentinel's rate limits and circuit breakers, hot-reloaded from Nacos, etcd, ZooKeeper or files.
+//!
+//! ```no_run
+//! use rulecast::Rulecast;
+//!
+//! let rulecast = Rulecast::start("nacos://localhost:8848", "order-service", Some("prod"))?;
+//!
+//! match rulecast.entry("createOrder") {
+//!     Ok(_entry) => { /* do the work; the call ends when `_entry` is dropped */ }
+//!     Err(blocked) => eprintln!("{blocked}"),
+//! }
+//! # Ok::<(), rulecast::SetupError>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | keep all five kinds of rule in sync | [`Rulecast`], [`Builder`] |
+//! | guard a piece of code | [`Engine::entry`], or the `resource` attribute |
+//! | guard an axum or tonic server | `layer::RulecastLayer`, with the `axum` or `tower` feature |
+//! | write rules in code | [`rule`], [`RuleManager::load_rules`] |
+//! | wire sources as in Java, or watch a type of your own | [`DataSource`], [`RuleManager::register2property`] |
+//! | publish and roll out from a program | `control`, with the feature of that name |
+//! | export metrics | `metrics`, with the feature of that name |
+//! | appear in Sentinel's Dashboard | `CommandPort`, with the `command-port` feature |
+
+mod apply;
+mod builder;
+#[cfg(feature = "command-port")]
+mod command_port;
+mod event;
+mod identity;
+#[cfg(feature = "tower")]
+pub mod layer;
+#[cfg(feature = "macros")]
+#[doc(hidden)]
+pub mod macro_support;
+mod meter;
+#[cfg(feature = "metrics")]
+pub mod metrics;
+mod report;
+mod source;
+
+use std::{fmt, ops::Deref, sync::Arc};
+
+#[cfg(feature = "control")]
+pub use rulecast_control as control;
+use rulecast_core::sync::Syncer;
+pub use rulecast_core::{
+    BoxError, Converter, DataSource, DataSourceBuilder, DataWriter, Digest, JsonConverter, Layout,
+    ListenerId, Property, PropertyListener, ReadableDataSource, RuleConverter, SourceError,
+    WritableDataSource, YamlConverter, diff,
+    fleet::Identity,
+    key::{Key, KeyError},
+    read, rule, store,
+    sync::{Channel, KeyStatus, Provenance, Refusal, Running, Status},
+    url::UrlError,
+};
+#[cfg(feature = "etcd")]
+pub use rulecast_datasource_etcd as etcd;
+pub use rulecast_datasource_file as file;
+#[cfg(feature = "nacos")]
+pub use rulecast_datasource_nacos as nacos;
+#[cfg(feature = "zk")]
+pub use rulecast_datasource_zk as zk;
+pub use rulecast_engine::*;
+#[cfg(feature = "macros")]
+pub use rulecast_macros::resource;
+
+#[cfg(feature = "command-port")]
+pub use self::command_port::CommandPort;
+use self::rule::Rules;
+pub use self::{
+    builder::{Builder, SetupError},
+    event::Event,
+    source::open_store,
+};
+
+/// An [`Engine`], which it dereferences to, whose rules follow a source.
+///
+/// It is cheap to clone. The reloads go on until the last clone, [`Handle`] or layer made from it
+/// is dropped, and then leave no thread or socket behind.
+#[derive(Clone)]
+#[must_use = "requests must go through this value; dropping it stops the reloads"]
+pub struct Rulecast {
+    engine: Engine,
+    instance: Arc<Instance>,
+}
+
+struct Instance {
+    syncer: Syncer<Rules>,
+    layout: Layout,
+    identity: Option<Identity>,
+    #[cfg(feature = "command-port")]
+    command_port: Option<std::net::SocketAddr>,
+}
+
+impl Rulecast {
+    /// Follows all five kinds of rule of `app` in `env`. It needs no async runtime.
+    ///
+    /// It blocks until the first load, for 5 s at most. A source that is down is no error: see
+    /// [`ready`](Self::ready). In async code, use [`Builder::start_async`].
+    pub fn start(source: &str, app: &str, env: Option<&str>) -> Result<Self, SetupError> {
+        Self::builder(source, app).env(env).start()
+    }
+
+    /// Prepares to follow the rules of `app` in `source`, a URL or a directory.
+    pub fn builder(source: &str, app: &str) -> Builder {
+        Builder::new(open_store(source), app)
+    }
+
+    /// Whether every kind has its rules, or is known to have none. It suits a readiness probe.
+    pub fn ready(&self) -> bool {
+        self.status().ready()
+    }
+
+    /// The keys that are read, what is in force for each, and what was refused.
+    pub fn status(&self) -> Status<Rules> {
+        self.instance.syncer.status()
+    }
+
+    /// The key of each kind.
+    pub fn layout(&self) -> &Layout {
+        &self.instance.layout
+    }
+
+    /// Who this instance is to a rollout, unless it stays out of the fleet.
+    pub fn identity(&self) -> Option<&Identity> {
+        self.instance.identity.as_ref()
+    }
+
+    /// Where the command port listens, if there is one.
+    #[cfg(feature = "command-port")]
+    pub fn command_port(&self) -> Option<std::net::SocketAddr> {
+        self.instance.command_port
+    }
+}
+
+impl Deref for Rulecast {
+    type Target = Engine;
+
+    #[inline]
+    fn deref(&self) -> &Engine {
+        &self.engine
+    }
+}
+
+impl fmt::Debug for Rulecast {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rulecast")
+            .field("source", &self.status().source)
+            .field("app", &self.layout().app())
+            .field("env", &self.layout().env())
+            .field("rules", &self.engine)
+            .finish()
+    }
+}

@@ -1,0 +1,163 @@
+//! Figures for the [`metrics`] crate's recorder, and so for Prometheus and the rest.
+//!
+//! They are copied from the engine's own statistics now and then, and add nothing to a request.
+//! [`Builder::metrics`](crate::Builder::metrics) does that on a timer.
+//!
+//! | Name | Type | Labels beside `app` |
+//! |---|---|---|
+//! | `rulecast_passed_total`, `rulecast_blocked_total` | counter | `resource` |
+//! | `rulecast_completed_total`, `rulecast_errors_total` | counter | `resource` |
+//! | `rulecast_response_time_microseconds_total` | counter; divide by completed for the mean | `resource` |
+//! | `rulecast_in_flight` | gauge | `resource` |
+//! | `rulecast_breaker_state` | gauge: 0 closed, 1 half-open, 2 open | `resource` |
+//! | `rulecast_reloads_total` | counter | `kind`, `outcome` (`applied`, `refused`) |
+//! | `rulecast_document_refused` | gauge: 1 while a stored document is refused | `kind` |
+//! | `rulecast_source_connected`, `rulecast_ready` | gauge: 0 or 1 | |
+//!
+//! 500 resources with rules and 100 without get a label of their own. The rest share `(other)`.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::FutureExt;
+use metrics::{Label, SharedString, counter, gauge};
+use rulecast_core::sync::Companion;
+
+use crate::{
+    BreakerState, Counts, Engine, Event, Layout, ResourceStats, Status,
+    diff::Printable,
+    rule::{Kind, Rules},
+};
+
+/// The labels for resources without rules, and with.
+const ROOM: [usize; 2] = [100, 500];
+const MAX_LABEL_BYTES: usize = 200;
+const OTHER: &str = "(other)";
+
+/// Copies one engine's statistics to the recorder.
+#[derive(Debug)]
+pub struct EngineMetrics {
+    engine: Engine,
+    app: Label,
+    /// The names that have a label of their own. A recorder never forgets one, so neither do we.
+    labelled: HashSet<Arc<str>>,
+    labels_used: [usize; 2],
+    recorded: HashMap<Arc<str>, Counts>,
+}
+
+#[derive(Default)]
+struct Figures {
+    counts: Counts,
+    in_flight: u64,
+    breaker: Option<BreakerState>,
+}
+
+impl EngineMetrics {
+    /// For an engine that you wire up yourself.
+    pub fn new(engine: &Engine, app: &str) -> Self {
+        Self {
+            engine: engine.clone(),
+            app: app_label(app),
+            labelled: HashSet::new(),
+            labels_used: [0; 2],
+            recorded: HashMap::new(),
+        }
+    }
+
+    /// Records what has happened since the last time.
+    pub fn record(&mut self) {
+        let recorded = std::mem::take(&mut self.recorded);
+        let mut by_label: HashMap<Arc<str>, Figures> = HashMap::new();
+        for stats in self.engine.stats_where(|_| true) {
+            let total = stats.all.total;
+            // An idle resource's counters may have been dropped, and have begun again.
+            let before = (recorded.get(&stats.resource).copied())
+                .filter(|before| before.passed <= total.passed && before.blocked <= total.blocked);
+            let figures = by_label.entry(self.label_of(&stats)).or_default();
+            figures.counts = figures.counts + (total - before.unwrap_or_default());
+            figures.in_flight += stats.all.in_flight;
+            figures.breaker = figures.breaker.max(stats.breakers.into_iter().max());
+            self.recorded.insert(stats.resource, total);
+        }
+        for (name, Figures { counts, in_flight, breaker }) in by_label {
+            let labels = [self.app.clone(), Label::new("resource", Printable(&name).to_string())];
+            counter!("rulecast_passed_total", labels.iter()).increment(counts.passed);
+            counter!("rulecast_blocked_total", labels.iter()).increment(counts.blocked);
+            counter!("rulecast_completed_total", labels.iter()).increment(counts.completed);
+            counter!("rulecast_errors_total", labels.iter()).increment(counts.errors);
+            counter!("rulecast_response_time_microseconds_total", labels.iter())
+                .increment(counts.rt_micros);
+            gauge!("rulecast_in_flight", labels.iter()).set(in_flight as f64);
+            // Also without a breaker, or one that was removed while open would stay open here.
+            gauge!("rulecast_breaker_state", labels.iter()).set(breaker.unwrap_or_default() as u8);
+        }
+    }
+
+    fn label_of(&mut self, stats: &ResourceStats) -> Arc<str> {
+        let pool = usize::from(stats.has_rules);
+        if self.labels_used[pool] < ROOM[pool]
+            && stats.resource.len() <= MAX_LABEL_BYTES
+            && self.labelled.insert(stats.resource.clone())
+        {
+            self.labels_used[pool] += 1;
+        }
+        self.labelled.get(&stats.resource).cloned().unwrap_or_else(|| OTHER.into())
+    }
+}
+
+fn app_label(app: &str) -> Label {
+    Label::new("app", SharedString::from_shared(app.into()))
+}
+
+pub(crate) fn event_counter(layout: &Layout) -> impl FnMut(&Event) + Send + use<> {
+    let app = app_label(layout.app());
+    move |event| match event {
+        Event::Applied(kind, _) => count_reloads(&app, *kind, "applied", 1),
+        Event::Rejected(kind, _) => count_reloads(&app, *kind, "refused", 1),
+        _ => {}
+    }
+}
+
+fn count_reloads(app: &Label, kind: Kind, outcome: &'static str, reloads: u64) {
+    let labels = [app.clone(), Label::new("kind", kind.name()), Label::new("outcome", outcome)];
+    counter!("rulecast_reloads_total", labels.iter()).increment(reloads);
+}
+
+fn record_source(app: &Label, status: &Status<Rules>) {
+    gauge!("rulecast_source_connected", [app.clone()].iter()).set(u8::from(status.connected));
+    gauge!("rulecast_ready", [app.clone()].iter()).set(u8::from(status.ready()));
+    for (kind, key) in Kind::ALL.into_iter().zip(&status.keys) {
+        let labels = [app.clone(), Label::new("kind", kind.name())];
+        gauge!("rulecast_document_refused", labels.iter()).set(u8::from(!key.refusals.is_empty()));
+        // An alert on its increase misses the first refusal unless the series starts at zero.
+        count_reloads(app, kind, "refused", 0);
+    }
+}
+
+pub(crate) fn exporter(engine: &Engine, layout: &Layout, interval: Duration) -> Companion<Rules> {
+    let mut metrics = EngineMetrics::new(engine, layout.app());
+    let interval = interval.clamp(Duration::from_millis(10), Duration::from_secs(3600));
+    Box::new(move |mut status| {
+        let export = async move {
+            let mut ticks = tokio::time::interval(interval);
+            ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+            loop {
+                record_source(&metrics.app, &status.borrow());
+                tokio::select! {
+                    changed = status.changed() => changed.ok()?,
+                    _ = ticks.tick() => {
+                        let recording = tokio::task::spawn_blocking(move || {
+                            metrics.record();
+                            metrics
+                        });
+                        metrics = recording.await.ok()?;
+                    }
+                }
+            }
+        };
+        export.map(|_: Option<()>| ()).boxed()
+    })
+}

@@ -1,0 +1,86 @@
+//! Telling the fleet what this instance runs and what it refused.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use rulecast_core::{
+    fleet::{KindReport, Report},
+    sync::keep_announced,
+};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
+
+use crate::{
+    Identity, KeyStatus, Layout, Status,
+    apply::{Applier, step_of},
+    rule::{Kind, Rules},
+    store::Store,
+};
+
+/// During a rollout the counts are sent again after a quarter of the step's age, within these
+/// bounds: a bad step shows at once, and a long one costs the center little.
+const COUNTS_EVERY: (Duration, Duration) = (Duration::from_millis(400), Duration::from_secs(5));
+
+pub(crate) struct Reporter {
+    pub store: Arc<dyn Store>,
+    pub layout: Layout,
+    pub identity: Identity,
+    pub port: Option<SocketAddr>,
+    pub applier: Arc<Applier>,
+}
+
+impl Reporter {
+    /// Keeps the record listed until `status` closes.
+    pub async fn run(self, mut status: watch::Receiver<Status<Rules>>) {
+        let loaded = status.wait_for(|status| status.keys.iter().all(|key| key.settled));
+        let Ok(first) = loaded.await.map(|status| status.clone()) else { return };
+        let (record, latest) = watch::channel(self.record(&first));
+        let announce = keep_announced(&*self.store, self.layout.fleet(), &self.identity.id, latest);
+        tokio::join!(announce, self.keep_current(record, status, first));
+    }
+
+    async fn keep_current(
+        &self,
+        record: watch::Sender<String>,
+        mut changes: watch::Receiver<Status<Rules>>,
+        mut status: Status<Rules>,
+    ) {
+        let mut changed_at = Instant::now();
+        loop {
+            let on_trial = status.keys.iter().any(|key| key.choice.trial.is_some());
+            let pause = (changed_at.elapsed() / 4).clamp(COUNTS_EVERY.0, COUNTS_EVERY.1);
+            tokio::select! {
+                changed = changes.changed() => match changed {
+                    Ok(()) => (status, changed_at) = (changes.borrow_and_update().clone(), Instant::now()),
+                    Err(_) => return,
+                },
+                () = sleep(pause), if on_trial => {}
+            }
+            let new = self.record(&status);
+            if *record.borrow() != new {
+                record.send_replace(new);
+            }
+        }
+    }
+
+    fn record(&self, status: &Status<Rules>) -> String {
+        let kinds = Kind::ALL.into_iter().zip(&status.keys);
+        let kinds = kinds.map(|(kind, key)| (kind, self.kind_report(kind, key))).collect();
+        Report { identity: self.identity.clone(), port: self.port, kinds }.encode()
+    }
+
+    fn kind_report(&self, kind: Kind, status: &KeyStatus<Rules>) -> KindReport {
+        let (running, refusal) = (status.choice.running.as_ref(), status.refusals.first());
+        let (sequence, channel) = step_of(&status.choice);
+        KindReport {
+            runs: running.and_then(|running| running.digest).map(|digest| digest.short()),
+            from: running.map(|running| running.from),
+            channel,
+            sequence,
+            refused: refusal.and_then(|refusal| refusal.digest).map(|digest| digest.short()),
+            reason: refusal.map(|refusal| refusal.reason.clone()),
+            counts: self.applier.counts(kind, &status.choice),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The command port, asked as Sentinel's Dashboard asks it.
+
+use std::{fs, net::TcpStream, sync::mpsc, time::Duration};
+
+use axum::{Router, routing::post};
+use rulecast::{
+    CommandPort, Layout, ManualClock, Rulecast,
+    control::{Control, Share, Target},
+    rule::{Kind, Rules},
+};
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use crate::{Answer, Source, answer, eventually, get, http, passes, serve, still_engine};
+
+struct Instance {
+    source: Source,
+    rulecast: Rulecast,
+    clock: ManualClock,
+    url: String,
+}
+
+impl Instance {
+    fn start(port: CommandPort) -> Self {
+        let source = Source::new();
+        source.write(Kind::Flow, r#"[{"resource":"a|b","count":3},{"resource":"typo","count":1}]"#);
+        let (engine, clock) = still_engine(&[]);
+        let port = port.listen(([127, 0, 0, 1], 0).into());
+        let rulecast = source.builder().engine(engine).command_port(port).start().unwrap();
+        let url = format!("http://{}", rulecast.command_port().unwrap());
+        Self { source, rulecast, clock, url }
+    }
+
+    fn get(&self, command: &str) -> Answer {
+        get(&format!("{}/{command}", self.url), &[])
+    }
+
+    fn json(&self, command: &str) -> Value {
+        serde_json::from_str(&self.get(command).1).unwrap()
+    }
+
+    fn post(&self, command: &str, form: &[(&str, &str)]) -> Answer {
+        answer(http().post(format!("{}/{command}", self.url)).send_form(form.iter().copied()))
+    }
+}
+
+#[test]
+fn it_tells_rules_resources_and_finished_seconds() {
+    let instance = Instance::start(CommandPort::new());
+    passes(&instance.rulecast, "a|b", 5);
+    assert_eq!(instance.json("getRules?type=FLOW")[0]["count"], 3.0);
+    assert_eq!(instance.get("getRules?type=x"), (400, "invalid type".into()));
+    assert_eq!(instance.json("getParamFlowRules"), serde_json::json!([]));
+    assert!(
+        matches!(instance.get("gateway/getRules"), (400, body) if body.contains("Unknown command"))
+    );
+
+    let tree = instance.json("jsonTree");
+    assert!(tree[0].get("parentId").is_none());
+    assert_eq!((&tree[2]["parentId"], &tree[2]["blockQps"]), (&tree[1]["id"], &2.into()));
+    assert_eq!(instance.json("clusterNode?type=zero")[0]["oneMinuteTotal"], 5);
+
+    let metric = "metric?startTime=1700000000999&endTime=1700000000999";
+    assert_eq!(instance.get(metric).1, "");
+    instance.clock.advance(Duration::from_secs(1));
+    assert_eq!(instance.get(metric).1, "1700000000000|a_b|3|2|3|0|0|0|0|0\n");
+    let traffic = instance.json("rulecast/traffic");
+    assert_eq!(traffic["resources"][0]["second"]["blocked"], 2);
+    assert_eq!(traffic["kinds"]["flow"]["unreached"], serde_json::json!([1]));
+}
+
+#[test]
+fn by_default_it_is_on_loopback_read_only_and_closes_with_its_instance() {
+    let source = Source::new();
+    let [first, second] =
+        [(); 2].map(|()| source.builder().command_port(CommandPort::new()).start().unwrap());
+    let address = first.command_port().unwrap();
+    assert!(address.ip().is_loopback() && second.command_port() != Some(address));
+    let refused = http()
+        .post(format!("http://{address}/setRules"))
+        .send_form([("type", "flow"), ("data", "[]")]);
+    assert_eq!(answer(refused), (400, "this command port is read-only".into()));
+    drop(first);
+    assert!(TcpStream::connect(address).is_err());
+}
+
+#[test]
+fn a_write_goes_to_the_source_and_a_bad_one_nowhere() {
+    let instance = Instance::start(CommandPort::new().writable());
+    let data = r#"[{"resource":"100%+订单","count":8,"id":4,"app":"shop"}]"#;
+    assert_eq!(
+        instance.post("setRules", &[("type", "flow"), ("data", data)]),
+        (200, "success".into())
+    );
+    let stored = || fs::read_to_string(instance.source.path(Kind::Flow)).unwrap();
+    let written = stored();
+    assert!(written.contains("100%+订单"));
+    eventually(|| instance.json("getRules?type=flow")[0]["count"] == 8.0);
+
+    assert_eq!(instance.post("setRules", &[("type", "flow")]).0, 400);
+    assert_eq!(instance.post("setRules", &[("type", "flow"), ("data", "[{}]")]).0, 400);
+    assert_eq!(instance.get("setRules?type=flow&data=%5B%5D").0, 400);
+    let from_a_page =
+        http().post(format!("{}/setRules", instance.url)).header("origin", "http://site.example");
+    assert_eq!(answer(from_a_page.send_form([("type", "flow"), ("data", "[]")])).0, 403);
+    assert_eq!(get(&format!("{}/version", instance.url), &[("host", "site.example")]).0, 403);
+    assert_eq!(stored(), written);
+}
+
+#[test]
+fn a_canary_does_not_publish_its_candidate_to_everyone() {
+    let instance = Instance::start(CommandPort::new().writable());
+    let store = rulecast::open_store(instance.source.url()).unwrap();
+    let control = Control::new(store, Layout::new("shop", Some("prod")).unwrap(), "test");
+    let (runtime, candidate) = (Runtime::new().unwrap(), Rules::empty(Kind::Flow));
+    eventually(|| runtime.block_on(control.instances()).unwrap().len() == 1);
+    runtime.block_on(async {
+        let plan = control.plan_start(&candidate, &Target::share(Share::Count(1))).await.unwrap();
+        let receipt = control.apply(&plan, "").await.unwrap();
+        assert!(control.wait_for(&receipt, Duration::from_secs(20)).await.unwrap().all_applied());
+    });
+    let (status, body) = instance.post("setRules", &[("type", "flow"), ("data", "[]")]);
+    assert!(status == 400 && body.contains("rollout"), "{body}");
+}
+
+#[test]
+fn the_heartbeat_gives_the_port_that_was_bound() {
+    let (sender, forms) = mpsc::channel();
+    let registry = post(async move |form: String| {
+        sender.send(form).unwrap();
+        r#"{"success":true}"#
+    });
+    let runtime = Runtime::new().unwrap();
+    let dashboard = serve(&runtime, Router::new().route("/sentinel/registry/machine", registry));
+    let instance = Instance::start(CommandPort::new().dashboard(&format!("{dashboard}/sentinel/")));
+    let port = instance.rulecast.command_port().unwrap().port();
+    assert_eq!(
+        forms.recv_timeout(Duration::from_secs(20)).unwrap(),
+        format!("app=shop&app_type=0&v=1.8.9&hostname=web-1&ip=127.0.0.1&port={port}"),
+    );
+}

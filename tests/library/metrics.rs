@@ -1,0 +1,72 @@
+//! Metrics, as Prometheus reads them.
+
+use std::time::Duration;
+
+use metrics_exporter_prometheus::PrometheusBuilder;
+use rulecast::{metrics::EngineMetrics, rule::Kind};
+
+use crate::{Source, eventually, passes, still_engine};
+
+#[test]
+fn calls_reloads_and_the_source_are_exported() {
+    let prometheus = PrometheusBuilder::new().install_recorder().unwrap();
+    let source = Source::new();
+    source.write(Kind::Flow, r#"[{"resource":"a","count":3}]"#);
+    source.write(
+        Kind::Degrade,
+        r#"[{"resource":"b","grade":2,"count":0,"timeWindow":9,"minRequestAmount":1}]"#,
+    );
+    let (engine, clock) = still_engine(&[]);
+    let rulecast =
+        source.builder().engine(engine).metrics(Duration::from_millis(20)).start().unwrap();
+
+    passes(&rulecast, "a", 5);
+    let mut entry = rulecast.entry("b").unwrap();
+    clock.advance(Duration::from_millis(7));
+    entry.set_error();
+    drop(entry);
+    source.write(Kind::Flow, "[{");
+
+    for line in [
+        r#"rulecast_passed_total{app="shop",resource="a"} 3"#,
+        r#"rulecast_blocked_total{app="shop",resource="a"} 2"#,
+        r#"rulecast_response_time_microseconds_total{app="shop",resource="b"} 7000"#,
+        r#"rulecast_breaker_state{app="shop",resource="b"} 2"#,
+        r#"rulecast_reloads_total{app="shop",kind="flow",outcome="applied"} 1"#,
+        r#"rulecast_reloads_total{app="shop",kind="flow",outcome="refused"} 1"#,
+        r#"rulecast_document_refused{app="shop",kind="flow"} 1"#,
+        r#"rulecast_source_connected{app="shop"} 1"#,
+    ] {
+        eventually(|| prometheus.render().lines().any(|exported| exported == line));
+    }
+}
+
+#[test]
+fn labels_are_bounded_and_stay_text() {
+    let (engine, _) = still_engine(&[(Kind::Flow, "{resource: zzz, count: 9}")]);
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let mut exporter = EngineMetrics::new(&engine, "shop");
+    let mut record = || metrics::with_local_recorder(&recorder, || exporter.record());
+
+    for name in ["\"} 1\nforged 1", "\\\"} 1", "\\"] {
+        passes(&engine, name, 1);
+    }
+    (0..2000).for_each(|number| _ = passes(&engine, &format!("/junk/{number}"), 1));
+    record();
+    passes(&engine, "zzz", 1);
+    record();
+
+    let text = recorder.handle().render();
+    let passed: Vec<_> = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("rulecast_passed_total{app=\"shop\",resource="))
+        .collect();
+    let series = passed.iter().map(|rest| {
+        let (label, count) = rest.rsplit_once("} ").unwrap();
+        // Prometheus' escapes are a subset of JSON's.
+        (serde_json::from_str::<String>(label).unwrap(), count.parse::<u64>().unwrap())
+    });
+    let series: std::collections::HashMap<_, _> = series.collect();
+    assert_eq!((series.len(), series["zzz"], series.values().sum::<u64>()), (102, 1, 2004));
+    assert!(!text.lines().any(|line| line.starts_with("forged")));
+}
