@@ -1,0 +1,131 @@
+//! What every command that writes does: show the plan, ask, write, and wait for the instances.
+
+use std::{
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use anyhow::{Result, bail, ensure};
+use rulecast::{
+    control::{Ack, Control, Plan, Receipt},
+    diff::Printable,
+    rule::Kind,
+};
+use serde_json::json;
+
+use crate::{
+    args::{RuleFile, Write},
+    documents::read_rules,
+    output::{Output, counted, names},
+};
+
+/// What the instances' answers mean to a command.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Answers {
+    /// It has done its job once the rules are stored, and fails only if an instance refuses them.
+    Welcome,
+    /// It fails unless every live instance concerned applies the change.
+    Required,
+}
+
+pub async fn publish(control: &Control, file: &RuleFile, write: &Write, out: Output) -> Result<()> {
+    let plan = control.plan_publish(&read_rules(file.kind, &file.file)?).await?;
+    carry_out(control, &plan, "published", Answers::Welcome, write, out).await
+}
+
+pub async fn rollback(
+    control: &Control,
+    kind: Kind,
+    to: Option<u64>,
+    write: &Write,
+    out: Output,
+) -> Result<()> {
+    let plan = control.plan_rollback(kind, to).await?;
+    carry_out(control, &plan, "rolled back", Answers::Welcome, write, out).await
+}
+
+pub async fn carry_out(
+    control: &Control,
+    plan: &Plan,
+    done: &str,
+    answers: Answers,
+    write: &Write,
+    out: Output,
+) -> Result<()> {
+    out.narrate(describe(control, plan));
+    if plan.is_empty() && answers == Answers::Welcome {
+        return out
+            .result(&json!({ "written": false, "plan": plan }), || "nothing to write".into());
+    }
+    if !plan.is_empty() {
+        confirm(write)?;
+    }
+    let receipt = control.apply(plan, &write.message).await?;
+    out.narrate(match &receipt.version {
+        _ if plan.is_empty() => "nothing to write".into(),
+        Some(version) => format!("{done}: version {version}"),
+        None => done.into(),
+    });
+    acknowledge(control, plan, &receipt, answers, write, out).await
+}
+
+pub async fn acknowledge(
+    control: &Control,
+    plan: &Plan,
+    receipt: &Receipt,
+    answers: Answers,
+    write: &Write,
+    out: Output,
+) -> Result<()> {
+    let usual = Duration::from_secs(if answers == Answers::Required { 30 } else { 3 });
+    let acks = control.wait_for(receipt, write.wait.unwrap_or(usual)).await;
+    let result = json!({
+        "written": !plan.is_empty(), "version": receipt.version, "plan": plan, "acks": acks.as_ref().ok(),
+    });
+    let printed = out.result(&result, || match &acks {
+        Ok(acks) => acks.to_string(),
+        Err(error) => format!("cannot list the instances: {}", Printable(&error.to_string())),
+    });
+    let confirmed = acks.as_ref().is_ok_and(|acks| {
+        acks.count(&Ack::Waiting) == 0 && (acks.0.is_empty() || acks.count(&Ack::Applied) > 0)
+    });
+    ensure!(
+        !acks.is_ok_and(|acks| acks.any_refused()),
+        "it is stored, but was refused; see `rulecast status`"
+    );
+    ensure!(
+        confirmed || answers == Answers::Welcome,
+        "it is stored, but not confirmed; see `rulecast status`"
+    );
+    printed
+}
+
+pub fn describe(control: &Control, plan: &Plan) -> String {
+    let key = control.layout().key(plan.kind);
+    let mut lines = vec![match (plan.changes.len(), plan.base) {
+        (0, Some(_)) => format!("{key}: no changes"),
+        (changes, Some(_)) => format!("{key}: {}", counted(changes, "change")),
+        (changes, None) => format!("{key} (does not exist yet): {}", counted(changes, "change")),
+    }];
+    lines.extend(plan.changes.iter().map(|change| format!("  {change}")));
+    if !plan.affected.is_empty() {
+        let (some, all) = (plan.affected.len(), counted(plan.live, "instance"));
+        lines.push(format!("affects {some} of {all}: {}", names(&plan.affected)));
+    }
+    lines.extend(plan.notes.iter().map(|note| format!("note: {}", Printable(note))));
+    lines.join("\n")
+}
+
+/// Asks, if there is anyone to ask.
+pub fn confirm(write: &Write) -> Result<()> {
+    if write.yes || !io::stdin().is_terminal() {
+        return Ok(());
+    }
+    eprint!("Go ahead? [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => bail!("nothing was written"),
+    }
+}

@@ -1,0 +1,81 @@
+//! The commands that only read rules: `check`, `get` and `diff`.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use anyhow::{Result, anyhow};
+use rulecast::{
+    control::Control,
+    diff::Printable,
+    read::MAX_DOCUMENT_BYTES,
+    rule::{Kind, Rules},
+};
+
+use crate::{
+    args::RuleFile,
+    change,
+    output::{self, Output, counted},
+};
+
+/// A file, or standard input for `-`.
+pub fn open(path: &Path) -> Result<Box<dyn Read>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(File::open(path).map_err(|error| anyhow!("{}: {error}", path.display()))?))
+}
+
+/// Reads a rule file, and prints its warnings.
+pub fn read_rules(kind: Kind, path: &Path) -> Result<Rules> {
+    let name = path.display();
+    let mut bytes = Vec::new();
+    // One byte over the limit is enough to be refused.
+    let mut bounded = open(path)?.take(MAX_DOCUMENT_BYTES as u64 + 1);
+    bounded.read_to_end(&mut bytes).map_err(|error| anyhow!("{name}: {error}"))?;
+    let parsed = Rules::read(kind, &bytes).map_err(|error| anyhow!("{name}: {error}"))?;
+    parsed
+        .warnings
+        .iter()
+        .for_each(|warning| output::remark("warning", format_args!("{name}: {warning}")));
+    Ok(parsed.value)
+}
+
+pub fn check(RuleFile { kind, file }: &RuleFile, out: Output) -> Result<()> {
+    let rules = read_rules(*kind, file)?;
+    if out.json {
+        return output::print(&rules.to_json());
+    }
+    let (name, found) = (file.to_string_lossy(), counted(rules.len(), &format!("{kind} rule")));
+    output::print(&format!("{}: ok, {found}\n", Printable(&name)))
+}
+
+pub async fn get(control: &Control, kind: Kind, raw: bool) -> Result<()> {
+    let key = control.layout().key(kind);
+    let document = control.get(kind).await?.ok_or_else(|| anyhow!("{key} does not exist"))?;
+    if raw {
+        return output::print(&as_text(document.text));
+    }
+    let parsed =
+        (document.rules).map_err(|error| anyhow!("{key}: {error} (--raw shows the text)"))?;
+    parsed
+        .warnings
+        .iter()
+        .for_each(|warning| output::remark("warning", format_args!("{key}: {warning}")));
+    output::print(&parsed.value.to_json())
+}
+
+/// The exact text for a file or a pipe, and one that cannot drive it for a terminal.
+fn as_text(text: String) -> String {
+    if !io::IsTerminal::is_terminal(&io::stdout()) {
+        return text;
+    }
+    text.lines().map(|line| format!("{}\n", Printable(&line.replace('\t', "    ")))).collect()
+}
+
+pub async fn diff(control: &Control, file: &RuleFile, out: Output) -> Result<()> {
+    let plan = control.plan_publish(&read_rules(file.kind, &file.file)?).await?;
+    out.result(&plan.changes, || change::describe(control, &plan))
+}

@@ -1,0 +1,84 @@
+//! The `rulecast` command.
+
+mod args;
+mod change;
+mod demo;
+mod documents;
+mod history;
+mod output;
+mod replay;
+mod rollout;
+mod signals;
+mod status;
+mod watch;
+
+use std::{io, process::ExitCode};
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use tracing_subscriber::{
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
+
+use self::{
+    args::{Cli, Command},
+    output::Output,
+};
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(&cli);
+    let Err(error) = run(cli) else { return ExitCode::SUCCESS };
+    if let Some(usage) = error.downcast_ref::<clap::Error>() {
+        usage.exit();
+    }
+    if error.is::<output::ReaderLeft>() {
+        return ExitCode::SUCCESS;
+    }
+    output::remark("error", &error);
+    ExitCode::FAILURE
+}
+
+fn run(Cli { command, place, json, .. }: Cli) -> Result<()> {
+    let out = Output { json };
+    match command {
+        Command::Check(file) => documents::check(&file, out),
+        Command::Replay(options) => replay::run(&options, out),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "rulecast", &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
+        Command::Get { kind, raw } => block_on(documents::get(&place.control()?, kind, raw)),
+        Command::Diff(file) => block_on(documents::diff(&place.control()?, &file, out)),
+        Command::Publish { file, write } => {
+            block_on(change::publish(&place.control()?, &file, &write, out))
+        }
+        Command::Rollback { kind, to, write } => {
+            block_on(change::rollback(&place.control()?, kind, to, &write, out))
+        }
+        Command::Rollout(step) => block_on(rollout::run(&place.control()?, step, out)),
+        Command::Status => block_on(status::show(&place.control()?, out)),
+        Command::History { kind } => block_on(history::show(&place.control()?, kind, out)),
+        Command::Watch(options) => block_on(watch::run(&place, options, out)),
+        Command::Demo(options) => block_on(demo::run(&options, out)),
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+fn start_logging(cli: &Cli) {
+    let quiet = Targets::new().with_target("rulecast", LevelFilter::WARN);
+    let targets = match cli.command {
+        _ if cli.verbose => Targets::new().with_target("rulecast", LevelFilter::DEBUG),
+        // These two print the events themselves.
+        Command::Watch(_) => quiet.with_target("rulecast_core::sync::event", LevelFilter::OFF),
+        Command::Demo(_) => Targets::new(),
+        _ => quiet,
+    };
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    tracing_subscriber::registry().with(lines.without_time()).with(targets).init();
+}

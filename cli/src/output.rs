@@ -1,0 +1,87 @@
+//! Results go to stdout, as text or JSON, and everything else to stderr.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Result;
+use rulecast::diff::Printable;
+use serde::Serialize;
+
+/// How many names a sentence lists before it counts the rest.
+const LISTED: usize = 12;
+
+/// Whatever read the output has closed it, as `head` does.
+#[derive(Debug, thiserror::Error)]
+#[error("the output was closed")]
+pub struct ReaderLeft;
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Prints one result, in whichever form was asked for.
+    pub fn result(self, json: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        let shown = if self.json { serde_json::to_string(json)? } else { text() };
+        print(&format!("{}\n", shown.trim_end_matches('\n')))
+    }
+
+    /// Prints text for people on the way to a result. A write goes on even if nobody reads it.
+    pub fn narrate(self, text: impl Display) {
+        let _ = if self.json {
+            writeln!(io::stderr(), "{text}")
+        } else {
+            writeln!(io::stdout(), "{text}")
+        };
+    }
+}
+
+pub fn print(text: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(write_error)
+}
+
+pub fn write_error(error: io::Error) -> anyhow::Error {
+    if error.kind() == io::ErrorKind::BrokenPipe { ReaderLeft.into() } else { error.into() }
+}
+
+/// Prints `label: message` on stderr.
+pub fn remark(label: &str, message: impl Display) {
+    let line = format!("{label}: {}\n", Printable(&message.to_string()));
+    let _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// Rows with their columns lined up. No cell can drive the terminal.
+pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut aligned = tabwriter::TabWriter::new(Vec::new());
+    for row in std::iter::once(header.map(String::from)).chain(rows) {
+        let _ = writeln!(aligned, "{}", row.map(|cell| Printable(&cell).to_string()).join("\t"));
+    }
+    let aligned = aligned.into_inner().unwrap_or_default();
+    String::from_utf8_lossy(&aligned).lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
+}
+
+/// `a, b and 3 more`.
+pub fn names(names: &[String]) -> String {
+    let listed = Printable(&names[..names.len().min(LISTED)].join(", ")).to_string();
+    match names.len().saturating_sub(LISTED) {
+        0 => listed,
+        more => format!("{listed} and {more} more"),
+    }
+}
+
+/// `1 rule`, `2 rules`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A stored time, in UTC.
+pub fn time(seconds_since_1970: u64) -> impl Display {
+    const END_OF_9999: u64 = 253_402_300_799;
+    let since_1970 = Duration::from_secs(seconds_since_1970.min(END_OF_9999));
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + since_1970)
+}

@@ -1,0 +1,81 @@
+//! `status`.
+
+use anyhow::Result;
+use rulecast::{
+    Channel, Provenance,
+    control::{Control, FleetStatus, Instance, KindStatus, RolloutStatus},
+    diff::Printable,
+};
+
+use crate::output::{self, Output, counted, names, table};
+
+pub async fn show(control: &Control, out: Output) -> Result<()> {
+    let status = control.status().await?;
+    out.result(&status, || describe(&status))
+}
+
+fn describe(status: &FleetStatus) -> String {
+    let mut parts = vec![format!("{}\n", Printable(&status.source))];
+    parts.push(table(["KIND", "KEY", "VERSION", "RULES"], status.kinds.iter().map(kind_row)));
+    for kind in &status.kinds {
+        let under_way = kind.rollout.as_ref().filter(|rollout| rollout.under_way);
+        parts.extend(under_way.map(|rollout| describe_rollout(kind, rollout)));
+    }
+    parts.push(match status.instances.len() {
+        0 => "no live instances\n".into(),
+        _ => table(["INSTANCE", "IP", "LABELS", "RUNS"], status.instances.iter().map(instance_row)),
+    });
+    let problems = status.problems.iter().map(|problem| {
+        let kind = problem.kind.map(|kind| format!("{kind}: ")).unwrap_or_default();
+        match &*problem.instances {
+            [] => format!("! {kind}{}\n", problem.message),
+            instances => format!("! {kind}{} ({})\n", problem.message, names(instances)),
+        }
+    });
+    parts.push(problems.collect());
+    parts.join("\n")
+}
+
+fn kind_row(status: &KindStatus) -> [String; 4] {
+    let (version, rules) = match &status.stored {
+        Some(stored) => {
+            (stored.version.clone(), stored.rules.map_or("not valid".into(), |n| n.to_string()))
+        }
+        None => ("missing".into(), String::new()),
+    };
+    [status.kind.to_string(), status.key.to_string(), version, rules]
+}
+
+fn describe_rollout(of: &KindStatus, rollout: &RolloutStatus) -> String {
+    let RolloutStatus { id, state, candidate, author, message, canaries, health, .. } = rollout;
+    let shadow = if rollout.shadow { " as a shadow" } else { "" };
+    let mut lines = vec![
+        format!("{} rollout {id} is {state}{shadow}, with version {candidate}", of.kind),
+        format!("  {}  {author}  {message}", output::time(rollout.at)),
+        format!("  on {}: {}", counted(canaries.len(), "instance"), names(canaries)),
+    ];
+    lines.extend(rollout.changes.iter().map(|change| format!("  {change}")));
+    lines.push(format!("  {health}"));
+    lines.iter().map(|line| format!("{}\n", Printable(line.trim_end()))).collect()
+}
+
+fn instance_row(Instance { identity, kinds, .. }: &Instance) -> [String; 4] {
+    let runs = kinds.iter().filter_map(|(kind, report)| {
+        let mut words = vec![kind.to_string()];
+        words.extend(report.runs.clone());
+        words.extend(
+            Some(report.from?)
+                .filter(|&from| from != Provenance::Center)
+                .map(|from| format!("({from})")),
+        );
+        words.extend((report.channel != Channel::Stable).then(|| format!("({})", report.channel)));
+        Some(words.join(" "))
+    });
+    let labels = identity.labels.iter().map(|(name, value)| format!("{name}={value}"));
+    [
+        identity.id.clone(),
+        identity.ip.map(|ip| ip.to_string()).unwrap_or_default(),
+        labels.collect::<Vec<_>>().join(","),
+        runs.reduce(|all, one| format!("{all}, {one}")).unwrap_or_else(|| "no rules".into()),
+    ]
+}

@@ -1,0 +1,147 @@
+//! `watch`: a real instance that prints its events.
+
+use std::{net::IpAddr, path::PathBuf, time::SystemTime};
+
+use anyhow::Result;
+use clap::Args;
+use rulecast::{
+    Builder, Event, Provenance,
+    diff::{Printable, diff},
+    rule::{Kind, Rules},
+};
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use crate::{
+    args::{self, Place},
+    output::{self, Output, counted},
+    signals,
+};
+
+/// How many changes of one reload are printed.
+const CHANGES_SHOWN: usize = 20;
+
+#[derive(Args)]
+pub struct Options {
+    /// Join the fleet under this id, and take part in rollouts
+    #[arg(long, value_name = "ID")]
+    instance: Option<String>,
+    /// A label of this instance
+    #[arg(long, value_name = "K=V", value_parser = args::pair)]
+    label: Vec<(String, String)>,
+    /// The address of this instance
+    #[arg(long)]
+    ip: Option<IpAddr>,
+    /// Where snapshots are kept [default: RULECAST_STATE_DIR, else the user's state directory]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+}
+
+pub async fn run(place: &Place, options: Options, out: Output) -> Result<()> {
+    let (sender, mut events) = mpsc::channel(64);
+    let builder =
+        builder(place, options)?.on_event(move |event| _ = sender.blocking_send(event.clone()));
+    // Events come during the first load, too. The instance lives until another branch ends.
+    let following = async {
+        let _instance = builder.start_async().await?;
+        std::future::pending().await
+    };
+    let printing = async {
+        let mut shown = Kind::ALL.map(Rules::empty);
+        while let Some(event) = events.recv().await {
+            print(&event, &mut shown, out)?;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = signals::interruption()? => Ok(()),
+        failed = following => failed,
+        failed = printing => failed,
+    }
+}
+
+fn builder(place: &Place, options: Options) -> Result<Builder> {
+    let (store, layout) = (place.store()?, place.layout()?);
+    let mut builder = Builder::on_store(store, layout.app()).env(layout.env());
+    if let Some(template) = &place.template {
+        builder = builder.template(template);
+    }
+    builder = place.keys.iter().fold(builder, |builder, (kind, key)| builder.key(*kind, key));
+    builder =
+        options.label.iter().fold(builder, |builder, (name, value)| builder.label(name, value));
+    if let Some(ip) = options.ip {
+        builder = builder.ip(ip);
+    }
+    if options.state_dir.is_some() {
+        builder = builder.state_dir(options.state_dir);
+    }
+    Ok(match options.instance {
+        Some(id) => builder.instance(&id),
+        None => builder.join_fleet(false),
+    })
+}
+
+fn print(event: &Event, shown: &mut [Rules], out: Output) -> Result<()> {
+    let line = |text: String| {
+        format!("{}  {}", humantime::format_rfc3339_millis(SystemTime::now()), Printable(&text))
+    };
+    match event {
+        Event::Connected => {
+            out.result(&json!({ "event": "connected" }), || line("connected".into()))
+        }
+        Event::Disconnected(error) => out
+            .result(&json!({ "event": "disconnected", "error": error.to_string() }), || {
+                line(format!("disconnected, keeping the last good rules: {error}"))
+            }),
+        Event::Missing(kind, key) => out
+            .result(&json!({ "event": "missing", "kind": kind, "key": key }), || {
+                line(format!("{kind}: {key} does not exist"))
+            }),
+        Event::Rejected(kind, refusal) => {
+            let (key, error) = (&refusal.key, &refusal.reason);
+            out.result(
+                &json!({ "event": "rejected", "kind": kind, "key": key, "error": error }),
+                || line(format!("{kind}: rejected {key}, keeping the last good rules: {error}")),
+            )
+        }
+        Event::Applied(kind, running) => {
+            running
+                .warnings
+                .iter()
+                .for_each(|warning| output::remark("warning", format_args!("{kind}: {warning}")));
+            let (rules, channel, from) = (&*running.value, running.channel, running.from);
+            let version = running.digest.map(|digest| digest.short()).unwrap_or_default();
+            let before = std::mem::replace(&mut shown[*kind as usize], rules.clone());
+            out.result(&Applied { kind: *kind, channel, from, version: &version, rules }, || {
+                let from = if from == Provenance::Center {
+                    String::new()
+                } else {
+                    format!(", from the {from}")
+                };
+                let found = counted(rules.len(), "rule");
+                let mut text =
+                    line(format!("{kind}: applied {version} ({found}, {channel}{from})"));
+                let changes = diff(&before, rules);
+                text.extend(
+                    changes.iter().take(CHANGES_SHOWN).map(|change| format!("\n    {change}")),
+                );
+                if changes.len() > CHANGES_SHOWN {
+                    text += &format!("\n    and {} more", changes.len() - CHANGES_SHOWN);
+                }
+                text
+            })
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Not built with `json!`, which would copy every rule.
+#[derive(serde::Serialize)]
+#[serde(tag = "event", rename = "applied")]
+struct Applied<'a> {
+    kind: Kind,
+    channel: rulecast::Channel,
+    from: Provenance,
+    version: &'a str,
+    rules: &'a Rules,
+}

@@ -1,0 +1,137 @@
+//! The commands that write, against `watch` processes as the fleet.
+
+use serde_json::json;
+
+use crate::{Running, Sandbox, eventually};
+
+const KEY: &str = "rules/shop-flow-prod.json";
+
+/// A sandbox whose stored limit is 100, with the files `50` and `200` to try.
+fn published() -> Sandbox {
+    let sandbox = Sandbox::new();
+    for count in [50, 100, 200] {
+        sandbox.write(&count.to_string(), format!("- resource: createOrder\n  count: {count}\n"));
+    }
+    sandbox.ok("publish flow 100");
+    sandbox
+}
+
+fn fleet(sandbox: &Sandbox, size: usize) -> Vec<Running> {
+    let watch = |n| {
+        sandbox.spawn(&format!(
+            "watch --json --instance web-{n} --label zone={} --ip 192.0.2.{n}",
+            n % 2
+        ))
+    };
+    let fleet = (1..=size).map(watch).collect();
+    eventually(|| sandbox.json("status")["instances"].as_array().unwrap().len() == size);
+    fleet
+}
+
+#[test]
+fn publish_shows_its_diff_and_writes_only_a_change() {
+    let sandbox = published();
+    assert!(sandbox.ok("diff flow 200").contains("createOrder count 100 -> 200"));
+    assert_eq!(sandbox.json("get flow")[0]["count"], 100.0);
+
+    let by_hand = "// by hand\n[{\"resource\": \"createOrder\", \"count\": 200}]";
+    sandbox.write(KEY, by_hand);
+    assert!(sandbox.ok("publish flow 200").contains("nothing to write"));
+    sandbox.write("broken", "[{");
+    sandbox.fails("publish flow broken", "line 1");
+    assert_eq!(sandbox.ok("get flow --raw"), by_hand);
+    sandbox.fails("get flow --env staging", "shop-flow-staging does not exist");
+}
+
+#[test]
+fn history_has_edits_made_elsewhere_and_rollback_restores_them() {
+    let sandbox = published();
+    sandbox.fails("rollback flow", "no earlier valid version");
+    sandbox.write(KEY, r#"[{"resource":"createOrder","count":7}]"#);
+    sandbox.ok("publish flow 200 -m sale");
+    assert!(sandbox.ok("rollback flow").contains("count 200 -> 7"));
+    assert!(sandbox.ok("rollback flow --to 1").contains("count 7 -> 100"));
+    sandbox.fails("rollback flow --to 99", "not in the history");
+
+    let history = sandbox.json("history flow");
+    let causes: Vec<_> = history.as_array().unwrap().iter().map(|entry| &entry["cause"]).collect();
+    assert_eq!(causes, ["rollback", "rollback", "publish", "external", "publish"]);
+    assert!(
+        sandbox
+            .ok("history flow")
+            .contains("published by operator: sale\n    createOrder count 7 -> 200")
+    );
+}
+
+#[test]
+fn a_rollout_goes_step_by_step() {
+    let sandbox = published();
+    sandbox.fails("rollout start flow 50 --percent 50", "select nobody");
+    let fleet = fleet(&sandbox, 4);
+    let stable = sandbox.read(KEY);
+
+    let started = sandbox.ok("rollout start flow 50 --ip 192.0.2.3");
+    assert!(
+        started.contains("affects 1 of 4 instances: web-3") && started.contains("1 of 1 applied")
+    );
+    fleet[2].line_with(r#""channel":"candidate""#);
+    sandbox.fails("rollout start flow 200 --count 1", "promote or abort it first");
+    assert!(sandbox.ok("rollout widen flow --label zone=0").contains("3 of 3 applied"));
+    assert_eq!(sandbox.ok("status").matches("(candidate)").count(), 3);
+    assert_eq!(sandbox.read(KEY), stable);
+
+    assert!(sandbox.ok("rollout promote flow").contains("4 of 4 applied"));
+    assert!(sandbox.ok("rollout promote flow").contains("promoted already"));
+    sandbox.fails("rollout abort flow", "too late");
+    assert_eq!(sandbox.json("get flow")[0]["count"], 50.0);
+    assert_eq!(sandbox.json("status")["problems"], json!([]));
+}
+
+#[test]
+fn status_calls_out_what_needs_attention() {
+    let sandbox = published();
+    let mut fleet = fleet(&sandbox, 2);
+    let shows = |text: &str| eventually(|| sandbox.ok("status").contains(text));
+    sandbox.ok("rollout start flow 50 --instance web-1");
+    fleet[0].interrupt();
+    shows("has no canaries");
+    sandbox.write(KEY, "[]");
+    shows("is superseded");
+    sandbox.fails("rollout promote flow", "was edited after the rollout began");
+    sandbox.ok("rollout abort flow");
+    sandbox.write(KEY, "[{");
+    shows("refused, and running");
+    std::fs::remove_file(sandbox.0.path().join(KEY)).unwrap();
+    shows("was deleted, but is still enforced");
+    sandbox.fails("rollout start flow 50 --count 1", "publish or roll back first");
+}
+
+#[test]
+fn run_takes_no_data_for_harm() {
+    let sandbox = published();
+    let _fleet = fleet(&sandbox, 2);
+    sandbox.fails("rollout run flow 50 --bake 1s", "aborted: no data");
+    assert_eq!(sandbox.json("status")["kinds"][0]["rollout"]["state"], "aborted");
+}
+
+#[test]
+fn run_aborts_at_ctrl_c_and_resumes_after_a_kill() {
+    let sandbox = published();
+    let _fleet = fleet(&sandbox, 3);
+    let rollout = || sandbox.json("status")["kinds"][0]["rollout"].clone();
+
+    let mut run = sandbox.spawn("rollout run flow 50 --bake 10m");
+    run.line_with("1 of 1 applied");
+    assert_eq!((run.interrupt(), &rollout()["state"]), (Some(1), &json!("aborted")));
+
+    sandbox.spawn("rollout run flow 50 --steps 2,100% --bake 10m").line_with("2 of 2 applied");
+    let id = rollout()["id"].clone();
+    let again = "rollout run flow 50 --steps 1,2,100% --bake 100ms --min-calls 0";
+    let resumed = sandbox.ok(again);
+    assert!(
+        resumed.contains("resumes") && resumed.contains("step 2") && !resumed.contains("step 1"),
+        "{resumed}"
+    );
+    assert_eq!((&rollout()["id"], &rollout()["state"]), (&id, &json!("promoted")));
+    sandbox.ok(again);
+}

@@ -1,0 +1,108 @@
+//! `check`, `watch`, `demo`, and what every command has in common.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::{Ran, Sandbox};
+
+#[test]
+fn check_validates_and_prints_what_java_reads() {
+    let sandbox = Sandbox::new();
+    sandbox.write("good.yaml", "- resource: a\n  count: '5'\n  grade: qps\n  limitAp: x\n");
+    let ran = sandbox.run("check flow good.yaml --json");
+    let rules: Value = serde_json::from_str(&ran.out).unwrap();
+    assert_eq!((ran.code, &rules[0]["count"], &rules[0]["grade"]), (0, &json!(5.0), &json!(1)));
+    assert!(ran.err.contains("limitApp"), "{ran:?}");
+
+    sandbox.write("bad.json", "[\n  {\"resource\": \"a\", \"count\": -1}\n]");
+    sandbox.fails("check flow bad.json", "bad.json: line 2, column");
+    sandbox.fails("check flow absent.json", "absent.json");
+    sandbox.fails("check flow -", "blank");
+    sandbox.fails("check flow /dev/zero", "16 MiB");
+}
+
+#[test]
+fn wrong_usage_exits_with_2() {
+    let sandbox = Sandbox::new();
+    for line in
+        ["check flows x", "rollout start flow x", "rollout widen flow --percent 0", "publish flow"]
+    {
+        assert_eq!(sandbox.run(line).code, 2, "{line}");
+    }
+    let ran = Ran::of(sandbox.command("status").env_remove("RULECAST_APP"));
+    assert!(ran.code == 2 && ran.err.contains("RULECAST_APP"), "{ran:?}");
+}
+
+#[test]
+fn no_output_shows_a_password() {
+    let sandbox = Sandbox::new();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for source in
+        [format!("nacos://u:hunter2@{closed}?bad=1"), format!("nacoss://u:hunter2@{closed}")]
+    {
+        for line in ["--help", "status --help", "status", "watch"] {
+            let ran = Ran::of(sandbox.command(line).env("RULECAST_SOURCE", &source));
+            assert!(!format!("{ran:?}").contains("hunter2"), "{ran:?}");
+        }
+    }
+}
+
+#[test]
+fn a_users_text_cannot_drive_the_terminal() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f.json", r#"[{"resource":"a\u001b[2J","count":1,"x\u001b[2J":1}]"#);
+    sandbox.write("t", r#"{"at":0,"resource":"b\u001b[2J"}"#);
+    for line in [
+        "diff flow f.json",
+        "publish flow f.json -m \u{1b}[2J",
+        "history flow",
+        "get flow",
+        "replay t --rules flow=f.json",
+    ] {
+        let ran = sandbox.run(line);
+        assert!(
+            ran.code == 0 && !ran.out.contains('\u{1b}') && !ran.err.contains('\u{1b}'),
+            "{ran:?}"
+        );
+    }
+}
+
+#[test]
+fn watch_prints_a_line_an_event_and_stays_out_of_the_fleet() {
+    let sandbox = Sandbox::new();
+    let mut watch = sandbox.spawn("watch --json");
+    watch.line_with(r#""event":"connected""#);
+    watch.line_with(r#""event":"missing""#);
+    sandbox.write("rules/shop-flow-prod.yaml", "- {resource: a, count: 5}\n");
+    let applied = watch.line_with(r#"{"event":"applied","kind":"flow","channel":"stable","#);
+    assert_eq!(serde_json::from_str::<Value>(&applied).unwrap()["rules"][0]["count"], 5.0);
+    sandbox.write("rules/shop-flow-prod.yaml", "- {resource: a}\n");
+    assert!(watch.line_with(r#""event":"rejected""#).contains("count"));
+    assert_eq!(sandbox.json("status")["instances"], json!([]));
+    assert_eq!(watch.interrupt(), Some(0));
+}
+
+#[test]
+fn the_demo_tells_its_story_and_leaves_nothing_behind() {
+    let sandbox = Sandbox::new();
+    let temporary = sandbox.0.path().join("rules");
+    let ran = Ran::of(sandbox.command("demo --seconds 12").env("TMPDIR", &temporary));
+    let mut rest = ran.out.as_str();
+    for expected in [
+        "passed/blocked",
+        "refused",
+        "count 80 -> 8\n",
+        "aborted and rolled back: the canaries blocked",
+        "  promoted",
+    ] {
+        rest = rest.split_once(expected).unwrap_or_else(|| panic!("{expected}: {ran:?}")).1;
+    }
+    assert_eq!((ran.code, fs::read_dir(temporary).unwrap().count()), (0, 0));
+}
+
+#[test]
+fn completions_know_the_commands_and_kinds() {
+    let script = Sandbox::new().ok("completions bash");
+    assert!(script.contains("rollback") && script.contains("param-flow"));
+}
