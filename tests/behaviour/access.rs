@@ -1,0 +1,98 @@
+//! Credentials and TLS.
+
+use std::{thread, time::Duration};
+
+use futures_util::StreamExt;
+use rulecast_core::store::{StoreError, write_confirmed};
+use rulecast_tests::{Center, Login, PATIENCE, Setup, TOKEN_LIFE, eventually};
+use tokio::{sync::watch, time::timeout};
+
+use crate::stage::{ALWAYS, Stage, blocking, wait};
+
+pub fn guarded(stage: &Stage) -> Center {
+    Center::start_with(stage.product, Setup { auth: true, ..Setup::default() })
+}
+
+#[track_caller]
+pub fn assert_forbidden<T: std::fmt::Debug>(outcome: Result<T, StoreError>) {
+    assert!(matches!(outcome, Err(StoreError::Forbidden(_))), "{outcome:?}");
+}
+
+pub fn credentials(stage: &Stage) {
+    let center = guarded(stage);
+    expired_tokens_are_renewed(stage, &center);
+    for login in [Login::Wrong, Login::Anonymous] {
+        let url = center.url_as(login);
+        assert_forbidden(wait(stage.product.store(&url).read(&stage.key)));
+        let instance = stage.instance(&url);
+        instance.comes_to("say why", |instance| {
+            instance.describe().to_lowercase().contains("forbidden")
+        });
+        assert!(!instance.ready() && !instance.blocks(ALWAYS));
+        let (name, password) = Login::Wrong.credentials().unwrap();
+        let shown = instance.describe();
+        assert!(!shown.contains(name) && !shown.contains(password), "{shown}");
+    }
+}
+
+/// ZooKeeper has no tokens, and shows here that a new session logs in again.
+fn expired_tokens_are_renewed(stage: &Stage, center: &Center) {
+    let outlive_the_token = || thread::sleep(TOKEN_LIFE + Duration::from_secs(2));
+    let proxy = center.proxy();
+    let (instance, store) = (stage.running(center, &proxy.url()), center.store());
+    let first = wait(store.read(&stage.key)).unwrap().unwrap();
+
+    outlive_the_token();
+    let ours = blocking("second");
+    wait(write_confirmed(&*store, &stage.key, Some(&first.version), ours.as_bytes())).unwrap();
+    instance.comes_to_block("second");
+
+    outlive_the_token();
+    let mut changes = wait(store.watch(std::slice::from_ref(&stage.key))).unwrap();
+    stage.publish_to(center, &instance, "third");
+    wait(async { timeout(PATIENCE, changes.next()).await }).unwrap().unwrap().unwrap();
+    assert!(wait(store.keys()).unwrap().contains(&stage.key));
+    assert_eq!(instance.disconnections(), 0);
+
+    proxy.refuse();
+    proxy.resume();
+    stage.publish_to(center, &instance, "fourth");
+    eventually("a presence record", || wait(store.records(&stage.fleet)).unwrap().len() == 1);
+}
+
+pub fn read_only_credentials(stage: &Stage) {
+    let center = guarded(stage);
+    let url = center.url_as(Login::Reader);
+    let (instance, store) = (stage.running(&center, &url), stage.product.store(&url));
+
+    let first = wait(store.read(&stage.key)).unwrap().unwrap();
+    assert_forbidden(wait(store.swap(&stage.key, Some(&first.version), b"[]")));
+    assert_forbidden(wait(store.swap(&stage.key.history(), None, b"{}")));
+    let (_record, latest) = watch::channel("record".to_owned());
+    assert_forbidden(wait(store.announce(&stage.fleet, "web-1", latest)));
+    assert_eq!(center.read(stage.key.as_str()), Some(blocking("first")));
+
+    stage.publish_to(&center, &instance, "second");
+    assert_eq!(instance.disconnections(), 0);
+}
+
+pub fn tls_and_client_certificates(stage: &Stage) {
+    let center = Center::start_with(stage.product, Setup { tls: true, ..Setup::default() });
+    let url = center.url();
+    let (instance, store) = (stage.running(&center, &url), center.store());
+    stage.publish_to(&center, &instance, "second");
+    assert!(wait(store.keys()).unwrap().contains(&stage.key));
+
+    let before = |option: &str| url[..url.find(option).unwrap() - 1].to_owned();
+    for (flaw, url) in [
+        ("another authority", url.replace("ca.pem", "stranger.pem")),
+        ("another host name", url.replace("127.0.0.1", "localhost")),
+        ("a missing file", url.replace("ca.pem", "missing.pem")),
+        ("a key in place of a certificate", url.replace("ca.pem", "client.key")),
+        ("no client certificate", before("cert=")),
+        ("no TLS", before("ca=")),
+    ] {
+        let read = wait(stage.product.store(&url).read(&stage.key));
+        assert!(read.is_err(), "{flaw}: {read:?}");
+    }
+}

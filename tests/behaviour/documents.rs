@@ -1,0 +1,169 @@
+//! Documents come, change and go on a healthy center.
+
+use std::time::Duration;
+
+use rulecast_core::{
+    JsonConverter,
+    key::Key,
+    store::{StoreError, write_confirmed},
+};
+use rulecast_datasource_etcd::EtcdDataSource;
+use rulecast_datasource_file::FileDataSource;
+use rulecast_datasource_nacos::NacosDataSource;
+use rulecast_datasource_zk::ZookeeperDataSource;
+use rulecast_tests::{Product, eventually, wait_until};
+
+use crate::{
+    instance::Instance,
+    stage::{ALWAYS, Stage, blocking, wait},
+};
+
+pub fn first_load_and_updates(stage: &Stage) {
+    let center = stage.center();
+    stage.publish(center, "first");
+    eventually("the write shows", || center.read(stage.key.as_str()).is_some());
+    let instance = stage.instance(&center.url());
+    assert!(instance.ready() && instance.blocks("first"), "set-up waits for the first load");
+
+    for update in ["second", "third", "first"] {
+        stage.publish_to(center, &instance, update);
+    }
+    assert!(!instance.blocks("third"));
+    center.write(stage.key.as_str(), "[]");
+    instance.comes_to("clear its rules", |instance| !instance.blocks(ALWAYS));
+    assert_eq!(instance.disconnections(), 0);
+}
+
+pub fn late_creation(stage: &Stage) {
+    let center = stage.center();
+    let instance = stage.instance(&center.url());
+    instance.comes_to("find its key missing", Instance::misses_its_key);
+    assert!(instance.ready() && !instance.blocks(ALWAYS));
+    assert_eq!(wait(center.store().read(&stage.key)), Ok(None));
+    stage.publish_to(center, &instance, "late");
+}
+
+pub fn delete_and_create_again(stage: &Stage) {
+    let center = stage.center();
+    let instance = stage.running(center, &center.url());
+    for (before, after) in [("first", "first"), ("first", "second"), ("second", "third")] {
+        center.delete(stage.key.as_str());
+        instance.comes_to("find its key missing", Instance::misses_its_key);
+        assert!(instance.blocks(before), "a deletion keeps the last good rules");
+        stage.publish_to(center, &instance, after);
+        instance.comes_to("find its key again", |instance| !instance.misses_its_key());
+    }
+    center.delete(stage.key.as_str());
+    stage.publish_to(center, &instance, "at-once");
+}
+
+pub fn blank_and_malformed(stage: &Stage) {
+    let center = stage.center();
+    let instance = stage.running(center, &center.url());
+    let half_valid = r#"[{"resource":"half","count":0},{"resource":"x","count":-1}]"#;
+    let mut documents = vec!["\u{feff}", r#"[{"resource":"half","count":0},"#, half_valid];
+    // Nacos itself refuses these.
+    if stage.product != Product::Nacos {
+        documents.extend(["", " \r\n"]);
+    }
+    for document in documents {
+        center.write(stage.key.as_str(), document);
+        instance.comes_to("refuse the document", |instance| instance.refusal().is_some());
+        assert!(instance.blocks("first") && !instance.blocks("half"), "{document:?}");
+        stage.publish(center, "first");
+        instance.comes_to("recover", |instance| instance.refusal().is_none());
+    }
+}
+
+pub fn chinese_resource_names(stage: &Stage) {
+    let center = stage.center();
+    let instance = stage.running(center, &center.url());
+    stage.publish_to(center, &instance, "创建订单");
+
+    let (store, ours) = (center.store(), blocking("查询库存 + 100% 🚦"));
+    let version = wait(store.read(&stage.key)).unwrap().unwrap().version;
+    wait(write_confirmed(&*store, &stage.key, Some(&version), ours.as_bytes())).unwrap();
+    instance.comes_to_block("查询库存 + 100% 🚦");
+    assert_eq!(center.read(stage.key.as_str()), Some(ours));
+}
+
+pub fn near_and_over_the_size_limit(stage: &Stage) {
+    let center = stage.center();
+    let (store, instance) = (center.store(), stage.running(center, &center.url()));
+    let limit = store.size_limit();
+    // Each quote is escaped on the way to Nacos, which makes this the worst case there.
+    let of_size = |size: usize| {
+        let rules = blocking("large");
+        format!("{rules}//{}", "\"".repeat(size - rules.len() - 2))
+    };
+    let write = |version, text: &str| {
+        wait(write_confirmed(&*store, &stage.key, Some(version), text.as_bytes()))
+    };
+
+    let first = wait(store.read(&stage.key)).unwrap().unwrap();
+    let largest = write(&first.version, &of_size(limit)).unwrap();
+    instance.comes_to_block("large");
+    let refusal = write(&largest.version, &of_size(limit + 1)).map(drop);
+    assert_eq!(refusal, Err(StoreError::TooLarge { size: limit + 1, limit }));
+    assert!(center.read(stage.key.as_str()) == Some(of_size(limit)), "the stored text differs");
+    stage.publish_to(center, &instance, "small");
+}
+
+pub fn two_environments(stage: &Stage) {
+    let center = stage.center();
+    let prod = stage.running(center, &center.url());
+    let test = Instance::start(&center.url(), &stage.app, "test", None);
+    test.comes_to("find its key missing", Instance::misses_its_key);
+    assert!(!test.blocks(ALWAYS), "one environment never falls back to another");
+
+    center.write(&format!("{}-flow-test", stage.app), &blocking("in-test"));
+    test.comes_to_block("in-test");
+    assert!(prod.blocks("first"));
+    stage.publish_to(center, &prod, "in-prod");
+    assert!(test.blocks("in-test") && !test.blocks("in-prod"));
+}
+
+pub fn sentinel_style_constructor(stage: &Stage) {
+    let (center, key) = (stage.center(), stage.key.as_str());
+    center.write(key, "[1]");
+    let (address, path) = (center.address(), format!("/rules/{key}"));
+    let file = format!("{}/{key}.json", center.url().trim_start_matches("file:"));
+    let builder = match stage.product {
+        Product::Files => FileDataSource::builder(file, JsonConverter),
+        Product::Nacos => NacosDataSource::builder(&address, key, JsonConverter),
+        Product::Etcd => EtcdDataSource::builder(&address, &path, JsonConverter),
+        Product::ZooKeeper => ZookeeperDataSource::builder(&address, &path, JsonConverter),
+    };
+    let source = builder.unwrap().state_dir(None).start().unwrap();
+    let holds = |numbers: &[u8]| {
+        source.value().is_some_and(|value: std::sync::Arc<Vec<u8>>| *value == numbers)
+    };
+    eventually("the first value", || holds(&[1]));
+    center.write(key, "[2, 3]");
+    eventually("the second value", || holds(&[2, 3]));
+}
+
+pub fn listing(stage: &Stage) {
+    let center = stage.center();
+    let instance = stage.running(center, &center.url());
+    center.write(stage.key.history().as_str(), "{}");
+    let store = center.store();
+    eventually("a presence record", || wait(store.records(&stage.fleet)).unwrap().len() == 1);
+
+    let mut keys: Vec<Key> = wait(store.keys()).unwrap();
+    keys.retain(|key| key.as_str().starts_with(&format!("{}-", stage.app)));
+    keys.sort();
+    assert_eq!(keys, [stage.key.clone(), stage.key.history()]);
+    drop(instance);
+}
+
+pub fn all_keys_share_one_connection(stage: &Stage) {
+    let center = stage.center();
+    let proxy = center.proxy();
+    let instance = stage.running(center, &proxy.url());
+    stage.publish_to(center, &instance, "second");
+    assert_eq!(wait_until(Duration::from_secs(1), || proxy.connections() != 1), None);
+    drop(instance);
+    eventually("the connection closes", || proxy.connections() == 0);
+    assert_eq!(center.read(stage.key.as_str()), Some(blocking("second")));
+}

@@ -1,0 +1,74 @@
+//! Dropping leaves nothing behind. Threads and sockets are counted in a process of their own.
+
+use std::{fs, thread, time::Duration};
+
+use rulecast_core::sync::keep_announced;
+use rulecast_tests::{PATIENCE, Product, wait_until};
+use tokio::{runtime::Runtime, sync::watch, time::timeout};
+
+use crate::{child, stage::Stage};
+
+const CYCLES: usize = 200;
+
+pub fn two_hundred_cycles_leave_nothing(stage: &Stage) {
+    let center = stage.center();
+    drop(stage.running(center, &center.url()));
+    let mut jobs = vec![("instances", center.url()), ("stores", center.url())];
+    let proxy = (stage.product != Product::Files).then(|| center.proxy());
+    if let Some(proxy) = &proxy {
+        proxy.silence();
+        jobs.push(("abandoned-dials", proxy.url()));
+    }
+    for (job, url) in jobs {
+        assert!(child::spawn(job, stage, &url).wait().unwrap().success(), "{job}");
+    }
+}
+
+pub fn cycle_instances(stage: &Stage, url: &str) {
+    assert_no_growth(|| stage.instance(url).comes_to_block("first"), || 0);
+}
+
+/// A store on a runtime that outlives it must end its tasks by itself.
+pub fn cycle_stores(stage: &Stage, url: &str) {
+    on_one_runtime(async || {
+        let store = stage.product.store(url);
+        let _changes = store.watch(std::slice::from_ref(&stage.key)).await.unwrap();
+        let (record, latest) = watch::channel("record".to_owned());
+        tokio::join!(keep_announced(&*store, &stage.fleet, "web-1", latest), async {
+            assert!(store.read(&stage.key).await.unwrap().is_some());
+            drop(record);
+        });
+    });
+}
+
+pub fn cycle_abandoned_dials(stage: &Stage, url: &str) {
+    on_one_runtime(async || {
+        let store = stage.product.store(url);
+        timeout(Duration::from_millis(5), store.read(&stage.key)).await.unwrap_err();
+    });
+}
+
+fn on_one_runtime(cycle: impl AsyncFn()) {
+    let runtime: Runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_keep_alive(Duration::from_millis(100))
+        .enable_all()
+        .build()
+        .unwrap();
+    assert_no_growth(|| runtime.block_on(cycle()), || runtime.metrics().num_alive_tasks());
+}
+
+fn assert_no_growth(cycle: impl Fn(), tasks: impl Fn() -> usize) {
+    let entries = |directory| fs::read_dir(directory).unwrap().count();
+    let held = || (entries("/proc/self/task"), entries("/proc/self/fd"), tasks());
+    // Tokio opens a pair of descriptors once for each process.
+    cycle();
+    thread::sleep(Duration::from_secs(1));
+    let (threads, descriptors, _) = held();
+    (0..CYCLES).for_each(|_| cycle());
+    let released = wait_until(PATIENCE, || {
+        let now = held();
+        now.0 <= threads && now.1 <= descriptors && now.2 == 0
+    });
+    let before = (threads, descriptors, 0);
+    assert!(released.is_some(), "threads, descriptors and tasks: {before:?}, then {:?}", held());
+}

@@ -1,0 +1,106 @@
+//! How each product is started, and its independent client.
+
+mod etcd;
+mod files;
+mod nacos;
+mod zookeeper;
+
+use std::{path::PathBuf, process::Command, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+pub use self::nacos::is_official_nacos;
+use crate::{Product, Setup, certificates, ports::Ports};
+
+/// The prefix, node or directory that holds the keys.
+pub const ROOT: &str = "rules";
+
+/// What belongs to one center.
+pub struct Site {
+    pub setup: Setup,
+    pub ports: Vec<Ports>,
+    pub directory: TempDir,
+}
+
+impl Site {
+    pub fn new(setup: Setup) -> Result<Self> {
+        let directory = TempDir::with_prefix("rulecast-center-")?;
+        if setup.tls {
+            certificates::issue(directory.path())?;
+        }
+        let nodes = if setup.cluster { 3 } else { 1 };
+        Ok(Self { setup, ports: (0..nodes).map(|_| Ports::reserve()).collect(), directory })
+    }
+
+    pub fn file(&self, name: &str) -> String {
+        self.directory.path().join(name).display().to_string()
+    }
+
+    /// All that a backup copies.
+    pub fn data(&self) -> PathBuf {
+        self.file("data").into()
+    }
+
+    /// A node's working directory.
+    pub fn home(&self, node: usize) -> PathBuf {
+        self.data().join(node.to_string())
+    }
+
+    pub fn address(&self, node: usize) -> String {
+        format!("127.0.0.1:{}", self.ports[node].plain)
+    }
+}
+
+pub trait Driver: Send + Sync {
+    /// Readies a node, and gives the command that runs it.
+    fn launch(&self, node: usize) -> Result<Option<Command>>;
+
+    /// Succeeds when a node serves.
+    fn check(&self, node: usize) -> Result<()>;
+
+    /// Creates users and permissions, after the first start.
+    fn prepare(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Follows the death of a node.
+    fn killed(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Where a node speaks TLS, if it can.
+    fn secure_port(&self, _node: usize) -> Option<u16> {
+        None
+    }
+
+    /// What a source URL must say about this server, as `name=value`.
+    fn url_options(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn compact(&self, _node: usize) -> Result<()> {
+        Ok(())
+    }
+
+    fn write(&self, node: usize, key: &str, text: &str) -> Result<()>;
+
+    fn delete(&self, node: usize, key: &str) -> Result<()>;
+
+    fn read(&self, node: usize, key: &str) -> Result<Option<String>>;
+}
+
+pub fn of(product: Product, site: Arc<Site>) -> Box<dyn Driver> {
+    match product {
+        Product::Files => Box::new(files::Files(site)),
+        Product::Nacos => Box::new(nacos::Nacos(site)),
+        Product::Etcd => Box::new(etcd::Etcd(site)),
+        Product::ZooKeeper => Box::new(zookeeper::ZooKeeper::new(site)),
+    }
+}
+
+/// An HTTP client that uses no proxy, keeps no connection, and leaves statuses to the caller.
+fn http() -> ureq::Agent {
+    let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+    config.timeout_global(Some(Duration::from_secs(20))).build().into()
+}

@@ -1,0 +1,153 @@
+//! A TCP proxy that fails in the ways that networks do.
+
+use std::{
+    net,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    io::{self, copy_bidirectional},
+    net::{TcpListener, TcpStream},
+    runtime::{self, Runtime},
+    sync::broadcast,
+};
+use tokio_rustls::TlsAcceptor;
+
+use crate::ports::{NACOS_OFFSET, Ports};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    Stall(Duration),
+    Silence,
+    Close,
+}
+
+struct Shared {
+    /// What happens to new connections.
+    standing: Mutex<Option<Fault>>,
+    /// What happens to those that exist.
+    sudden: broadcast::Sender<Fault>,
+    open: AtomicUsize,
+    tls: Option<TlsAcceptor>,
+}
+
+/// The way from an instance to one server. The center's independent client does not take it.
+pub struct Proxy {
+    pub(crate) url: String,
+    pub(crate) ports: Ports,
+    shared: Arc<Shared>,
+    runtime: Option<Runtime>,
+}
+
+impl Proxy {
+    /// Forwards to `target`, and likewise to the gRPC port that Nacos has above it.
+    pub(crate) fn start(target: u16, tls: Option<TlsAcceptor>) -> io::Result<Self> {
+        let ports = Ports::reserve();
+        let runtime =
+            runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let sudden = broadcast::Sender::new(1024);
+        let shared = Arc::new(Shared { standing: None.into(), sudden, open: 0.into(), tls });
+        for offset in [0, NACOS_OFFSET] {
+            let listener = net::TcpListener::bind(("127.0.0.1", ports.plain + offset))?;
+            listener.set_nonblocking(true)?;
+            runtime.spawn(accept(listener, target + offset, shared.clone()));
+        }
+        Ok(Self { url: String::new(), ports, shared, runtime: Some(runtime) })
+    }
+
+    /// The center's source URL, by way of this proxy.
+    pub fn url(&self) -> String {
+        self.url.clone()
+    }
+
+    /// The `host:port` in that URL.
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.ports.plain)
+    }
+
+    /// Drops everything and closes nothing. The connections that this touches never recover.
+    pub fn silence(&self) {
+        self.impose(Fault::Silence);
+    }
+
+    /// Closes every connection, and each new one at once.
+    pub fn refuse(&self) {
+        self.impose(Fault::Close);
+    }
+
+    /// Holds up the traffic of the open connections for a while, and loses none of it.
+    pub fn stall(&self, time: Duration) {
+        let _ = self.shared.sudden.send(Fault::Stall(time));
+    }
+
+    /// Lets new connections through again.
+    pub fn resume(&self) {
+        *self.shared.standing.lock() = None;
+    }
+
+    /// How many connections are open, the silenced ones included.
+    pub fn connections(&self) -> usize {
+        self.shared.open.load(SeqCst)
+    }
+
+    fn impose(&self, fault: Fault) {
+        *self.shared.standing.lock() = Some(fault);
+        let _ = self.shared.sudden.send(fault);
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        // Unlike a plain drop, this is allowed in async code.
+        self.runtime.take().map(Runtime::shutdown_background).unwrap_or_default();
+    }
+}
+
+async fn accept(listener: net::TcpListener, target: u16, shared: Arc<Shared>) -> io::Result<()> {
+    let listener = TcpListener::from_std(listener)?;
+    loop {
+        let (client, _) = listener.accept().await?;
+        let shared = shared.clone();
+        tokio::spawn(async move {
+            shared.open.fetch_add(1, SeqCst);
+            serve(client, target, &shared).await;
+            shared.open.fetch_sub(1, SeqCst);
+        });
+    }
+}
+
+async fn serve(client: TcpStream, target: u16, shared: &Shared) {
+    let mut sudden = shared.sudden.subscribe();
+    let mut fault = *shared.standing.lock();
+    let mut traffic = pin!(forward(client, target, shared));
+    let mut silenced = false;
+    loop {
+        match fault {
+            Some(Fault::Close) => return,
+            Some(Fault::Silence) => silenced = true,
+            Some(Fault::Stall(time)) => tokio::time::sleep(time).await,
+            None => {}
+        }
+        tokio::select! {
+            biased;
+            next = sudden.recv() => fault = next.ok(),
+            _ = &mut traffic, if !silenced => return,
+        }
+    }
+}
+
+async fn forward(mut client: TcpStream, target: u16, shared: &Shared) -> io::Result<(u64, u64)> {
+    let mut server = TcpStream::connect(("127.0.0.1", target)).await?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    match &shared.tls {
+        Some(tls) => copy_bidirectional(&mut tls.accept(client).await?, &mut server).await,
+        None => copy_bidirectional(&mut client, &mut server).await,
+    }
+}

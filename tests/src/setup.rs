@@ -1,0 +1,99 @@
+//! What to start, and as whom to use it.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use rulecast_core::store::Store;
+use rulecast_datasource_etcd::EtcdStore;
+use rulecast_datasource_file::FileStore;
+use rulecast_datasource_nacos::NacosStore;
+use rulecast_datasource_zk::ZkStore;
+
+/// How long a token lasts on a center with [`Setup::auth`].
+pub const TOKEN_LIFE: Duration = Duration::from_secs(4);
+
+/// One of the four stores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Product {
+    /// A directory.
+    Files,
+    /// r-nacos, or an official Nacos.
+    Nacos,
+    /// etcd.
+    Etcd,
+    /// ZooKeeper.
+    ZooKeeper,
+}
+
+impl Product {
+    /// All four.
+    pub const ALL: [Self; 4] = [Self::Files, Self::Nacos, Self::Etcd, Self::ZooKeeper];
+    /// Those that have a server.
+    pub const NETWORKED: [Self; 3] = [Self::Nacos, Self::Etcd, Self::ZooKeeper];
+
+    /// A new store, and so a new connection, for a source URL of this product.
+    pub fn store(self, url: &str) -> Arc<dyn Store> {
+        fn shared(store: impl Store) -> Arc<dyn Store> {
+            Arc::new(store)
+        }
+        match self {
+            Self::Files => FileStore::new(url.trim_start_matches("file:")).map(shared),
+            Self::Nacos => NacosStore::new(url).map(shared),
+            Self::Etcd => EtcdStore::new(url).map(shared),
+            Self::ZooKeeper => ZkStore::new(url).map(shared),
+        }
+        .expect("a valid source URL")
+    }
+}
+
+/// The scheme of its source URLs.
+impl fmt::Display for Product {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Files => "file",
+            Self::Nacos => "nacos",
+            Self::Etcd => "etcd",
+            Self::ZooKeeper => "zk",
+        })
+    }
+}
+
+/// How a center differs from one open, unencrypted server.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Setup {
+    /// Three nodes in place of one. For etcd and ZooKeeper.
+    pub cluster: bool,
+    /// Only a [`Login::Writer`] may write, and only it and a [`Login::Reader`] may read.
+    pub auth: bool,
+    /// Its URL leads to a port that wants TLS and a client certificate.
+    pub tls: bool,
+    /// Nacos serves its HTTP API under this path in place of `/nacos`. For an official Nacos.
+    pub context: Option<&'static str>,
+}
+
+/// Whose credentials a URL carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Login {
+    /// No one's.
+    Anonymous,
+    /// The writer's name, with another password.
+    Wrong,
+    /// A user who may only read. r-nacos has none.
+    Reader,
+    /// A user who may read and write.
+    Writer,
+}
+
+impl Login {
+    /// The user name and the password.
+    pub fn credentials(self) -> Option<(&'static str, &'static str)> {
+        match self {
+            Self::Anonymous => None,
+            Self::Wrong => Some((WRITER.0, "mistyped-secret")),
+            Self::Reader => Some(READER),
+            Self::Writer => Some(WRITER),
+        }
+    }
+}
+
+pub(crate) const READER: (&str, &str) = ("rhea", "reading-secret");
+pub(crate) const WRITER: (&str, &str) = ("wanda", "writing-secret");
