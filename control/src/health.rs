@@ -1,6 +1,6 @@
 //! Comparing the canaries' traffic with what the stable rules do.
 
-use std::{fmt, iter::Sum};
+use std::{fmt, iter::Sum, time::Duration};
 
 use rulecast_core::{rollout::Rollout, rule::Kind, sync::Channel};
 use serde::Serialize;
@@ -83,11 +83,13 @@ impl Health {
         self.canaries.percent(self.canaries.blocked) - self.stable_block_rate
     }
 
-    /// How far [`excess`](Self::excess) may be off by chance: three standard errors at their widest.
-    pub(crate) fn uncertainty(&self) -> f64 {
+    /// How far [`excess`](Self::excess) may be off by chance after this long: three standard errors
+    /// at their widest, and half a window, since blocks bunch up at the end of each.
+    pub(crate) fn uncertainty(&self, watched: Duration) -> f64 {
         let variance = |calls: u64| 50.0 * 50.0 / calls.max(1) as f64;
         let stable = Some(self.stable.calls()).filter(|&calls| calls >= MIN_STABLE_CALLS);
         3.0 * (variance(self.canaries.calls()) + stable.map_or(0.0, variance)).sqrt()
+            + 50.0 / watched.as_secs_f64()
     }
 }
 

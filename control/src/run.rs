@@ -52,8 +52,9 @@ impl Guard {
     }
 
     /// Within a step only a clear excess counts; at its end, any does, and so does a lack of calls.
-    fn judge(&self, health: Health, is_over: bool) -> Result<(), Failure> {
-        let margin = if is_over { 0.0 } else { health.uncertainty() };
+    fn judge(&self, health: Health, watched: Duration) -> Result<(), Failure> {
+        let is_over = watched >= self.bake;
+        let margin = if is_over { 0.0 } else { health.uncertainty(watched) };
         match health.canaries.calls() {
             calls if calls < self.min_calls && is_over => {
                 Err(Failure::NoData { calls, needed: self.min_calls })
@@ -273,7 +274,7 @@ impl Run<'_> {
         report: &mut impl FnMut(Progress),
     ) -> Result<Health, Failure> {
         let control = self.control;
-        let (began, mut last_present) = (Instant::now(), Instant::now());
+        let (began, mut absent_since) = (Instant::now(), None);
         loop {
             let read = || async { tokio::try_join!(control.view(self.kind), control.fleet()) };
             let (view, fleet) = self.patiently(read).await?;
@@ -281,18 +282,21 @@ impl Run<'_> {
             if view.supersedes(rollout) {
                 return Err(ControlError::Superseded(view.key.clone()).into());
             }
-            let left = self.guard.bake.saturating_sub(began.elapsed());
+            let watched = began.elapsed();
+            let left = self.guard.bake.saturating_sub(watched);
             let (acks, health) = (receipt.acks(&fleet), Health::of(self.kind, rollout, &fleet));
             if acks.any_refused() {
                 return Err(Failure::NotApplied { acks });
             }
             if acks.count(&Ack::Gone) * 2 <= acks.0.len() {
-                last_present = Instant::now();
-                self.guard.judge(health, left.is_zero())?;
+                absent_since = None;
+                self.guard.judge(health, watched)?;
                 if left.is_zero() {
                     return Ok(health);
                 }
-            } else if left.is_zero() || last_present.elapsed() > ABSENCE {
+            } else if left.is_zero()
+                || absent_since.get_or_insert_with(Instant::now).elapsed() > ABSENCE
+            {
                 return Err(Failure::Vanished { acks });
             }
             report(Progress::Baking { seconds_left: left.as_secs_f64().ceil() as u64, health });

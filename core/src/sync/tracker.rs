@@ -22,6 +22,8 @@ use crate::{
 pub const HOLD_LIMIT: Duration = Duration::from_secs(30);
 /// How long a lower sequence number must persist to be a restored backup and not a stale read.
 pub const LOWER_SEQUENCE_WAIT: Duration = Duration::from_secs(10);
+/// How long a rollout must stay missing to be deleted, and not yet unknown to a lagging server.
+const DELETION_WAIT: Duration = Duration::from_secs(2);
 
 /// One instance's view of one key and its rollout. Times are durations since any fixed instant.
 pub struct Tracker<T> {
@@ -141,6 +143,9 @@ impl<T: 'static> Tracker<T> {
         match decoded {
             Err(reason) => {
                 self.rollout_refusal = Some(Refusal { key: self.key.rollout(), digest, reason });
+            }
+            Ok(None) if self.rollout.is_some() && now < lower_since + DELETION_WAIT => {
+                self.lower_sequence_since = Some(lower_since);
             }
             Ok(None) => self.rollout = None,
             Ok(Some(rollout))
