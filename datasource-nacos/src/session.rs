@@ -87,7 +87,8 @@ impl Session {
         let setup = json!({
             "clientVersion": concat!("Rulecast:v", env!("CARGO_PKG_VERSION")),
             "tenant": self.rpc.settings.namespace,
-            "labels": { "source": "sdk", "module": "config" },
+            // Configs are served on any connection, but instances only on one labelled so.
+            "labels": { "source": "sdk", "module": "naming" },
         });
         let setup = tokio_stream::once(Payload::new("ConnectionSetupRequest", &setup, None));
         let (answers, outgoing) = mpsc::channel(64);

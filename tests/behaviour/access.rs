@@ -7,7 +7,7 @@ use rulecast_core::store::{StoreError, write_confirmed};
 use rulecast_tests::{Center, Login, PATIENCE, Setup, TOKEN_LIFE, eventually};
 use tokio::{sync::watch, time::timeout};
 
-use crate::stage::{ALWAYS, Stage, blocking, wait};
+use crate::stage::{ALWAYS, Stage, blocking, open, wait};
 
 pub fn guarded(stage: &Stage) -> Center {
     Center::start_with(stage.product, Setup { auth: true, ..Setup::default() })
@@ -23,7 +23,7 @@ pub fn credentials(stage: &Stage) {
     expired_tokens_are_renewed(stage, &center);
     for login in [Login::Wrong, Login::Anonymous] {
         let url = center.url_as(login);
-        assert_forbidden(wait(stage.product.store(&url).read(&stage.key)));
+        assert_forbidden(wait(open(&url).read(&stage.key)));
         let instance = stage.instance(&url);
         instance.comes_to("say why", |instance| {
             instance.describe().to_lowercase().contains("forbidden")
@@ -63,7 +63,7 @@ fn expired_tokens_are_renewed(stage: &Stage, center: &Center) {
 pub fn read_only_credentials(stage: &Stage) {
     let center = guarded(stage);
     let url = center.url_as(Login::Reader);
-    let (instance, store) = (stage.running(&center, &url), stage.product.store(&url));
+    let (instance, store) = (stage.running(&center, &url), open(&url));
 
     let first = wait(store.read(&stage.key)).unwrap().unwrap();
     assert_forbidden(wait(store.swap(&stage.key, Some(&first.version), b"[]")));
@@ -92,7 +92,7 @@ pub fn tls_and_client_certificates(stage: &Stage) {
         ("no client certificate", before("cert=")),
         ("no TLS", before("ca=")),
     ] {
-        let read = wait(stage.product.store(&url).read(&stage.key));
+        let read = wait(open(&url).read(&stage.key));
         assert!(read.is_err(), "{flaw}: {read:?}");
     }
 }

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use rulecast_core::{
-    JsonConverter,
-    key::Key,
+use rulecast::{
+    DataSource, JsonConverter, Key,
+    etcd::EtcdDataSource,
+    file::FileDataSource,
+    nacos::NacosDataSource,
     store::{StoreError, write_confirmed},
+    zk::ZookeeperDataSource,
 };
-use rulecast_datasource_etcd::EtcdDataSource;
-use rulecast_datasource_file::FileDataSource;
-use rulecast_datasource_nacos::NacosDataSource;
-use rulecast_datasource_zk::ZookeeperDataSource;
 use rulecast_tests::{Product, eventually, wait_until};
 
 use crate::{
@@ -134,10 +133,8 @@ pub fn sentinel_style_constructor(stage: &Stage) {
         Product::Etcd => EtcdDataSource::builder(&address, &path, JsonConverter),
         Product::ZooKeeper => ZookeeperDataSource::builder(&address, &path, JsonConverter),
     };
-    let source = builder.unwrap().state_dir(None).start().unwrap();
-    let holds = |numbers: &[u8]| {
-        source.value().is_some_and(|value: std::sync::Arc<Vec<u8>>| *value == numbers)
-    };
+    let source: DataSource<Vec<u8>> = builder.unwrap().state_dir(None).start().unwrap();
+    let holds = |numbers: &[u8]| source.value().is_some_and(|value| *value == numbers);
     eventually("the first value", || holds(&[1]));
     center.write(key, "[2, 3]");
     eventually("the second value", || holds(&[2, 3]));

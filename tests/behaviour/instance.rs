@@ -8,79 +8,42 @@ use std::{
     },
 };
 
-use rulecast_core::{
-    Layout,
-    fleet::Identity,
+use rulecast::{
+    Event, KeyStatus, Rulecast,
     rule::{Kind, Rules},
-    sync::{Event, Feed, KeyStatus, SyncOptions, Syncer, keep_announced},
 };
-use rulecast_engine::Engine;
-use rulecast_tests::{PATIENCE, Product, wait_until};
+use rulecast_tests::{PATIENCE, wait_until};
 
 pub const ENV: &str = "prod";
 
 pub struct Instance {
-    engine: Engine,
-    syncer: Syncer<Rules>,
+    rulecast: Rulecast,
     disconnections: Arc<AtomicUsize>,
 }
 
 impl Instance {
     pub fn start(url: &str, app: &str, env: &str, state_dir: Option<&Path>) -> Self {
-        let product =
-            Product::ALL.into_iter().find(|product| url.starts_with(&product.to_string()));
-        let store = product.unwrap().store(url);
-        let (engine, layout) = (Engine::new(), Layout::new(app, Some(env)).unwrap());
-        let feeds = Kind::ALL.map(|kind| {
-            let engine = engine.clone();
-            Feed {
-                key: layout.key(kind).clone(),
-                converter: Arc::new(move |text: &str| {
-                    Rules::read(kind, text.as_bytes()).map(|parsed| parsed.value)
-                }),
-                fallback: None,
-                apply: Box::new(move |choice| {
-                    choice.running.iter().for_each(|running| engine.load(&running.value));
-                    Ok(())
-                }),
-            }
-        });
         let disconnections = Arc::new(AtomicUsize::new(0));
-        let (counter, announcer) = (disconnections.clone(), store.clone());
-        let options = SyncOptions {
-            identity: Some(Identity { id: "web-0".into(), ..Identity::default() }),
-            state_dir: state_dir.map(Into::into),
-            on_event: Some(Box::new(move |event| {
+        let counter = disconnections.clone();
+        let builder = Rulecast::builder(url, app)
+            .env(env)
+            .state_dir(state_dir.map(Into::into))
+            .on_event(move |event| {
                 counter.fetch_add(matches!(event, Event::Disconnected(_)).into(), SeqCst);
-            })),
-            companion: Some(Box::new(move |mut status| {
-                Box::pin(async move {
-                    let (record, latest) = tokio::sync::watch::channel("{}".to_owned());
-                    tokio::join!(
-                        keep_announced(&*announcer, layout.fleet(), "web-0", latest),
-                        async {
-                            while status.changed().await.is_ok() {}
-                            drop(record);
-                        }
-                    );
-                })
-            })),
-            ..SyncOptions::default()
-        };
-        let syncer = crate::stage::wait(Syncer::start(store, feeds.into(), options)).unwrap();
-        Self { engine, syncer, disconnections }
+            });
+        Self { rulecast: builder.start().unwrap(), disconnections }
     }
 
     pub fn blocks(&self, resource: &str) -> bool {
-        self.engine.entry(resource).is_err()
+        self.rulecast.entry(resource).is_err()
     }
 
     pub fn ready(&self) -> bool {
-        self.syncer.status().ready()
+        self.rulecast.ready()
     }
 
     pub fn connected(&self) -> bool {
-        self.syncer.status().connected
+        self.rulecast.status().connected
     }
 
     /// How many outages it has told of.
@@ -98,7 +61,7 @@ impl Instance {
 
     /// All that it says of itself.
     pub fn describe(&self) -> String {
-        format!("{:?}", self.syncer.status())
+        format!("{:?} {:?}", self.rulecast.status(), self.rulecast)
     }
 
     #[track_caller]
@@ -113,6 +76,6 @@ impl Instance {
     }
 
     fn flow(&self) -> KeyStatus<Rules> {
-        self.syncer.status().keys.swap_remove(Kind::Flow as usize)
+        self.rulecast.status().keys.swap_remove(Kind::Flow as usize)
     }
 }

@@ -6,7 +6,10 @@ use rulecast_core::sync::keep_announced;
 use rulecast_tests::{PATIENCE, Product, wait_until};
 use tokio::{runtime::Runtime, sync::watch, time::timeout};
 
-use crate::{child, stage::Stage};
+use crate::{
+    child,
+    stage::{Stage, open},
+};
 
 const CYCLES: usize = 200;
 
@@ -31,7 +34,7 @@ pub fn cycle_instances(stage: &Stage, url: &str) {
 /// A store on a runtime that outlives it must end its tasks by itself.
 pub fn cycle_stores(stage: &Stage, url: &str) {
     on_one_runtime(async || {
-        let store = stage.product.store(url);
+        let store = open(url);
         let _changes = store.watch(std::slice::from_ref(&stage.key)).await.unwrap();
         let (record, latest) = watch::channel("record".to_owned());
         tokio::join!(keep_announced(&*store, &stage.fleet, "web-1", latest), async {
@@ -43,7 +46,7 @@ pub fn cycle_stores(stage: &Stage, url: &str) {
 
 pub fn cycle_abandoned_dials(stage: &Stage, url: &str) {
     on_one_runtime(async || {
-        let store = stage.product.store(url);
+        let store = open(url);
         timeout(Duration::from_millis(5), store.read(&stage.key)).await.unwrap_err();
     });
 }

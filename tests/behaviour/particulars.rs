@@ -8,7 +8,7 @@ use crate::{
     access::{assert_forbidden, guarded},
     instance::Instance,
     presence::{announce, comes_to_list},
-    stage::{Stage, blocking, wait},
+    stage::{Stage, blocking, open, wait},
 };
 
 pub fn namespaces_and_groups(stage: &Stage) {
@@ -18,7 +18,7 @@ pub fn namespaces_and_groups(stage: &Stage) {
     stage.publish_to(center, &public, "in-public");
 
     for (place, resource) in [("/dev", "in-dev"), ("?group=OTHER", "in-other")] {
-        let (instance, store) = (stage.instance(&url(place)), stage.product.store(&url(place)));
+        let (instance, store) = (stage.instance(&url(place)), open(&url(place)));
         instance.comes_to("find its key missing", Instance::misses_its_key);
         wait(write_confirmed(&*store, &stage.key, None, blocking(resource).as_bytes())).unwrap();
         instance.comes_to_block(resource);
@@ -36,13 +36,13 @@ pub fn context_path(stage: &Stage) {
     let center = Center::start_with(stage.product, setup);
     let _instance = stage.running(&center, &center.url());
 
-    let store = stage.product.store(&center.url().replace("/config", "/nacos"));
+    let store = open(&center.url().replace("/config", "/nacos"));
     let error = wait(store.read(&stage.key)).unwrap_err().to_string();
     assert!(error.contains("`context`"), "{error}");
 }
 
 pub fn a_listing_of_several_pages(stage: &Stage) {
-    let store = stage.product.store(&format!("etcd://{}/many", stage.center().address()));
+    let store = open(&format!("etcd://{}/many", stage.center().address()));
     let keys: Vec<_> = (0..2100).map(|number| Key::new(&format!("{number:04}")).unwrap()).collect();
     let creations = stream::iter(&keys).map(|key| store.swap(key, None, b"[]"));
     wait(creations.buffer_unordered(50).try_collect::<()>()).unwrap();
@@ -51,7 +51,7 @@ pub fn a_listing_of_several_pages(stage: &Stage) {
 
 pub fn missing_parents_inherit_their_guard(stage: &Stage) {
     let center = guarded(stage);
-    let store = |login| stage.product.store(&format!("{}/a/b", center.url_as(login)));
+    let store = |login| open(&format!("{}/a/b", center.url_as(login)));
     let instance = stage.instance(&format!("{}/a/b", center.url_as(Login::Reader)));
     instance.comes_to("find its key missing", Instance::misses_its_key);
 

@@ -11,13 +11,13 @@ use tokio::sync::watch;
 
 use crate::{
     child,
-    stage::{RUNTIME, Stage, wait},
+    stage::{RUNTIME, Stage, open, wait},
 };
 
 /// Keeps a record listed until the sender is dropped.
 pub fn announce(stage: &Stage, url: &str, id: &'static str, text: &str) -> watch::Sender<String> {
     let (record, latest) = watch::channel(text.to_owned());
-    let (store, fleet) = (stage.product.store(url), stage.fleet.clone());
+    let (store, fleet) = (open(url), stage.fleet.clone());
     RUNTIME.spawn(async move { keep_announced(&*store, &fleet, id, latest).await });
     record
 }

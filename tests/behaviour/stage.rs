@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use rulecast_core::{Layout, key::Key, rule::Kind};
+use rulecast::{Key, Layout, open_store, rule::Kind, store::Store};
 use rulecast_tests::{Center, Product};
 use tokio::runtime::Runtime;
 
@@ -67,6 +67,11 @@ pub const ALWAYS: &str = "always";
 /// Flow rules that block `resource` and [`ALWAYS`].
 pub fn blocking(resource: &str) -> String {
     format!(r#"[{{"resource":"{resource}","count":0}},{{"resource":"{ALWAYS}","count":0}}]"#)
+}
+
+/// A new store, and so a new connection.
+pub fn open(url: &str) -> Arc<dyn Store> {
+    open_store(url).unwrap()
 }
 
 /// The runtime of the stores that tests use directly.

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use rulecast_core::store::Store;
+use rulecast::{open_store, store::Store};
 use tempfile::TempDir;
 
 use crate::{
@@ -89,7 +89,7 @@ impl Center {
 
     /// A new store, and so a new connection, for [`url`](Self::url).
     pub fn store(&self) -> Arc<dyn Store> {
-        self.product.store(&self.url())
+        open_store(&self.url()).expect("a valid source URL")
     }
 
     /// A proxy in front of the first node. Files have none.

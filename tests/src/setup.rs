@@ -1,12 +1,6 @@
 //! What to start, and as whom to use it.
 
-use std::{fmt, sync::Arc, time::Duration};
-
-use rulecast_core::store::Store;
-use rulecast_datasource_etcd::EtcdStore;
-use rulecast_datasource_file::FileStore;
-use rulecast_datasource_nacos::NacosStore;
-use rulecast_datasource_zk::ZkStore;
+use std::{fmt, time::Duration};
 
 /// How long a token lasts on a center with [`Setup::auth`].
 pub const TOKEN_LIFE: Duration = Duration::from_secs(4);
@@ -29,20 +23,6 @@ impl Product {
     pub const ALL: [Self; 4] = [Self::Files, Self::Nacos, Self::Etcd, Self::ZooKeeper];
     /// Those that have a server.
     pub const NETWORKED: [Self; 3] = [Self::Nacos, Self::Etcd, Self::ZooKeeper];
-
-    /// A new store, and so a new connection, for a source URL of this product.
-    pub fn store(self, url: &str) -> Arc<dyn Store> {
-        fn shared(store: impl Store) -> Arc<dyn Store> {
-            Arc::new(store)
-        }
-        match self {
-            Self::Files => FileStore::new(url.trim_start_matches("file:")).map(shared),
-            Self::Nacos => NacosStore::new(url).map(shared),
-            Self::Etcd => EtcdStore::new(url).map(shared),
-            Self::ZooKeeper => ZkStore::new(url).map(shared),
-        }
-        .expect("a valid source URL")
-    }
 }
 
 /// The scheme of its source URLs.
