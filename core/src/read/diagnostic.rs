@@ -35,8 +35,9 @@ impl Diagnostic {
     /// Places it at a byte offset of `text`.
     pub(crate) fn at(self, text: &str, offset: usize) -> Self {
         let before = &text[..text.floor_char_boundary(offset)];
-        let line = before.bytes().filter(|&byte| byte == b'\n').count() + 1;
-        let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+        let line = memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1;
+        let line_start = memchr::memrchr(b'\n', before.as_bytes()).map_or(0, |end| end + 1);
+        let column = before[line_start..].chars().count() + 1;
         Self { position: Some(Position { line, column }), ..self }
     }
 }

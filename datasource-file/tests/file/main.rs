@@ -3,6 +3,7 @@
 mod data_source;
 mod edits;
 mod last_good;
+mod logs;
 mod presence;
 mod shutdown;
 mod start_up;
