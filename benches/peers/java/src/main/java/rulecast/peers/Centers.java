@@ -37,6 +37,8 @@ final class Centers {
   private Centers() {}
 
   static double nacos(String server, long millis) throws Exception {
+    // The client otherwise holds itself to five reads of a key a second.
+    System.setProperty("limitTime", "1000000");
     Properties properties = new Properties();
     properties.setProperty(PropertyKeyConst.SERVER_ADDR, required(server));
     // Otherwise the environment could name another server or namespace.

@@ -24,6 +24,7 @@ final class FileReload {
           long written = System.nanoTime();
           return enforcement.nanoTimeOf(count) - written;
         };
+    write.nanos(3); // Ends at a poll, as every later step does.
     return new Samples(write).medianMillis(millis);
   }
 }

@@ -80,6 +80,8 @@ public final class Main {
             .shouldFailOnError(true)
             .verbosity(VerboseMode.SILENT)
             .build();
-    return new Figure(new Runner(options).runSingle().getPrimaryResult().getScore(), "ns");
+    double nanos = new Runner(options).runSingle().getPrimaryResult().getScore();
+    SentinelClock.checkCaching();
+    return new Figure(nanos, "ns");
   }
 }

@@ -20,6 +20,11 @@ final class SentinelClock {
     field("state").set(CLOCK, TimeUtil.STATE.PREPARE);
   }
 
+  /** Fails if Sentinel has gone back to its slower clock, as it does after a quiet spell. */
+  static void checkCaching() {
+    AssertUtil.assertState(CLOCK.getState() == TimeUtil.STATE.RUNNING, "the cached clock is off");
+  }
+
   /** Stops the clock for good, by parking its ticking thread at its next reading. */
   @SuppressWarnings("unchecked")
   static void stop() throws ReflectiveOperationException, InterruptedException {
