@@ -257,12 +257,14 @@ impl<'r, 't> Fields<'r, 't> {
         Ok(value)
     }
 
+    #[inline]
     pub(crate) fn warn_if(&mut self, condition: bool, field: Field, message: &str) {
         if condition {
             self.warn(|fields| fields.diagnostic(field, message));
         }
     }
 
+    #[cold]
     fn warn(&mut self, warning: impl FnOnce(&Self) -> Diagnostic) {
         if self.reader.warnings.len() < MAX_WARNINGS {
             let warning = warning(self);

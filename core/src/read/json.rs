@@ -1,6 +1,6 @@
 //! JSON with comments and trailing commas, streamed one rule at a time.
 
-use std::{borrow::Cow, cell::Cell, fmt};
+use std::{borrow::Cow, cell::Cell, fmt, iter, mem};
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
@@ -120,21 +120,22 @@ impl<'a> Tree<'a> {
         Some(self.offset(elements.get(index)?.get()))
     }
 
-    fn fill<'n>(self, node: &'n mut Node<'a>) -> Fill<'a, 'n> {
+    fn fill<'n>(&'n self, node: &'n mut Node<'a>) -> Fill<'a, 'n> {
         Fill { tree: self, node }
     }
 }
 
 /// Builds a [`Node`] in its place, which is much faster than returning it through the parser.
 struct Fill<'a, 'n> {
-    tree: Tree<'a>,
+    tree: &'n Tree<'a>,
     node: &'n mut Node<'a>,
 }
 
 impl<'a> Fill<'a, '_> {
     #[inline]
     fn with<E>(self, value: Value<'a>) -> Result<(), E> {
-        self.node.value = value;
+        // Unlike an assignment, this needs no copy of `value` on the stack.
+        drop(mem::replace(&mut self.node.value, value));
         Ok(())
     }
 }
@@ -201,11 +202,11 @@ impl<'a> Visitor<'a> for Fill<'a, '_> {
         let inner = self.tree.deeper()?;
         // The previous rule's allocation serves again.
         let mut fields = match &mut self.node.value {
-            Value::Object(fields) => std::mem::take(fields),
+            Value::Object(fields) => mem::take(fields),
             _ => Vec::new(),
         };
         fields.clear();
-        while object.next_key_seed(NewField { tree: inner, fields: &mut fields })?.is_some()
+        while object.next_key_seed(NewField { tree: &inner, fields: &mut fields })?.is_some()
             && let Some((_, node)) = fields.last_mut()
         {
             let name_at = node.at;
@@ -219,7 +220,7 @@ impl<'a> Visitor<'a> for Fill<'a, '_> {
 
 /// Adds a field by its name, for its value to be filled in.
 struct NewField<'a, 'f> {
-    tree: Tree<'a>,
+    tree: &'f Tree<'a>,
     fields: &'f mut Vec<(Cow<'a, str>, Node<'a>)>,
 }
 
@@ -241,7 +242,8 @@ impl<'a> Visitor<'a> for NewField<'a, '_> {
     fn visit_borrowed_str<E>(self, name: &'a str) -> Result<(), E> {
         let at = self.tree.offset(name) - '"'.len_utf8();
         self.tree.last_name.set(at);
-        self.fields.push((name.into(), Node::null(at)));
+        // Unlike `push`, this makes room first, and so builds the field in its place.
+        self.fields.extend(iter::once_with(|| (name.into(), Node::null(at))));
         Ok(())
     }
 
