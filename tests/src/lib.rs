@@ -35,7 +35,7 @@ use std::{
 pub use self::{
     center::{Backup, Center},
     drivers::is_official_nacos,
-    proxy::Proxy,
+    proxy::{Proxy, Sent},
     setup::{Login, Product, Setup, TOKEN_LIFE},
 };
 

@@ -18,6 +18,7 @@ use tokio::{
     sync::broadcast,
 };
 use tokio_rustls::TlsAcceptor;
+use tokio_util::io::InspectReader;
 
 use crate::ports::{NACOS_OFFSET, Ports};
 
@@ -34,7 +35,24 @@ struct Shared {
     /// What happens to those that exist.
     sudden: broadcast::Sender<Fault>,
     open: AtomicUsize,
+    sent: Mutex<Sent>,
     tls: Option<TlsAcceptor>,
+}
+
+/// What clients have sent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sent {
+    /// How often anything arrived.
+    pub packets: usize,
+    /// How much.
+    pub bytes: usize,
+}
+
+impl Sent {
+    fn add(&mut self, bytes: &[u8]) {
+        self.packets += usize::from(!bytes.is_empty());
+        self.bytes += bytes.len();
+    }
 }
 
 /// The way from an instance to one server. The center's independent client does not take it.
@@ -52,7 +70,13 @@ impl Proxy {
         let runtime =
             runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let sudden = broadcast::Sender::new(1024);
-        let shared = Arc::new(Shared { standing: None.into(), sudden, open: 0.into(), tls });
+        let shared = Arc::new(Shared {
+            standing: None.into(),
+            sudden,
+            open: 0.into(),
+            sent: Mutex::default(),
+            tls,
+        });
         for offset in [0, NACOS_OFFSET] {
             let listener = net::TcpListener::bind(("127.0.0.1", ports.plain + offset))?;
             listener.set_nonblocking(true)?;
@@ -94,6 +118,11 @@ impl Proxy {
     /// How many connections are open, the silenced ones included.
     pub fn connections(&self) -> usize {
         self.shared.open.load(SeqCst)
+    }
+
+    /// What clients have sent so far.
+    pub fn sent(&self) -> Sent {
+        *self.shared.sent.lock()
     }
 
     fn impose(&self, fault: Fault) {
@@ -142,10 +171,11 @@ async fn serve(client: TcpStream, target: u16, shared: &Shared) {
     }
 }
 
-async fn forward(mut client: TcpStream, target: u16, shared: &Shared) -> io::Result<(u64, u64)> {
+async fn forward(client: TcpStream, target: u16, shared: &Shared) -> io::Result<(u64, u64)> {
     let mut server = TcpStream::connect(("127.0.0.1", target)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
+    let mut client = InspectReader::new(client, |bytes| shared.sent.lock().add(bytes));
     match &shared.tls {
         Some(tls) => copy_bidirectional(&mut tls.accept(client).await?, &mut server).await,
         None => copy_bidirectional(&mut client, &mut server).await,

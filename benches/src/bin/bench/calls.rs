@@ -1,0 +1,163 @@
+//! The request path. `benches/peers/README.md` describes each work.
+
+use std::{hint::black_box, time::Duration};
+
+use anyhow::Result;
+use rulecast::{Blocked, Call, Engine, resource, rule::Kind};
+use rulecast_benches::{
+    Row,
+    documents::{OPEN, flow_json, load, resource},
+    timing::{median, nanos_per_call},
+};
+
+use crate::{Effort, output, peers::Contest, sibling};
+
+const RESOURCE: &str = "GET:/api/orders";
+const QPS: (Kind, &str) = (Kind::Flow, "count: OPEN");
+const BREAKER: (Kind, &str) = (Kind::Degrade, "grade: 1, count: 0.5, timeWindow: 10");
+const PARAM: (Kind, &str) = (Kind::ParamFlow, "paramIdx: 0, count: OPEN");
+
+pub fn contests() -> Vec<Contest> {
+    let contest = |work, target, ours| Contest::new(work, "ns", target, ours);
+    vec![
+        contest("entry", 10.0, |span| by_name(1, span, QPS)),
+        Contest {
+            governor_target: Some(1.0),
+            ..contest("entry-2-threads", 10.0, |span| by_name(2, span, QPS))
+        },
+        contest("blocked", 20.0, blocked),
+        contest("many-resources", 10.0, many_resources),
+        Contest {
+            sentinel_target: None,
+            governor_target: Some(1.0 / 2.5),
+            ..contest("handle", 0.0, handle)
+        },
+        contest("breaker", 5.0, |span| by_name(1, span, BREAKER)),
+        contest("hot-param", 5.0, hot_param),
+        contest("warm-up", 5.0, |span| {
+            by_name(1, span, (Kind::Flow, "count: 2e8, controlBehavior: 1"))
+        }),
+        contest("queueing", 5.0, |span| {
+            by_name(1, span, (Kind::Flow, "count: OPEN, controlBehavior: 2"))
+        }),
+        contest("regex", 5.0, regex),
+        contest("origins", 5.0, origins),
+        contest("all-kinds", 5.0, all_kinds),
+        Contest::new("memory", "bytes", 10.0, |_| memory().expect("the memory program runs")),
+    ]
+}
+
+/// An engine with these rules on the one resource.
+fn engine_with(rules: &[(Kind, &str)]) -> Engine {
+    let engine = Engine::new();
+    for same_kind in rules.chunk_by(|a, b| a.0 == b.0) {
+        let lines =
+            same_kind.iter().map(|(_, fields)| format!("- {{resource: '{RESOURCE}', {fields}}}\n"));
+        load(
+            &engine,
+            same_kind[0].0,
+            &lines.collect::<String>().replace("OPEN", &OPEN.to_string()),
+        );
+    }
+    engine
+}
+
+#[inline(always)]
+fn pass(engine: &Engine, call: Call<'_>) {
+    assert!(engine.entry(call).is_ok());
+}
+
+/// The name is opaque, so that nothing about it is worked out at compile time.
+fn one_resource<'a>() -> Call<'a> {
+    Call::new(black_box(RESOURCE))
+}
+
+fn by_name(threads: usize, span: Duration, rule: (Kind, &str)) -> f64 {
+    let engine = engine_with(&[rule]);
+    nanos_per_call(threads, span, |_| pass(&engine, one_resource()))
+}
+
+fn blocked(span: Duration) -> f64 {
+    let engine = engine_with(&[(Kind::Flow, "count: 0")]);
+    nanos_per_call(1, span, |_| assert!(engine.entry(one_resource()).is_err()))
+}
+
+fn many_resources(span: Duration) -> f64 {
+    let (engine, names): (_, Vec<_>) = (Engine::new(), (0..5000).map(resource).collect());
+    load(&engine, Kind::Flow, &flow_json(names.len(), OPEN));
+    nanos_per_call(1, span, |turn| pass(&engine, Call::new(&names[turn % 5000])))
+}
+
+fn handle(span: Duration) -> f64 {
+    let handle = engine_with(&[QPS]).handle(RESOURCE);
+    nanos_per_call(1, span, |_| assert!(black_box(&handle).entry().is_ok()))
+}
+
+const KEYS: usize = 1 << 20;
+
+/// Keys below a million, skewed to the small ones, from splitmix64 with seed 42.
+fn skewed_keys() -> Vec<i64> {
+    let key = |index: u64| {
+        let mut bits = 42_u64.wrapping_add(index.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        1e6_f64.powf(((bits ^ bits >> 31) >> 11) as f64 / (1_u64 << 53) as f64) as i64
+    };
+    (1..=KEYS as u64).map(key).collect()
+}
+
+fn hot_param(span: Duration) -> f64 {
+    let (engine, keys) = (engine_with(&[PARAM]), skewed_keys());
+    nanos_per_call(1, span, |turn| pass(&engine, one_resource().args(&[keys[turn % KEYS].into()])))
+}
+
+fn regex(span: Duration) -> f64 {
+    let engine = Engine::new();
+    load(
+        &engine,
+        Kind::Flow,
+        &format!(r"{{resource: '{RESOURCE}/\d+', regex: true, count: {OPEN}}}"),
+    );
+    let names: Vec<_> = (0..100).map(|number| format!("{RESOURCE}/{number}")).collect();
+    let nanos = nanos_per_call(1, span, |turn| pass(&engine, Call::new(&names[turn % 100])));
+    assert!(engine.flow().unreached().is_empty());
+    nanos
+}
+
+fn origins(span: Duration) -> f64 {
+    let [named, others] = ["count: OPEN, limitApp: app-0", "count: OPEN, limitApp: other"];
+    let engine = engine_with(&[(Kind::Flow, named), (Kind::Flow, others), QPS]);
+    let origins: Vec<_> = (0..10).map(|number| format!("app-{number}")).collect();
+    nanos_per_call(1, span, |turn| {
+        pass(&engine, one_resource().context(black_box("web")).origin(&origins[turn % 10]))
+    })
+}
+
+fn all_kinds(span: Duration) -> f64 {
+    let engine = engine_with(&[QPS, BREAKER, PARAM, (Kind::Authority, "limitApp: 'app-0,app-1'")]);
+    load(&engine, Kind::System, &format!("{{qps: {OPEN}}}"));
+    let keys = skewed_keys();
+    nanos_per_call(1, span, |turn| {
+        let call = one_resource().context(black_box("web")).origin(black_box("app-0")).inbound();
+        pass(&engine, call.args(&[keys[turn % KEYS].into()]));
+    })
+}
+
+fn memory() -> Result<f64> {
+    Ok(output(&mut sibling("memory")?)?.trim().parse()?)
+}
+
+#[resource("GET:/api/orders", engine = engine)]
+fn guarded(engine: &Engine, turn: usize) -> Result<usize, Blocked> {
+    Ok(turn)
+}
+
+pub fn through_the_macro(effort: Effort) -> Result<Vec<Row>> {
+    let engine = engine_with(&[QPS]);
+    let round = |_| {
+        let ours = nanos_per_call(1, effort.span, |turn| assert!(guarded(&engine, turn).is_ok()));
+        (ours, by_name(1, effort.span, QPS))
+    };
+    let (ours, by_hand) = (0..effort.rounds).map(round).unzip();
+    Ok(vec![Row::new("macro", median(ours), "ns").beside("entry by hand", median(by_hand), 0.9)])
+}

@@ -1,0 +1,135 @@
+//! Runs Rulecast and its peers on the same work, in turns, and prints the table.
+
+mod calls;
+mod chart;
+mod fleet;
+mod peers;
+mod reloads;
+mod server;
+mod tools;
+
+use std::{
+    env,
+    io::{self, Write},
+    path::PathBuf,
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use rulecast_benches::Row;
+
+use self::peers::Contest;
+
+/// Measures Rulecast beside its peers. Use `scripts/bench`, which builds them all first.
+#[derive(Parser)]
+struct Options {
+    /// One short round of each work, in place of three longer ones
+    #[arg(long)]
+    quick: bool,
+    /// Print one JSON array
+    #[arg(long)]
+    json: bool,
+    /// Also draw the per-call figures, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// The works to run [default: all but `fleet` and `tools`]
+    works: Vec<String>,
+}
+
+/// How long a contestant is measured for, and how many turns it gets.
+#[derive(Clone, Copy)]
+struct Effort {
+    span: Duration,
+    rounds: usize,
+}
+
+type Work = (&'static str, Box<dyn Fn(Effort) -> Result<Vec<Row>>>);
+
+/// Works that take minutes and have no peer.
+const ON_REQUEST: [&str; 2] = ["fleet", "tools"];
+
+fn works() -> Vec<Work> {
+    let contest =
+        |contest: Contest| -> Work { (contest.work, Box::new(move |effort| contest.run(effort))) };
+    let mut works: Vec<_> =
+        calls::contests().into_iter().chain(reloads::contests()).map(contest).collect();
+    works.extend::<[Work; 8]>([
+        ("load-scaling", Box::new(reloads::scaling)),
+        ("file-to-enforced-p99", Box::new(reloads::file_tail)),
+        ("entry-during-reloads", Box::new(reloads::entry_during_reloads)),
+        ("macro", Box::new(calls::through_the_macro)),
+        ("axum", Box::new(server::under_wrk)),
+        ("centers", Box::new(centers)),
+        ("fleet", Box::new(fleet::run)),
+        ("tools", Box::new(tools::run)),
+    ]);
+    works
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let effort = match options.quick {
+        true => Effort { span: Duration::from_millis(700), rounds: 1 },
+        false => Effort { span: Duration::from_secs(2), rounds: 3 },
+    };
+    let works = works();
+    let names: Vec<_> = works.iter().map(|(name, _)| *name).collect();
+    let known = options.works.iter().all(|name| names.contains(&name.as_str()));
+    ensure!(known, "the works are {}", names.join(", "));
+
+    let mut rows = Vec::new();
+    for (name, run) in works {
+        let by_default = options.works.is_empty() && !ON_REQUEST.contains(&name);
+        if by_default || options.works.iter().any(|wanted| wanted == name) {
+            eprintln!("measuring {name}");
+            rows.extend(run(effort)?);
+        }
+    }
+    if let Some(path) = &options.chart {
+        std::fs::write(path, chart::draw(&rows))?;
+    }
+    if options.json {
+        return Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&rows)?)?);
+    }
+    print_table(&rows)
+}
+
+fn print_table(rows: &[Row]) -> Result<()> {
+    let number =
+        |value: f64| format!("{value:.*}", [2, 1, 0][value.log10().clamp(0.0, 2.0) as usize]);
+    let mut table = tabwriter::TabWriter::new(io::stdout());
+    writeln!(table, "WORK\tOURS\tPEER\tITS FIGURE\tRATIO\tTARGET\tMET")?;
+    for Row { work, ours, peer, peer_value, ratio, target, met, unit } in rows {
+        let [theirs, ratio, target] =
+            [peer_value, ratio, target].map(|value| value.map(number).unwrap_or_default());
+        let (peer, met) = (
+            peer.as_deref().unwrap_or_default(),
+            met.map_or("", |met| if met { "yes" } else { "NO" }),
+        );
+        writeln!(
+            table,
+            "{work}\t{} {unit}\t{peer}\t{theirs}\t{ratio}\t{target}\t{met}",
+            number(*ours)
+        )?;
+    }
+    Ok(table.flush()?)
+}
+
+fn centers(effort: Effort) -> Result<Vec<Row>> {
+    let lines = output(sibling("centers")?.args((effort.rounds == 1).then_some("--quick")))?;
+    Ok(lines.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
+}
+
+/// A program that was built beside this one.
+fn sibling(name: &str) -> Result<Command> {
+    Ok(Command::new(env::current_exe()?.with_file_name(name)))
+}
+
+/// What a program prints, if it succeeds.
+fn output(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "{command:?} failed");
+    Ok(String::from_utf8(output.stdout)?)
+}

@@ -1,0 +1,75 @@
+//! Real Java Sentinel, on the documents that `publish` writes.
+
+use std::{path::Path, process::Command};
+
+use rulecast::{
+    control::Control,
+    diff::diff,
+    open_store,
+    rule::{Kind, Rules},
+};
+
+use crate::fleet::layout;
+
+/// Every field of every kind, in the lenient forms that Java would not read as they are.
+const DOCUMENTS: [(Kind, &str); 5] = [
+    (
+        Kind::Flow,
+        r#"
+- {resource: "订单 \"+%\\", count: "0.5"}
+- {resource: b, count: 7, grade: 0, limit_app: other}
+- {resource: c, count: 100, controlBehavior: 3, warmUpPeriodSec: 30, maxQueueingTimeMs: 20.0}
+- {resource: d, count: 1e9, strategy: 2, refResource: web}
+- {resource: '/orders/\d+', regex: true, count: 3, strategy: 1, refResource: b}
+- {resource: e, count: 9, clusterMode: true, clusterConfig: {flowId: 12, thresholdType: 1}}
+"#,
+    ),
+    (
+        Kind::Degrade,
+        "
+- {resource: a, grade: 0, count: 200, slowRatioThreshold: 0.4, timeWindow: 9, statIntervalMs: 5000}
+- {resource: b, grade: 1, count: 0.25, timeWindow: 3, minRequestAmount: 50}
+- {resource: c, grade: 2, count: 10, timeWindow: 60}
+",
+    ),
+    (
+        Kind::ParamFlow,
+        "
+- app: shop
+  rule:
+    resource: a
+    paramIdx: 1
+    count: 5
+    burstCount: 2
+    durationInSec: 60
+    paramFlowItemList: [{object: 42, classType: long, count: 100}, {object: vip, classType: java.lang.String, count: 0}]
+- {resource: b, paramIdx: -1, count: 4, controlBehavior: 2, maxQueueingTimeMs: 300}
+- {resource: c, paramIdx: 0, count: 2, grade: 0}
+",
+    ),
+    // Java lists its system limits one to a rule.
+    (Kind::System, "[{highestSystemLoad: 3.5}, {highestCpuUsage: 0.8}, {qps: 900}, {avgRt: 50}, {maxThread: 64}]"),
+    (Kind::Authority, "[{resource: a, limitApp: 'web,cron'}, {resource: b, limitApp: crawler, strategy: 1}]"),
+];
+
+pub fn loads_what_publish_wrote() {
+    let checker = Path::new(env!("CARGO_MANIFEST_DIR")).join("java-sentinel");
+    assert!(Command::new(checker.join("build")).status().unwrap().success());
+    let directory = tempfile::tempdir().unwrap();
+    let control =
+        Control::new(open_store(directory.path().to_str().unwrap()).unwrap(), layout(), "operator");
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+
+    for (kind, text) in DOCUMENTS {
+        let ours = Rules::read(kind, text.as_bytes()).unwrap().value;
+        let plan = runtime.block_on(control.plan_publish(&ours)).unwrap();
+        runtime.block_on(control.apply(&plan, "")).unwrap();
+
+        let file = directory.path().join(format!("{}.json", layout().key(kind)));
+        let java = Command::new(checker.join("run")).arg(kind.name()).arg(file).output().unwrap();
+        assert!(java.status.success(), "{}", String::from_utf8_lossy(&java.stderr));
+        let in_force = Rules::read(kind, &java.stdout).unwrap().value;
+        let differences: Vec<_> = diff(&ours, &in_force).iter().map(ToString::to_string).collect();
+        assert_eq!((differences, in_force.len()), (Vec::new(), ours.len()), "{kind}");
+    }
+}
