@@ -55,7 +55,8 @@ pub fn wait_until(limit: Duration, mut holds: impl FnMut() -> bool) -> Option<Du
         if began.elapsed() > limit {
             return None;
         }
-        thread::sleep((began.elapsed() / 20).clamp(Duration::from_millis(2), limit / 200));
+        // Seldom enough to leave the cores to the servers, and within 2% of the time it reports.
+        thread::sleep((began.elapsed() / 50).max(Duration::from_millis(2)));
     }
     Some(began.elapsed())
 }

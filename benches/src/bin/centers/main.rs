@@ -1,0 +1,105 @@
+//! How soon a publish is enforced, and how soon an instance converges after a fault.
+//!
+//! `centers [--quick] [nacos] [etcd] [zk]` starts the servers as the tests do.
+
+mod bare;
+mod convergence;
+mod latency;
+
+use std::{
+    env,
+    io::{self, Write},
+    process::Command,
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use rulecast::Rulecast;
+use rulecast_benches::{
+    Row,
+    documents::{count_in_force, flow_json},
+    timing::quantile,
+};
+use rulecast_tests::{Center, Product};
+
+const APP: &str = "bench";
+const KEY: &str = "bench-flow-rules";
+/// Taking a quarter longer than the bare client gives this ratio.
+const NEAR_BARE: f64 = 0.8;
+const JAVA_PEER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/java");
+
+fn main() -> Result<()> {
+    let mut names: Vec<_> = env::args().skip(1).collect();
+    let quick = names.extract_if(.., |name| name == "--quick").count() > 0;
+    let mut products = Product::NETWORKED.to_vec();
+    if !names.is_empty() {
+        products.retain(|product| names.contains(&product.to_string()));
+        ensure!(products.len() == names.len(), "usage: centers [--quick] [nacos] [etcd] [zk]");
+    }
+    let (publishes, java_millis, faults) = if quick { (200, 2000, 1) } else { (1000, 10_000, 5) };
+
+    let centers: Vec<_> = products.into_iter().map(Center::start).collect();
+    for center in &centers {
+        let (mut ours, mut bare) = latency::measure(center, publishes)?;
+        let mut row = |name, share| {
+            let work = format!("publish-to-enforced-{}-{name}", center.product());
+            Row::new(&work, quantile(&mut ours, share), "ms")
+        };
+        for (name, share) in [("p50", 0.5), ("p99", 0.99)] {
+            print(row(name, share).beside("bare client", quantile(&mut bare, share), NEAR_BARE))?;
+        }
+        print(row("p50", 0.5).beside("Java Sentinel", java_median(center, java_millis)?, 1.0))?;
+    }
+
+    for center in &centers {
+        print_worst("restart", center, &convergence::after_restarts(center, faults)?, 3000.0)?;
+    }
+    // These only wait, so they do not disturb each other.
+    thread::scope(|scope| {
+        let runs: Vec<_> = (centers.iter())
+            .map(|center| {
+                (center, scope.spawn(move || convergence::after_silences(center, faults)))
+            })
+            .collect();
+        runs.into_iter().try_for_each(|(center, run)| {
+            let times = run.join().ok().context("the run failed")??;
+            print_worst("silence", center, &times, 30_000.0)
+        })
+    })
+}
+
+fn print_worst(fault: &str, center: &Center, times: &[Duration], goal: f64) -> Result<()> {
+    let work = format!("converged-after-{fault}-{}", center.product());
+    let worst = times.iter().max().context("no run")?;
+    print(Row::new(&work, millis(*worst), "ms").within(goal))
+}
+
+fn java_median(center: &Center, span: u32) -> Result<f64> {
+    let run = |script: &str, arguments: &[String]| {
+        let output = Command::new(format!("{JAVA_PEER}/{script}")).args(arguments).output()?;
+        ensure!(output.status.success(), "Java: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(output.stdout)
+    };
+    run("build", &[])?;
+    let work = [format!("center-{}", center.product()), span.to_string(), center.address()];
+    let figure: serde_json::Value = serde_json::from_slice(&run("run", &work)?)?;
+    figure["value"].as_f64().context("Java gave no figure")
+}
+
+fn print(row: Row) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&row)?)?)
+}
+
+/// About 1 KB of flow rules, whose count is their version.
+fn document(version: u32) -> String {
+    flow_json(8, version)
+}
+
+fn enforces(instance: &Rulecast, version: u32) -> bool {
+    count_in_force(instance) == Some(version)
+}
+
+fn millis(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1e3
+}
