@@ -41,6 +41,11 @@ pub trait Dial: Send + Sync {
         server: &Server,
         lifeline: &Lifeline,
     ) -> impl Future<Output = Result<Self::Client, StoreError>> + Send;
+
+    /// What errors call the server.
+    fn name(&self, server: &Server) -> String {
+        server.to_string()
+    }
 }
 
 /// Whether a connection is still trusted, and if not, why.
@@ -111,7 +116,7 @@ fn closed() -> StoreError {
 pub struct Connection<C> {
     /// What talks to the server. Its requests go through [`request`](Self::request).
     pub client: C,
-    server: Server,
+    server: String,
     owner: Owner,
 }
 
@@ -231,9 +236,10 @@ impl<D: Dial> Connector<D> {
     }
 
     async fn dial(&self, index: usize) -> Result<(usize, Connection<D::Client>), StoreError> {
-        let server = self.servers[index].clone();
+        let server = self.dialer.name(&self.servers[index]);
         let owner = Owner(Lifeline::default());
-        let client = within(DIAL_TIMEOUT, &server, self.dialer.dial(&server, &owner.0)).await?;
+        let dialing = self.dialer.dial(&self.servers[index], &owner.0);
+        let client = within(DIAL_TIMEOUT, &server, dialing).await?;
         Ok((index, Connection { client, server, owner }))
     }
 }
@@ -241,7 +247,7 @@ impl<D: Dial> Connector<D> {
 /// Bounds `work` in time, and names the server that could not be reached.
 async fn within<T>(
     limit: Duration,
-    server: &Server,
+    server: &str,
     work: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, StoreError> {
     let problem = tokio::select! {

@@ -56,6 +56,11 @@ impl Dial for Dialer {
             () = session.registered() => Ok(session.clone()),
         }
     }
+
+    /// The commonest mistake with Nacos is to open only the port that is in the address.
+    fn name(&self, server: &Server) -> String {
+        format!("{server} (gRPC port {})", self.0.grpc_port(server).unwrap_or(server.port))
+    }
 }
 
 impl Session {

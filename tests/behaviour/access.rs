@@ -6,8 +6,13 @@ use futures_util::StreamExt;
 use rulecast_core::store::{StoreError, write_confirmed};
 use rulecast_tests::{Center, Login, PATIENCE, Setup, TOKEN_LIFE, eventually};
 use tokio::{sync::watch, time::timeout};
+use tracing_subscriber::filter::LevelFilter;
 
-use crate::stage::{ALWAYS, Stage, blocking, open, wait};
+use crate::{
+    child,
+    instance::Instance,
+    stage::{ALWAYS, Stage, blocking, open, wait},
+};
 
 pub fn guarded(stage: &Stage) -> Center {
     Center::start_with(stage.product, Setup { auth: true, ..Setup::default() })
@@ -21,18 +26,44 @@ pub fn assert_forbidden<T: std::fmt::Debug>(outcome: Result<T, StoreError>) {
 pub fn credentials(stage: &Stage) {
     let center = guarded(stage);
     expired_tokens_are_renewed(stage, &center);
+    variables_log_in_and_no_log_shows_them(stage, &center);
     for login in [Login::Wrong, Login::Anonymous] {
         let url = center.url_as(login);
         assert_forbidden(wait(open(&url).read(&stage.key)));
         let instance = stage.instance(&url);
-        instance.comes_to("say why", |instance| {
-            instance.describe().to_lowercase().contains("forbidden")
-        });
+        instance.comes_to("say why", is_forbidden);
         assert!(!instance.ready() && !instance.blocks(ALWAYS));
         let (name, password) = Login::Wrong.credentials().unwrap();
         let shown = instance.describe();
         assert!(!shown.contains(name) && !shown.contains(password), "{shown}");
     }
+}
+
+fn variables_log_in_and_no_log_shows_them(stage: &Stage, center: &Center) {
+    for (login, outcome) in [(Login::Writer, "ready: true"), (Login::Wrong, "ready: false")] {
+        let (name, password) = login.credentials().unwrap();
+        let mut process = child::command("log", stage, &center.url_as(Login::Anonymous));
+        process.envs([("RULECAST_USERNAME", name), ("RULECAST_PASSWORD", password)]);
+        let log = String::from_utf8(process.output().unwrap().stdout).unwrap();
+        assert!(log.contains(outcome) && log.contains("DEBUG"), "{log:.2000}");
+
+        let as_bytes = format!("{:?}", password.as_bytes());
+        let secrets = [name, password, as_bytes.trim_matches(['[', ']'])];
+        let leak = log.lines().find(|line| secrets.iter().any(|secret| line.contains(secret)));
+        assert_eq!(leak, None);
+    }
+}
+
+/// Prints all that an instance and its client libraries log.
+pub fn log_everything(stage: &Stage, url: &str) {
+    tracing_subscriber::fmt().with_max_level(LevelFilter::TRACE).init();
+    let instance = stage.instance(url);
+    instance.comes_to("load or say why", |instance| instance.ready() || is_forbidden(instance));
+    println!("ready: {}", instance.ready());
+}
+
+fn is_forbidden(instance: &Instance) -> bool {
+    instance.describe().to_lowercase().contains("forbidden")
 }
 
 /// ZooKeeper has no tokens, and shows here that a new session logs in again.

@@ -1,19 +1,17 @@
 //! Jobs that need a process of their own, for which this program runs itself.
 
-use std::{
-    env, io,
-    process::{Child, Command, Stdio},
-};
+use std::{env, io, process::Command};
 
 use rulecast_tests::Product;
 
-use crate::{leaks, stage::Stage};
+use crate::{access, leaks, stage::Stage};
 
 const FLAG: &str = "--child";
 
-pub fn spawn(job: &str, stage: &Stage, url: &str) -> Child {
+pub fn command(job: &str, stage: &Stage, url: &str) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args([FLAG, job, &stage.app, url]).stdin(Stdio::piped()).spawn().unwrap()
+    command.args([FLAG, job, &stage.app, url]);
+    command
 }
 
 /// Does the job on the command line, if there is one.
@@ -29,6 +27,7 @@ pub fn run_if_asked() -> bool {
         "instances" => leaks::cycle_instances(&stage, url),
         "stores" => leaks::cycle_stores(&stage, url),
         "abandoned-dials" => leaks::cycle_abandoned_dials(&stage, url),
+        "log" => access::log_everything(&stage, url),
         "serve" => {
             let _instance = stage.instance(url);
             // Until the parent kills this process, or dies.

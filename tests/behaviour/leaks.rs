@@ -23,7 +23,7 @@ pub fn two_hundred_cycles_leave_nothing(stage: &Stage) {
         jobs.push(("abandoned-dials", proxy.url()));
     }
     for (job, url) in jobs {
-        assert!(child::spawn(job, stage, &url).wait().unwrap().success(), "{job}");
+        assert!(child::command(job, stage, &url).status().unwrap().success(), "{job}");
     }
 }
 

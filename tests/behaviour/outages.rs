@@ -36,7 +36,9 @@ pub fn down_at_start(stage: &Stage) {
     if stage.product != Product::Files {
         assert!(!without.ready());
         let read = wait(center.store().read(&stage.key));
-        assert!(matches!(read, Err(StoreError::Unreachable(_))), "{read:?}");
+        let Err(StoreError::Unreachable(reason)) = read else { panic!("{read:?}") };
+        assert!(reason.contains(&center.address()), "{reason}");
+        assert_eq!(reason.contains("gRPC port"), stage.product == Product::Nacos, "{reason}");
     }
 
     center.restart();

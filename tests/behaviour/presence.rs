@@ -1,6 +1,6 @@
 //! Records that disappear with their instances.
 
-use std::sync::Arc;
+use std::{process::Stdio, sync::Arc};
 
 use rulecast_core::{
     store::{RECORD_LIMIT, Store},
@@ -63,7 +63,8 @@ pub fn namesakes_keep_their_own_records(stage: &Stage) {
 
 pub fn a_dead_instance_disappears(stage: &Stage) {
     let store = stage.center().store();
-    let mut process = child::spawn("serve", stage, &stage.center().url());
+    let mut serve = child::command("serve", stage, &stage.center().url());
+    let mut process = serve.stdin(Stdio::piped()).spawn().unwrap();
     let listed = wait_until(PATIENCE, || wait(store.records(&stage.fleet)).unwrap().len() == 1);
     process.kill().unwrap();
     process.wait().unwrap();

@@ -183,7 +183,7 @@ impl Driver for Nacos {
     fn check(&self, node: usize) -> Result<()> {
         TcpStream::connect(("127.0.0.1", self.0.ports[node].plain + NACOS_OFFSET))?;
         if !is_official_nacos() {
-            // Until r-nacos has loaded its data, it answers reads and acknowledges writes in vain.
+            // While it starts, r-nacos acknowledges writes that it then drops.
             let now = format!("{:?}", Instant::now());
             self.write(node, ".started", &now)?;
             ensure!(self.read(node, ".started")? == Some(now), "it is still starting");
