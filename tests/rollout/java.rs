@@ -21,7 +21,12 @@ const DOCUMENTS: [(Kind, &str); 5] = [
 - {resource: c, count: 100, controlBehavior: 3, warmUpPeriodSec: 30, maxQueueingTimeMs: 20.0}
 - {resource: d, count: 1e9, strategy: 2, refResource: web}
 - {resource: '/orders/\d+', regex: true, count: 3, strategy: 1, refResource: b}
-- {resource: e, count: 9, clusterMode: true, clusterConfig: {flowId: 12, thresholdType: 1}}
+- resource: e
+  count: 9
+  clusterMode: true
+  clusterConfig: {flowId: 12, thresholdType: 1, strategy: 0, fallbackToLocalWhenFail: false,
+    sampleCount: 5, windowIntervalMs: 500, acquireRefuseStrategy: 0, clientOfflineTime: 900,
+    resourceTimeout: 800, resourceTimeoutStrategy: 0}
 "#,
     ),
     (
