@@ -10,7 +10,7 @@ use clap::{
 };
 use rulecast::{Layout, control::Control, rule::Kind, store::Store};
 
-use crate::{demo, replay, rollout, watch};
+use crate::{console, demo, replay, rollout, watch};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -86,6 +86,8 @@ pub enum Command {
         #[command(flatten)]
         write: Write,
     },
+    /// Serve a web page on which to edit, roll out and watch the rules
+    Console(console::Options),
     /// Follow the rules as an instance does, and print what happens
     Watch(watch::Options),
     /// Print a completion script for a shell

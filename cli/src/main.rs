@@ -2,6 +2,7 @@
 
 mod args;
 mod change;
+mod console;
 mod demo;
 mod documents;
 mod history;
@@ -62,6 +63,7 @@ fn run(Cli { command, place, json, .. }: Cli) -> Result<()> {
         Command::Status => block_on(status::show(&place.control()?, out)),
         Command::History { kind } => block_on(history::show(&place.control()?, kind, out)),
         Command::Watch(options) => block_on(watch::run(&place, options, out)),
+        Command::Console(options) => block_on(console::run(place, options, out)),
         Command::Demo(options) => block_on(demo::run(&options, out)),
     }
 }

@@ -104,16 +104,16 @@ pub struct Who {
 
 #[derive(Args)]
 #[command(next_help_heading = "Who takes part")]
-struct Among {
+pub struct Among {
     /// An instance that is in, whatever else is given
     #[arg(long, value_name = "ID", value_delimiter = ',')]
-    instance: Vec<String>,
+    pub instance: Vec<String>,
     /// A label that they must have
     #[arg(long, value_name = "K=V", value_parser = args::pair)]
-    label: Vec<(String, String)>,
+    pub label: Vec<(String, String)>,
     /// A network or an address; they must be in one of those given
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network)]
-    ip: Vec<IpNet>,
+    pub ip: Vec<IpNet>,
 }
 
 fn someone() -> ArgGroup {
@@ -132,12 +132,12 @@ fn points(text: &str) -> Result<f64, &'static str> {
     points.filter(|points| (0.0..=100.0).contains(points)).ok_or("it must be from 0 to 100")
 }
 
-fn network(text: &str) -> Result<IpNet, ipnet::AddrParseError> {
+pub fn network(text: &str) -> Result<IpNet, ipnet::AddrParseError> {
     text.trim().parse::<IpAddr>().map(IpNet::from).or_else(|_| text.trim().parse())
 }
 
 impl Among {
-    fn target(self, share: Option<Share>) -> Result<Target> {
+    pub fn target(self, share: Option<Share>) -> Result<Target> {
         let mut labels = std::collections::BTreeMap::new();
         for (name, value) in self.label {
             let other = labels.insert(name.clone(), value.clone()).filter(|other| *other != value);

@@ -1,77 +1,63 @@
-//! A few real instances under steady traffic, on a directory that goes when they do.
+//! A few real instances, on a directory that goes when they do.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use rulecast::{
-    Builder, Call, Channel, Layout, Rulecast, control::Control, open_store, rule::Kind,
-};
-use serde::Serialize;
+use rulecast::{Builder, CommandPort, Rulecast, control::Control, rule::Kind};
 use tempfile::TempDir;
-use tokio::{task::JoinSet, time::interval};
+use tokio::task::JoinSet;
 
-pub const RESOURCE: &str = "createOrder";
-pub const CALLS_A_SECOND: u32 = 100;
-const APP: &str = "order-service";
-const ENV: &str = "demo";
-const INSTANCES: usize = 4;
+use crate::args::Place;
+
+pub const AUTHOR: &str = "demo";
 
 pub struct Fleet {
-    _traffic: JoinSet<()>,
+    traffic: JoinSet<()>,
     pub instances: Vec<Rulecast>,
     pub control: Control,
+    pub place: Place,
     directory: TempDir,
 }
 
-/// One instance's last whole second.
-#[derive(Serialize)]
-pub struct Traffic {
-    pub id: String,
-    pub channel: Channel,
-    pub passed: u64,
-    pub blocked: u64,
-}
-
 impl Fleet {
-    pub async fn start(flow_rules: &str) -> Result<Self> {
+    /// One with no rules and no instances yet.
+    pub fn new() -> Result<Self> {
         let directory = TempDir::with_prefix("rulecast-demo-")?;
-        let source = format!("file:{}", directory.path().display());
-        let control = Control::new(open_store(&source)?, Layout::new(APP, Some(ENV))?, "demo");
-        let mut fleet =
-            Self { _traffic: JoinSet::new(), instances: Vec::new(), control, directory };
-        fs::write(fleet.flow_file(), flow_rules)?;
-        for number in 1..=INSTANCES {
-            let builder = Builder::on_store(open_store(&source)?, APP).env(ENV).state_dir(None);
-            let builder =
-                builder.instance(&format!("web-{number}")).label("zone", ["a", "b"][number % 2]);
+        let place = Place {
+            source: Some(format!("file:{}", directory.path().display())),
+            app: Some("order-service".into()),
+            env: Some("demo".into()),
+            template: None,
+            keys: Vec::new(),
+        };
+        let control = Control::new(place.store()?, place.layout()?, AUTHOR);
+        Ok(Self { traffic: JoinSet::new(), instances: Vec::new(), control, place, directory })
+    }
+
+    /// Starts instances, and `drive` on each.
+    pub async fn start<F: Future<Output = ()> + Send + 'static>(
+        &mut self,
+        instances: usize,
+        port: Option<CommandPort>,
+        drive: impl Fn(Rulecast) -> F,
+    ) -> Result<()> {
+        for number in 1..=instances {
+            let mut builder = Builder::on_store(self.place.store()?, self.place.app()?)
+                .env(self.place.env.as_deref())
+                .state_dir(None)
+                .instance(&format!("web-{number}"))
+                .label("zone", ["a", "b"][number % 2]);
+            if let Some(port) = port.clone() {
+                builder = builder.command_port(port);
+            }
             let instance = builder.start_async().await?;
-            fleet._traffic.spawn(drive(instance.clone()));
-            fleet.instances.push(instance);
+            self.traffic.spawn(drive(instance.clone()));
+            self.instances.push(instance);
         }
-        Ok(fleet)
+        Ok(())
     }
 
     pub fn flow_file(&self) -> PathBuf {
         self.directory.path().join(format!("{}.json", self.control.layout().key(Kind::Flow)))
-    }
-
-    pub fn traffic(&self) -> Vec<Traffic> {
-        let traffic = |instance: &Rulecast| {
-            let stats = instance.stats(RESOURCE)?.all;
-            let counts = stats.seconds.last().map_or(stats.last_second, |(_, counts)| *counts);
-            let channel =
-                instance.status().keys[Kind::Flow as usize].choice.running.as_ref()?.channel;
-            let id = instance.identity()?.id.clone();
-            Some(Traffic { id, channel, passed: counts.passed, blocked: counts.blocked })
-        };
-        self.instances.iter().filter_map(traffic).collect()
-    }
-}
-
-async fn drive(instance: Rulecast) {
-    let mut ticks = interval(Duration::from_secs(1) / CALLS_A_SECOND);
-    loop {
-        ticks.tick().await;
-        let _ = instance.entry(Call::new(RESOURCE).inbound());
     }
 }

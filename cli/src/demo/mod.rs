@@ -1,136 +1,41 @@
-//! `demo`: real instances on a temporary directory, and the story of a few changes to their rules.
+//! `demo`: real instances on a temporary directory, with a story to watch or a console to try.
 
 mod fleet;
+mod shop;
+mod story;
 
-use std::{fs, time::Duration};
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Args;
-use rulecast::{
-    Channel,
-    control::{ControlError, Guard, Share},
-    rule::{Kind, Rules},
-};
-use serde_json::json;
-use tokio::time::sleep;
+use tokio::time::timeout;
 
-use self::fleet::{CALLS_A_SECOND, Fleet, RESOURCE};
-use crate::{
-    change,
-    output::{Output, counted},
-    rollout, signals,
-};
+use crate::{output::Output, signals};
 
-/// The story takes about this many beats: a scene takes two, and a rollout's step one.
-const BEATS: u32 = 12;
-/// A step needs this long for its canaries to report any traffic.
-const SHORTEST_BAKE: Duration = Duration::from_millis(1200);
+const USUAL_STORY: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct Options {
-    /// About how long to take; the story needs about 6 at the least
-    #[arg(long, value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
-    seconds: u32,
+    /// About how long to take; the story needs 6 [default: 30, or with --console until Ctrl-C]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: Option<u32>,
+    /// Serve the web console on the instances, in place of the story
+    #[arg(long)]
+    console: bool,
 }
 
 pub async fn run(options: &Options, out: Output) -> Result<()> {
     let interruption = signals::interruption()?;
-    let fleet = Fleet::start(&threshold(50)).await?;
-    let beat = Duration::from_secs(options.seconds.into()) / BEATS;
-    let story = Story { fleet: &fleet, beat, out };
+    let length = options.seconds.map(|seconds| Duration::from_secs(seconds.into()));
+    let demo = async {
+        match length {
+            _ if !options.console => story::tell(length.unwrap_or(USUAL_STORY), out).await,
+            Some(length) => timeout(length, shop::serve(out)).await.unwrap_or(Ok(())),
+            None => shop::serve(out).await,
+        }
+    };
     tokio::select! {
-        told = story.tell() => told,
+        ended = demo => ended,
         () = interruption => Ok(()),
-    }
-}
-
-fn threshold(count: u32) -> String {
-    format!("[{{\"resource\": \"{RESOURCE}\", \"count\": {count}}}]\n")
-}
-
-struct Story<'a> {
-    fleet: &'a Fleet,
-    beat: Duration,
-    out: Output,
-}
-
-impl Story<'_> {
-    async fn tell(&self) -> Result<()> {
-        let (fleet, file) = (self.fleet, self.fleet.flow_file());
-        self.scene(&format!(
-            "{} take {CALLS_A_SECOND} calls of {RESOURCE} a second each. {} allows 50.",
-            counted(fleet.instances.len(), "instance"),
-            file.display(),
-        ))?;
-        self.watch(2).await?;
-
-        self.scene("Someone edits the file to allow 80. Nothing restarts.")?;
-        fs::write(&file, threshold(80))?;
-        self.watch(2).await?;
-
-        self.scene("Someone saves a broken file. Every instance keeps its last good rules.")?;
-        fs::write(&file, threshold(80).replace("80", "eighty"))?;
-        self.watch(2).await?;
-        for problem in fleet.control.status().await?.problems {
-            self.out.result(&json!({ "event": "problem", "problem": problem }), || {
-                format!("  status: {}", problem.message)
-            })?;
-        }
-        fs::write(&file, threshold(80))?;
-
-        self.scene(
-            "The file is mended. A threshold of 8, a slip for 88, goes to one canary first.",
-        )?;
-        match self.roll_out(8).await {
-            Err(ControlError::Aborted(failure)) => {
-                let event = json!({ "event": "aborted", "why": failure });
-                self.out.result(&event, || format!("  aborted and rolled back: {failure}"))?;
-            }
-            Err(error) => return Err(error.into()),
-            Ok(()) => bail!("the guard let the low threshold through"),
-        }
-        self.watch(1).await?;
-
-        self.scene("A threshold of 120 takes the same steps, and is promoted.")?;
-        self.roll_out(120).await?;
-        self.out.result(&json!({ "event": "promoted" }), || "  promoted".into())?;
-        self.watch(1).await?;
-        self.scene("That is all. `rulecast --help` has the commands that did this.")
-    }
-
-    fn scene(&self, text: &str) -> Result<()> {
-        self.out.result(&json!({ "event": "scene", "text": text }), || format!("\n{text}"))
-    }
-
-    /// Prints each instance's traffic about once a second.
-    async fn watch(&self, beats: u32) -> Result<()> {
-        let (time, lines) = (self.beat * beats, (self.beat * beats).as_secs().max(1) as u32);
-        for _ in 0..lines {
-            sleep(time / lines).await;
-            let traffic = self.fleet.traffic();
-            self.out.result(&json!({ "event": "traffic", "instances": traffic }), || {
-                let instance = |one: &fleet::Traffic| {
-                    let mark = if one.channel == Channel::Candidate { "*" } else { "" };
-                    format!("{}{mark} {:>3}/{:<3}", one.id, one.passed, one.blocked)
-                };
-                format!(
-                    "  passed/blocked  {}",
-                    traffic.iter().map(instance).collect::<Vec<_>>().join("  ")
-                )
-            })?;
-        }
-        Ok(())
-    }
-
-    async fn roll_out(&self, count: u32) -> Result<(), ControlError> {
-        let control = &self.fleet.control;
-        let rules: Rules =
-            Rules::read(Kind::Flow, threshold(count).as_bytes()).expect("a valid rule").value;
-        let steps = vec![Share::Count(1), Share::Percent(100.0)];
-        let guard = Guard { steps, bake: self.beat.max(SHORTEST_BAKE), ..Guard::default() };
-        let plan = control.plan_run(&rules, &guard).await?;
-        self.out.narrate(change::describe(control, &plan));
-        let narrator = rollout::narrator(&guard, self.out);
-        control.run(&plan, &guard, "demo", std::future::pending(), narrator).await.map(drop)
     }
 }

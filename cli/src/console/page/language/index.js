@@ -1,0 +1,49 @@
+// The page's words are written in English, where they are used. A phrase that `chinese.js` lacks
+// is a type error.
+
+/** @typedef {keyof typeof CHINESE} Phrase */
+import { recall, remember } from "../state/storage.js";
+import { CHINESE } from "./chinese.js";
+import { CHINESE_MESSAGES } from "./chinese-messages.js";
+
+let chinese = (recall("localStorage", "language") ?? navigator.language).startsWith("zh");
+
+export function locale() {
+  return chinese ? "zh-CN" : "en";
+}
+
+export function switchLanguage() {
+  chinese = !chinese;
+  remember("localStorage", "language", locale());
+}
+
+/**
+ * A phrase in the user's language, with each `{name}` filled in. An English one may be written
+ * `singular|plural`, and is then chosen by `n`.
+ * @param {Phrase} phrase
+ * @param {Record<string, unknown>} [values]
+ */
+export function t(phrase, values = {}) {
+  const text = chinese ? CHINESE[phrase] : (phrase.split("|").at(values.n === 1 ? 0 : -1) ?? "");
+  return text.replace(/\{(\w+)\}/g, (_, name) => {
+    const value = values[name];
+    return typeof value === "number" ? number(value, 6) : String(value);
+  });
+}
+
+/** A message of the server's, translated if it is a known one. @param {string} message */
+export function fromServer(message) {
+  const known = chinese && CHINESE_MESSAGES.find(([pattern]) => pattern.test(message));
+  return known ? message.replace(...known) : message;
+}
+
+/** @param {number} value @param {number} [decimals] The most that are shown. */
+export function number(value, decimals = 1) {
+  return value.toLocaleString(locale(), { maximumFractionDigits: decimals });
+}
+
+/** @param {number} seconds Since 1970. */
+export function time(seconds) {
+  const style = /** @type {const} */ ({ dateStyle: "medium", timeStyle: "medium", hour12: false });
+  return new Date(seconds * 1000).toLocaleString(locale(), style);
+}

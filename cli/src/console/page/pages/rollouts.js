@@ -1,0 +1,135 @@
+// The open rollouts, each with its canaries beside the rest.
+
+/** @import { Calls, Kind, KindStatus, Rollout, Status } from "../types.js" */
+import { number, t, time } from "../language/index.js";
+import { review } from "../review/review.js";
+import { changeList } from "../rules/changes.js";
+import { ABOUT, KINDS } from "../rules/kinds.js";
+import { link } from "../state/route.js";
+import { blockedOf, count, trendOf } from "../state/trends.js";
+import { chart } from "../ui/chart.js";
+import { button, hint, row } from "../ui/controls.js";
+import { h } from "../ui/dom.js";
+import { Listing } from "../ui/listing.js";
+import { badge, card, empty, figure, names, table } from "../ui/parts.js";
+import { problemView } from "./problems.js";
+
+const ROLLOUT_PROBLEMS = ["superseded", "no-canaries", "promoting", "refused"];
+const SHARES = [25, 50, 100];
+
+const listings = new Map(KINDS.map((kind) => [kind, new Listing()]));
+
+/** @param {Rollout | null} rollout */
+export function isOpen(rollout) {
+  return rollout?.state === "active" || rollout?.state === "promoting";
+}
+
+/** @param {Status} status */
+export function rolloutsPage(status) {
+  const cards = status.kinds.map((of) =>
+    of.rollout && isOpen(of.rollout)
+      ? rolloutCard(of.kind, of.rollout, status)
+      : damaged(of, status),
+  );
+  const edit = h("a", { href: link({ page: "rules" }) }, t("Edit the rules"));
+  const how = h("p", {}, t("To start one, review your edits and choose “Canaries first”."));
+  return [
+    ...cards,
+    !cards.some(Boolean) && card(null, empty(t("No rollout is open"), how, edit)),
+    ended(status),
+  ];
+}
+
+/** @param {Kind} kind @param {Rollout} rollout @param {Status} status */
+function rolloutCard(kind, rollout, { instances, problems }) {
+  const { under_way: underWay, canaries, shadow, health } = rollout;
+  const own = problems.filter((one) => one.kind === kind && ROLLOUT_PROBLEMS.includes(one.type));
+  const share = `${SHARES.find((share) => (share * instances.length) / 100 > canaries.length) ?? 100}%`;
+  const state = underWay
+    ? badge("info", t(shadow ? "shadow" : rollout.state))
+    : badge("warn", t("superseded"));
+  const reach = t("{some} of {n}", { some: canaries.length, n: instances.length });
+  const trend = trendOf(rollout);
+  const lines = [
+    { label: t(shadow ? "Shadows" : "Canaries"), color: "canary", points: trend.canaries },
+    { label: t("The rest"), color: "rest", points: trend.rest },
+  ];
+  const marks = trend.steps.map(({ at, value }) => ({
+    at,
+    label: t("widened to {n}", { n: value }),
+  }));
+  return h(
+    "section.card",
+    { key: rollout.id },
+    h(
+      "header",
+      {},
+      h("div", {}, h("h2", {}, t(ABOUT[kind].title), state), hint(lastStep(rollout))),
+      row(
+        button(t("Widen…"), () => review(kind, "widen", { share }), {
+          disabled: !underWay || rollout.state !== "active",
+        }),
+        button(t("Promote…"), () => review(kind, "promote"), {
+          class: "primary",
+          disabled: !underWay,
+        }),
+        button(t("Abort…"), () => review(kind, "abort"), { class: "danger" }),
+      ),
+    ),
+    h("div.stack", {}, own.map(problemView)),
+    underWay && [
+      changeList(kind, rollout.changes, listings.get(kind)),
+      h(
+        "div.figures",
+        {},
+        figure(t("Instances in the rollout"), reach, names(canaries)),
+        blockRate(
+          t(shadow ? "The candidate would block" : "The canaries block"),
+          health.canaries,
+          "canary",
+        ),
+        blockRate(t("The rest block"), health.stable, "rest"),
+      ),
+      chart(t("Calls blocked on the changed resources"), lines, "%", marks),
+    ],
+  );
+}
+
+/** @param {string} label @param {Calls} calls @param {string} color */
+function blockRate(label, calls, color) {
+  const [some, n] = [blockedOf(calls), count(calls)];
+  if (n === 0) return figure(label, "–", t("No calls in this step yet"), color);
+  return figure(
+    label,
+    `${number((100 * some) / n)}%`,
+    t("{some} of {n} calls in this step", { some, n }),
+    color,
+  );
+}
+
+/** @param {Rollout} rollout */
+function lastStep({ message, author, at }) {
+  return [message, author, time(at)].filter(Boolean).join(" · ");
+}
+
+/** An abort replaces a rollout document that cannot be read. @param {KindStatus} of @param {Status} status */
+function damaged({ kind, key }, { problems }) {
+  const problem = problems.find(
+    (one) => one.type === "invalid" && one.message.includes(`${key}.rollout`),
+  );
+  const abort = button(t("Abort…"), () => review(kind, "abort"), { class: "danger" });
+  return problem && card(t(ABOUT[kind].title), problemView(problem), row(abort));
+}
+
+/** @param {Status} status */
+function ended({ kinds }) {
+  const rows = kinds.flatMap(({ kind, rollout }) => {
+    if (!rollout || isOpen(rollout)) return [];
+    const state = badge(rollout.state === "promoted" ? "good" : "plain", t(rollout.state));
+    return [[t(ABOUT[kind].title), state, lastStep(rollout)]];
+  });
+  return (
+    rows.length > 0 &&
+    card(t("Ended"), table([[t("Kind")], [t("Outcome")], [t("Last step")]], rows))
+  );
+}

@@ -1,0 +1,24 @@
+/** @import { Ack, Outcome } from "../types.js" */
+import { fromServer, t } from "../language/index.js";
+import { h } from "../ui/dom.js";
+import { names, notice } from "../ui/parts.js";
+
+/** What the instances made of a write. @param {string} title @param {Outcome} outcome */
+export function outcomeView(title, { acks }) {
+  if (!acks) return notice("warn", title, h("p", {}, t("The instances could not be listed.")));
+  const all = Object.entries(acks);
+  if (all.length === 0) return notice("warn", title, h("p", {}, t("No live instances")));
+  const others = all.filter(([, ack]) => ack.state !== "applied");
+  const lines = [...Map.groupBy(others, ([, ack]) => words(ack))].map(([why, some]) =>
+    h("p.row", {}, names(some.map(([id]) => id)), why),
+  );
+  const tally = t("{some} of {n} applied", { some: all.length - others.length, n: all.length });
+  const refused = others.some(([, ack]) => ack.state === "refused");
+  return notice(refused ? "bad" : others.length ? "warn" : "good", title, h("p", {}, tally), lines);
+}
+
+/** @param {Ack} ack */
+function words({ state, reason = "" }) {
+  if (state === "refused") return `${t("refused")}: ${fromServer(reason)}`;
+  return t(state === "gone" ? "gone" : "no answer yet");
+}

@@ -1,0 +1,153 @@
+//! The story of a few changes to the rules of a fleet under steady traffic.
+
+use std::{fs, time::Duration};
+
+use anyhow::{Result, bail};
+use rulecast::{
+    Call, Channel, Rulecast,
+    control::{ControlError, Guard, Share},
+    rule::{Kind, Rules},
+};
+use serde::Serialize;
+use serde_json::json;
+use tokio::time::{interval, sleep};
+
+use super::fleet::Fleet;
+use crate::{
+    change,
+    output::{Output, counted},
+    rollout,
+};
+
+const RESOURCE: &str = "createOrder";
+const CALLS_A_SECOND: u32 = 100;
+const INSTANCES: usize = 4;
+/// The story takes about this many beats: a scene takes two, and a rollout's step one.
+const BEATS: u32 = 12;
+/// A step needs this long for its canaries to report any traffic.
+const SHORTEST_BAKE: Duration = Duration::from_millis(1200);
+
+pub async fn tell(length: Duration, out: Output) -> Result<()> {
+    let mut fleet = Fleet::new()?;
+    fs::write(fleet.flow_file(), threshold(50))?;
+    fleet.start(INSTANCES, None, drive).await?;
+    Story { fleet: &fleet, beat: length / BEATS, out }.tell().await
+}
+
+async fn drive(instance: Rulecast) {
+    let mut ticks = interval(Duration::from_secs(1) / CALLS_A_SECOND);
+    loop {
+        ticks.tick().await;
+        let _ = instance.entry(Call::new(RESOURCE).inbound());
+    }
+}
+
+/// One instance's last whole second.
+#[derive(Serialize)]
+struct Traffic {
+    id: String,
+    channel: Channel,
+    passed: u64,
+    blocked: u64,
+}
+
+impl Traffic {
+    fn of(instance: &Rulecast) -> Option<Self> {
+        let stats = instance.stats(RESOURCE)?.all;
+        let counts = stats.seconds.last().map_or(stats.last_second, |(_, counts)| *counts);
+        let channel = instance.status().keys[Kind::Flow as usize].choice.running.as_ref()?.channel;
+        let id = instance.identity()?.id.clone();
+        Some(Self { id, channel, passed: counts.passed, blocked: counts.blocked })
+    }
+}
+
+fn threshold(count: u32) -> String {
+    format!("[{{\"resource\": \"{RESOURCE}\", \"count\": {count}}}]\n")
+}
+
+struct Story<'a> {
+    fleet: &'a Fleet,
+    beat: Duration,
+    out: Output,
+}
+
+impl Story<'_> {
+    async fn tell(&self) -> Result<()> {
+        let (fleet, file) = (self.fleet, self.fleet.flow_file());
+        self.scene(&format!(
+            "{} take {CALLS_A_SECOND} calls of {RESOURCE} a second each. {} allows 50.",
+            counted(fleet.instances.len(), "instance"),
+            file.display(),
+        ))?;
+        self.watch(2).await?;
+
+        self.scene("Someone edits the file to allow 80. Nothing restarts.")?;
+        fs::write(&file, threshold(80))?;
+        self.watch(2).await?;
+
+        self.scene("Someone saves a broken file. Every instance keeps its last good rules.")?;
+        fs::write(&file, threshold(80).replace("80", "eighty"))?;
+        self.watch(2).await?;
+        for problem in fleet.control.status().await?.problems {
+            self.out.result(&json!({ "event": "problem", "problem": problem }), || {
+                format!("  status: {}", problem.message)
+            })?;
+        }
+        fs::write(&file, threshold(80))?;
+
+        self.scene(
+            "The file is mended. A threshold of 8, a slip for 88, goes to one canary first.",
+        )?;
+        match self.roll_out(8).await {
+            Err(ControlError::Aborted(failure)) => {
+                let event = json!({ "event": "aborted", "why": failure });
+                self.out.result(&event, || format!("  aborted and rolled back: {failure}"))?;
+            }
+            Err(error) => return Err(error.into()),
+            Ok(()) => bail!("the guard let the low threshold through"),
+        }
+        self.watch(1).await?;
+
+        self.scene("A threshold of 120 takes the same steps, and is promoted.")?;
+        self.roll_out(120).await?;
+        self.out.result(&json!({ "event": "promoted" }), || "  promoted".into())?;
+        self.watch(1).await?;
+        self.scene("That is all. `rulecast --help` has the commands that did this.")
+    }
+
+    fn scene(&self, text: &str) -> Result<()> {
+        self.out.result(&json!({ "event": "scene", "text": text }), || format!("\n{text}"))
+    }
+
+    /// Prints each instance's traffic about once a second.
+    async fn watch(&self, beats: u32) -> Result<()> {
+        let (time, lines) = (self.beat * beats, (self.beat * beats).as_secs().max(1) as u32);
+        for _ in 0..lines {
+            sleep(time / lines).await;
+            let traffic: Vec<_> = self.fleet.instances.iter().filter_map(Traffic::of).collect();
+            self.out.result(&json!({ "event": "traffic", "instances": traffic }), || {
+                let instance = |one: &Traffic| {
+                    let mark = if one.channel == Channel::Candidate { "*" } else { "" };
+                    format!("{}{mark} {:>3}/{:<3}", one.id, one.passed, one.blocked)
+                };
+                format!(
+                    "  passed/blocked  {}",
+                    traffic.iter().map(instance).collect::<Vec<_>>().join("  ")
+                )
+            })?;
+        }
+        Ok(())
+    }
+
+    async fn roll_out(&self, count: u32) -> Result<(), ControlError> {
+        let control = &self.fleet.control;
+        let rules: Rules =
+            Rules::read(Kind::Flow, threshold(count).as_bytes()).expect("a valid rule").value;
+        let steps = vec![Share::Count(1), Share::Percent(100.0)];
+        let guard = Guard { steps, bake: self.beat.max(SHORTEST_BAKE), ..Guard::default() };
+        let plan = control.plan_run(&rules, &guard).await?;
+        self.out.narrate(change::describe(control, &plan));
+        let narrator = rollout::narrator(&guard, self.out);
+        control.run(&plan, &guard, "demo", std::future::pending(), narrator).await.map(drop)
+    }
+}
