@@ -16,7 +16,7 @@ import { rulesPage } from "./pages/rules.js";
 import { signInPage } from "./pages/sign-in.js";
 import { trafficPage } from "./pages/traffic.js";
 import { login } from "./state/api.js";
-import { anyDraftIsEdited } from "./state/draft.js";
+import { anyDraftIsEdited, followEditedDrafts } from "./state/draft.js";
 import { Remote } from "./state/remote.js";
 import { here, link, route } from "./state/route.js";
 import { liveStatus } from "./state/status.js";
@@ -49,6 +49,7 @@ function screen() {
     return { title: t("Choose an app"), content: appsPage(), center: livePlaces };
   }
   const status = liveStatus.read(here("status"));
+  if (status) followEditedDrafts(status);
   const content = status ? page.view(status) : [awaited(liveStatus.error)];
   return { title: t(page.title), content, links: links(status), center: liveStatus };
 }

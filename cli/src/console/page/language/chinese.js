@@ -302,6 +302,7 @@ export const CHINESE = {
   "Passed a second": "每秒通过",
   "Blocked a second": "每秒拦截",
   "Response time": "响应时间",
+  "Rules not reached": "未命中的规则",
   "Instances counted": "已统计的实例",
   "Calls a second: {resource}": "每秒请求数：{resource}",
   "all resources": "全部资源",

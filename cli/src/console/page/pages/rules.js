@@ -34,8 +34,7 @@ export function rulesPage(status) {
 /** @param {Draft} draft @param {KindStatus} status */
 function editor(draft, { key, rollout }) {
   const { error, warnings = [], rules } = draft.reading ?? {};
-  // The user stays in the text when it becomes valid.
-  if (error && draft.edited) asText = true;
+
   const forms = !asText && draft.isChecked && rules;
   const version = draft.base?.digest?.slice(0, 12);
   /** @param {string} label @param {boolean} text */

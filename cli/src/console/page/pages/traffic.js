@@ -46,7 +46,7 @@ export function trafficPage() {
     return [awaited(live.error)];
   }
   if (traffic.answered > 0) {
-    return [silent(traffic), overview(traffic), unreached(traffic), resources(traffic)];
+    return [silent(traffic), overview(traffic), resources(traffic), unreached(traffic)];
   }
   const how = t(
     "Traffic is read from the instances' command ports. Builder::command_port opens one.",
@@ -69,7 +69,7 @@ function silent({ silent, live, answered }) {
 }
 
 /** @param {Traffic} traffic */
-function overview({ total: { second }, answered, live }) {
+function overview({ total: { second }, answered, live, unreached }) {
   /** @param {"passed" | "blocked"} what */
   const points = (what) =>
     samples.map(({ at, total, byResource }) => ({
@@ -88,6 +88,7 @@ function overview({ total: { second }, answered, live }) {
       figure(t("Passed a second"), number(second.passed), null, "passed"),
       figure(t("Blocked a second"), number(second.blocked), null, "blocked"),
       figure(t("Response time"), responseTime(second)),
+      figure(t("Rules not reached"), unreached.length, null, unreached.length ? "warn" : ""),
       figure(t("Instances counted"), t("{some} of {n}", { some: answered, n: live })),
     ),
     chart(t("Calls a second: {resource}", { resource: charted ?? t("all resources") }), lines, ""),

@@ -3,6 +3,7 @@
 /**
  * @import { Diagnostic, Reading, Rule } from "../types.js"
  * @import { Draft } from "../state/draft.js"
+ * @import { Props } from "../ui/dom.js"
  * @import { Field } from "./kinds.js"
  */
 import { fromServer, t } from "../language/index.js";
@@ -143,9 +144,10 @@ function items(list, set) {
       one,
       one.replace("java.lang.", ""),
     ]);
-    /** @param {string} name @param {string} label */
-    const text = (name, label) =>
+    /** @param {string} name @param {string} label @param {Props} [checks] */
+    const text = (name, label, checks) =>
       input(String(item[name] ?? ""), setter(name), {
+        ...checks,
         name: `item-${name}`,
         placeholder: label,
         "aria-label": label,
@@ -153,7 +155,8 @@ function items(list, set) {
     return row(
       text("object", t("Value")),
       select(type, types, setter("classType"), { "aria-label": t("Type in Java") }),
-      text("count", t("Threshold")),
+      // The reader calls this field `count` too, so its error would show at the rule's threshold.
+      text("count", t("Threshold"), { required: true, pattern: " *\\d{1,10} *" }),
       button(t("Remove"), () => set(list.toSpliced(index, 1)), { class: "quiet" }),
     );
   });

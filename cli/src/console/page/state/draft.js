@@ -20,6 +20,11 @@ export function draftOf(kind) {
   return draft;
 }
 
+/** On any page, edits stop being edits once a promotion has stored them. @param {Status} status */
+export function followEditedDrafts(status) {
+  for (const { kind } of status.kinds) if (draftOf(kind).edited) draftOf(kind).follow(status);
+}
+
 export function anyDraftIsEdited() {
   return [...drafts.values()].some((draft) => draft.edited);
 }
@@ -72,24 +77,19 @@ export class Draft {
   async check() {
     const text = this.text;
     this.#keep();
-    /** @type {Reading | Failure} */
-    const reading = await ask(`${this.kind}/check`, { text });
-    if (text !== this.text) return;
-    this.error = reading instanceof Failure ? reading : null;
-    if (!(reading instanceof Failure)) this.#set(text, reading);
+    const reading = await this.#read(text);
+    if (reading && text === this.text) this.#set(text, reading);
     redraw();
   }
 
   /** Takes the rules from a form, if the server reads them. @param {Rule[]} rules */
   async replaceRules(rules) {
     const text = JSON.stringify(rules);
-    /** @type {Reading | Failure} */
-    const reading = await ask(`${this.kind}/check`, { text });
-    this.error = reading instanceof Failure ? reading : null;
-    if (reading instanceof Failure) return;
+    const reading = await this.#read(text);
+    if (!reading) return;
     if (this.base && reading.plain === this.base.reading.plain) this.#adopt(this.base);
-    // The places in its warnings are those of the text that was sent.
     else this.#set(reading.plain ?? text, reading);
+    // The places in those warnings are in the text that was sent.
     if (reading.warnings.length > 0) await this.check();
   }
 
@@ -108,9 +108,10 @@ export class Draft {
     const text = this.text;
     await this.refresh();
     const { stored, merged } = this.conflict ?? {};
-    if (!stored || !merged || this.error || text !== this.text) return;
-    Object.assign(this, { base: stored, text: merged, conflict: null });
-    await this.check();
+    const reading = merged && !this.error && (await this.#read(merged));
+    if (!reading || text !== this.text) return;
+    Object.assign(this, { base: stored, conflict: null });
+    this.#set(merged, reading);
   }
 
   /** Notices when the stored version is no longer the one that it knows. @param {Status} status */
@@ -131,20 +132,37 @@ export class Draft {
     redraw();
   }
 
+  /**
+   * An answer, or null with the failure in `error`.
+   * @template T
+   * @param {string} path
+   * @param {object} [body]
+   * @returns {Promise<T | null>}
+   */
+  async #ask(path, body) {
+    /** @type {T | Failure} */
+    const answer = await ask(path, body);
+    this.error = answer instanceof Failure ? answer : null;
+    return answer instanceof Failure ? null : answer;
+  }
+
+  /** @param {string} text @returns {Promise<Reading | null>} */
+  #read(text) {
+    return this.#ask(`${this.kind}/check`, { text });
+  }
+
   async #load() {
-    /** @type {Stored | Failure} */
-    const stored = await ask(this.#paths.document);
-    this.error = stored instanceof Failure ? stored : null;
+    /** @type {Stored | null} */
+    const stored = await this.#ask(this.#paths.document);
     // An open form is about a rule of the version that the page shows.
-    if (!(stored instanceof Failure || this.edited || dialogIsOpen())) this.#adopt(stored);
+    if (stored && !this.edited && !dialogIsOpen()) this.#adopt(stored);
   }
 
   async #compare() {
     const base = this.base?.digest ? this.base.text : null;
-    /** @type {Comparison | Failure} */
-    const found = await ask(this.#paths.compare, { base, text: this.text });
-    this.error = found instanceof Failure ? found : null;
-    if (found instanceof Failure) return;
+    /** @type {Comparison | null} */
+    const found = await this.#ask(this.#paths.compare, { base, text: this.text });
+    if (!found) return;
     // These very edits have been published, or promoted.
     if (this.isChecked && found.stored.text === this.reading?.plain) this.#adopt(found.stored);
     else this.conflict = found.stored.digest === this.base?.digest ? null : found;
