@@ -97,6 +97,9 @@ mod tests {
     #[test]
     fn changes_that_do_not_go_together_are_not_merged() {
         let rule = |more: &str| format!("{{resource: a, count: 1{more}}}");
-        assert_eq!(merged(&rule(""), &rule(", regex: true"), &rule(", controlBehavior: 2")), None);
+        assert_eq!(
+            merged(&rule(""), &rule(", maxQueueingTimeMs: 0"), &rule(", controlBehavior: 2")),
+            None
+        );
     }
 }

@@ -1,6 +1,11 @@
 //! Headless Chromium, driven as a person would: by the words on the page.
 
-use std::{fmt::Debug, process::Command, thread};
+use std::{
+    fmt::Debug,
+    process::Command,
+    thread,
+    time::{Duration, Instant},
+};
 
 use fantoccini::{
     Client, ClientBuilder, Locator,
@@ -10,7 +15,7 @@ use fantoccini::{
     key::Key,
 };
 use hyper_util::client::legacy::connect::HttpConnector;
-use rulecast_tests::{PATIENCE, wait_until};
+use rulecast_tests::PATIENCE;
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
@@ -18,6 +23,9 @@ use crate::stage::{Process, send};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
     --disable-background-networking --disable-component-update --window-size=1280,1400 --lang=en";
+
+/// Between two looks at the page, each of which takes processor time from it.
+const PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Browser {
     client: Client,
@@ -66,8 +74,12 @@ impl Browser {
     }
 
     #[track_caller]
-    pub fn until(&self, what: impl Debug, holds: impl FnMut() -> bool) -> &Self {
-        assert!(wait_until(PATIENCE, holds).is_some(), "waited for {what:?} in: {}", self.text());
+    pub fn until(&self, what: impl Debug, mut holds: impl FnMut() -> bool) -> &Self {
+        let deadline = Instant::now() + PATIENCE;
+        while !holds() {
+            assert!(Instant::now() < deadline, "waited for {what:?} in: {}", self.text());
+            thread::sleep(PAUSE);
+        }
         self
     }
 
@@ -85,7 +97,7 @@ impl Browser {
     #[track_caller]
     pub fn click(&self, name: &str) -> &Self {
         let path = format!(
-            "//*[self::button or self::a or self::option or self::b]\
+            "//*[self::button or self::a or self::option or self::b or self::bdi]\
              [ancestor::dialog or not(//dialog)][not(@disabled or @aria-disabled='true')]\
              [@aria-label='{name}' or text()='{name}']"
         );

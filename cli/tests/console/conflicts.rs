@@ -27,7 +27,7 @@ fn an_edit_during_the_review_is_a_conflict_and_can_be_merged() {
 
     page.click("Merge mine into theirs").see_no(CONFLICT).publish(1);
     assert_eq!(stored_counts(&stage), [2.0, 7.0]);
-    page.click("History").see("#3mine").see("#2Written outside Rulecast");
+    page.click("History").see("#2mine").see("#1Written outside Rulecast");
 }
 
 #[test]

@@ -15,11 +15,9 @@ fn an_app_is_typed_or_picked_and_each_empty_page_says_why() {
     page.see("No apps found").fill("app", "../elsewhere").click("Open").see("the app name");
 
     center.write("billing-flow-test", &limit(5));
-    page.value("document.querySelector('a.place').click()");
-    page.click("test").see("billing-flow-test").see("5 calls a second");
+    page.click("../elsewhere").click("test").see("billing-flow-test").see("5 calls a second");
 
-    page.value("document.querySelector('a.place').click()");
-    page.fill("app", "new").click("Open").see("new-flow-rules does not exist yet");
+    page.click("billing").fill("app", "new").click("Open").see("new-flow-rules does not exist yet");
     page.click("Rollouts").see("No rollout is open");
     page.click("Fleet").see("No live instances");
     page.click("Traffic").see("No instance reports its traffic");
