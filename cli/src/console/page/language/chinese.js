@@ -208,7 +208,7 @@ export const CHINESE = {
   "Canaries first": "先灰度",
   "Some instances enforce the new rules.": "部分实例先执行新规则。",
   "As a shadow": "影子模式",
-  "Some only count what would be blocked.": "部分实例只统计将被拦截的请求。",
+  "Some only count what would be blocked.": "部分实例只统计，不拦截。",
   "How many": "数量或比例",
   "With the labels": "标签",
   "In the networks": "网段",

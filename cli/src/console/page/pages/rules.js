@@ -99,7 +99,7 @@ function textEditor(draft) {
     asText = true;
     draft.type(text);
   });
-  const plain = { spellcheck: "false", autocapitalize: "off", wrap: "off" };
+  const plain = { spellcheck: "false", autocapitalize: "off" };
   return h("textarea", {
     ...plain,
     "aria-label": t("The rules as JSON or YAML"),
@@ -133,15 +133,15 @@ function moveCaret({ line, column }) {
 
 /** @param {Draft} draft */
 function actions(draft) {
-  const ready = !draft.conflict && !(draft.isChecked && draft.reading?.error);
+  const invalid = draft.isChecked && draft.reading?.error;
   return h(
     "div.actions",
     {},
-    h("span", {}, h("span.dot"), t("Unpublished edits")),
+    h("span", {}, h("span.dot"), t(invalid ? "These rules are not valid" : "Unpublished edits")),
     button(t("Discard"), () => confirmDiscard(draft)),
     button(t("Review…"), () => review(draft.kind, "publish", { draft }), {
       class: "primary",
-      disabled: !ready,
+      disabled: Boolean(invalid || draft.conflict),
     }),
   );
 }
