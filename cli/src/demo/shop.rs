@@ -62,7 +62,7 @@ struct Load {
 }
 
 const LOADS: [Load; 6] = [
-    Load { resource: "createOrder", calls_a_second: 36.0, usual_ms: 24, failing: 0.0 },
+    Load { resource: "createOrder", calls_a_second: 38.0, usual_ms: 24, failing: 0.0 },
     Load { resource: "cancelOrder", calls_a_second: 3.0, usual_ms: 15, failing: 0.0 },
     Load { resource: "searchProducts", calls_a_second: 30.0, usual_ms: 60, failing: 0.0 },
     Load { resource: "getProduct", calls_a_second: 45.0, usual_ms: 4, failing: 0.0 },
@@ -92,7 +92,7 @@ impl Load {
     async fn drive(self, instance: &Rulecast) {
         let mut next = Instant::now();
         loop {
-            next += Duration::from_secs_f64(-(1.0 - fastrand::f64()).ln() / self.calls_a_second);
+            next += Duration::from_secs_f64(2.0 * fastrand::f64() / self.calls_a_second);
             sleep_until(next).await;
             tokio::spawn(self.call(Engine::clone(instance)));
         }

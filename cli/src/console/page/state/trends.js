@@ -10,7 +10,9 @@
 import { KEPT } from "../ui/chart.js";
 
 /** Milliseconds that a point looks back. It is longer than the slowest instance's pace. */
-const WINDOW = 8000;
+const WINDOW = 10_000;
+/** The first moments of a step say little: a point waits for this many calls, or half a window. */
+const ENOUGH_CALLS = 80;
 /** @type {Calls} */
 const NO_CALLS = { passed: 0, blocked: 0 };
 
@@ -48,6 +50,7 @@ class Trend {
   steps = [];
   /** @type {number | null} */
   #sequence = null;
+  #stepSeenAt = 0;
   /** @type {Map<string, {at: number, calls: Calls}[]>} */
   #totals = new Map();
 
@@ -57,6 +60,7 @@ class Trend {
     if (this.#sequence !== rollout.sequence) {
       if (this.#sequence !== null) this.steps.push({ at, value: rollout.canaries.length });
       this.#sequence = rollout.sequence;
+      this.#stepSeenAt = at;
       this.#totals.clear();
     }
     const sums = { canaries: { all: 0, blocked: 0 }, rest: { all: 0, blocked: 0 } };
@@ -68,10 +72,11 @@ class Trend {
       sum.all += count(now) - count(then);
       sum.blocked += blockedOf(now) - blockedOf(then);
     }
+    const enough = at - this.#stepSeenAt < WINDOW / 2 ? ENOUGH_CALLS : 1;
     for (const group of /** @type {const} */ (["canaries", "rest"])) {
       const { all, blocked } = sums[group];
       this[group] = this[group].filter((point) => at - point.at <= KEPT);
-      if (all > 0) this[group].push({ at, value: Math.min(100, (100 * blocked) / all) });
+      if (all >= enough) this[group].push({ at, value: Math.min(100, (100 * blocked) / all) });
     }
   }
 
