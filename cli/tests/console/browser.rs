@@ -17,12 +17,14 @@ use fantoccini::{
 use hyper_util::client::legacy::connect::HttpConnector;
 use rulecast_tests::PATIENCE;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::stage::{Process, send};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
-    --disable-background-networking --disable-component-update --window-size=1280,1400 --lang=en";
+    --disable-background-networking --disable-component-update --window-size=1100,1000 \
+    --disable-features=InitialWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup";
 
 /// Between two looks at the page, each of which takes processor time from it.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -32,11 +34,15 @@ pub struct Browser {
     runtime: Runtime,
     session_url: String,
     _driver: Process,
+    /// For the profile, which the driver leaves behind.
+    _temporary: TempDir,
 }
 
 impl Browser {
     pub fn open(url: &str) -> Self {
+        let temporary = TempDir::new().unwrap();
         let mut command = Command::new("chromedriver");
+        command.env("TMPDIR", temporary.path());
         let (driver, port) = Process::start(command.arg("--port=0"), "successfully on port ");
         let driver_url = format!("http://127.0.0.1:{}", port.trim_end_matches('.'));
         let is_root = whoami::username().is_ok_and(|user| user == "root");
@@ -51,7 +57,7 @@ impl Browser {
         let client = runtime.block_on(builder.connect(&driver_url)).unwrap();
         let session = runtime.block_on(client.session_id()).unwrap().unwrap();
         let session_url = format!("{driver_url}/session/{session}");
-        let browser = Self { client, runtime, session_url, _driver: driver };
+        let browser = Self { client, runtime, session_url, _driver: driver, _temporary: temporary };
         browser.runtime.block_on(browser.client.goto(url)).unwrap();
         browser
     }

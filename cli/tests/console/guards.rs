@@ -71,6 +71,14 @@ fn requests_are_bounded_and_the_page_has_its_policy() {
 }
 
 #[test]
+fn a_poor_token_stops_the_start_and_is_not_repeated() {
+    let ran = rulecast("console --listen 127.0.0.1:0 --token letmein").output().unwrap();
+    let error = String::from_utf8(ran.stderr).unwrap();
+    assert_eq!(ran.status.code(), Some(1));
+    assert!(error.contains("the token must be 16") && !error.contains("letmein"), "{error}");
+}
+
+#[test]
 fn a_token_is_asked_for_and_never_logged() {
     let center = Center::start(Product::Files);
     let mut command = rulecast("console --listen 127.0.0.1:0 --verbose --app shop --source");
