@@ -24,12 +24,13 @@ use tokio::{sync::watch, time::timeout};
 
 use self::heartbeat::Heartbeat;
 use crate::{
-    Engine, Identity, Layout, SetupError, Status, control::Control, identity,
+    Engine, Identity, Layout, SetupError, Status, control::Control, diff::Printable, identity,
     read::MAX_DOCUMENT_BYTES, rule::Rules, store::Store,
 };
 
 /// The version of Sentinel whose protocol this speaks. The Dashboard picks its requests by it.
 const SENTINEL_VERSION: &str = "1.8.9";
+const DASHBOARD_AGENT: &[u8] = b"Apache-HttpAsyncClient/";
 const DEFAULT_PORTS: std::ops::Range<u16> = 8719..8819;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -94,7 +95,8 @@ impl CommandPort {
         };
         let engine = engine.clone();
         let serve = move |status: watch::Receiver<_>| {
-            Port { engine, instance, control, status }.serve(listener, heartbeat).boxed()
+            let shown = Default::default();
+            Port { engine, instance, control, status, shown }.serve(listener, heartbeat).boxed()
         };
         Ok((address, Box::new(serve)))
     }
@@ -117,6 +119,23 @@ struct Port {
     /// Only a writable port has one.
     control: Option<Control>,
     status: watch::Receiver<Status<Rules>>,
+    shown: write::Shown,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Caller {
+    /// Its lists of rules cannot be taken at their word.
+    Dashboard,
+    Other,
+}
+
+impl Caller {
+    fn of(request: &Parts) -> Self {
+        match request.headers.get(header::USER_AGENT) {
+            Some(agent) if agent.as_bytes().starts_with(DASHBOARD_AGENT) => Self::Dashboard,
+            _ => Self::Other,
+        }
+    }
 }
 
 type Parameters = HashMap<String, String>;
@@ -141,7 +160,7 @@ impl Port {
     }
 
     async fn command(self: Arc<Self>, request: Parts, body: Body) -> Result<String, String> {
-        let is_post = request.method == Method::POST;
+        let (is_post, caller) = (request.method == Method::POST, Caller::of(&request));
         // Only a writable port has a use for a large body. A form triples the size of JSON.
         let limit = if self.control.is_some() { 3 * MAX_DOCUMENT_BYTES } else { 1 << 20 };
         let body = timeout(BODY_TIMEOUT, to_bytes(body, limit)).await;
@@ -157,10 +176,15 @@ impl Port {
                 Err("rules must be sent by POST".into())
             }
             "setRules" | "setParamFlowRules" => {
-                self.set_rules(read::kind_of(&command, &parameters)?, &parameters).await
+                let kind = read::kind_of(&command, &parameters)?;
+                // For three of the kinds the Dashboard reports success whatever the answer is.
+                self.set_rules(kind, &parameters, caller).await.inspect_err(|reason| {
+                    tracing::warn!(%kind, reason = %Printable(reason), "the command port refused an edit");
+                })?;
+                Ok("success".into())
             }
             // Thousands of resources take a while to list, and reloads share this thread.
-            _ => tokio::task::spawn_blocking(move || self.read(&command, &parameters))
+            _ => tokio::task::spawn_blocking(move || self.read(&command, &parameters, caller))
                 .await
                 .map_err(|error| error.to_string())?,
         }

@@ -1,10 +1,10 @@
 //! The commands that only ask.
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::{collections::BTreeMap, fmt::Write, iter::Sum};
 
 use serde_json::{Value, json};
 
-use super::{Parameters, Port, SENTINEL_VERSION};
+use super::{Caller, Parameters, Port, SENTINEL_VERSION};
 use crate::{Counts, Stats, diff::Printable, rule::Kind};
 
 const DEFAULT_CONTEXT: &str = "sentinel_default_context";
@@ -17,10 +17,20 @@ pub(super) fn kind_of(command: &str, parameters: &Parameters) -> Result<Kind, St
 }
 
 impl Port {
-    pub(super) fn read(&self, command: &str, parameters: &Parameters) -> Result<String, String> {
+    pub(super) fn read(
+        &self,
+        command: &str,
+        parameters: &Parameters,
+        caller: Caller,
+    ) -> Result<String, String> {
         Ok(match command {
             "getRules" | "getParamFlowRules" => {
-                self.engine.rules(kind_of(command, parameters)?).to_json()
+                let kind = kind_of(command, parameters)?;
+                // Noted first, so that a reload in between makes the next edit a stale one.
+                if caller == Caller::Dashboard {
+                    self.show(kind);
+                }
+                self.engine.rules(kind).to_json()
             }
             "metric" => self.metric_lines(parameters)?,
             "jsonTree" => self.tree().to_string(),
@@ -61,18 +71,35 @@ impl Port {
         Ok(by_second.into_values().collect())
     }
 
-    /// The root, the default context, and the resources under it.
+    /// The root, then each context with the resources that were called in it.
     fn tree(&self) -> Value {
-        let inbound = self.engine.inbound_stats();
-        let mut nodes =
-            vec![self.node("machine-root", &inbound), self.node(DEFAULT_CONTEXT, &inbound)];
         let resources = self.engine.stats_where(|_| true);
-        nodes.extend(resources.iter().map(|stats| self.node(&stats.resource, &stats.all)));
-        for (index, node) in nodes.iter_mut().enumerate() {
-            node["id"] = index.to_string().into();
-            if index > 0 {
-                node["parentId"] = if index == 1 { "0" } else { "1" }.into();
+        let mut contexts = BTreeMap::from([(DEFAULT_CONTEXT, Vec::new())]);
+        for stats in &resources {
+            let mut rest = Figures::of(&stats.all);
+            for (context, part) in &stats.contexts {
+                rest = rest.less(Figures::of(part));
+                contexts.entry(context).or_default().push((&stats.resource, Figures::of(part)));
             }
+            if stats.contexts.is_empty() || rest != Figures::default() {
+                contexts.entry(DEFAULT_CONTEXT).or_default().push((&stats.resource, rest));
+            }
+        }
+        let mut nodes = Vec::new();
+        let mut add = |parent: Option<usize>, name: &str, figures| {
+            let mut node = self.node(name, figures);
+            node["id"] = nodes.len().to_string().into();
+            if let Some(parent) = parent {
+                node["parentId"] = parent.to_string().into();
+            }
+            nodes.push(node);
+            Some(nodes.len() - 1)
+        };
+        let everything = resources.iter().map(|stats| Figures::of(&stats.all)).sum();
+        let root = add(None, "machine-root", everything);
+        for (context, calls) in contexts {
+            let context = add(root, context, calls.iter().map(|(_, figures)| *figures).sum());
+            calls.into_iter().for_each(|(resource, figures)| _ = add(context, resource, figures));
         }
         nodes.into()
     }
@@ -82,15 +109,14 @@ impl Port {
             parameters.get("type").is_some_and(|wanted| wanted.eq_ignore_ascii_case("notZero"));
         (self.engine.stats_where(|_| true).iter())
             .filter(|stats| !active_only || stats.all.last_minute != Counts::default())
-            .map(|stats| self.node(&stats.resource, &stats.all))
+            .map(|stats| self.node(&stats.resource, Figures::of(&stats.all)))
             .collect()
     }
 
-    fn node(&self, resource: &str, stats: &Stats) -> Value {
-        let (second, minute) = (stats.last_second, stats.last_minute);
+    fn node(&self, resource: &str, Figures { second, minute, in_flight }: Figures) -> Value {
         json!({
             "resource": resource,
-            "threadNum": stats.in_flight,
+            "threadNum": in_flight,
             "passQps": second.passed,
             "blockQps": second.blocked,
             "totalQps": second.passed + second.blocked,
@@ -132,6 +158,35 @@ impl Port {
             "instance": self.instance,
             "resources": self.engine.stats_where(|_| true).into_iter().map(resource).collect::<Value>(),
             "kinds": reach.collect::<BTreeMap<_, _>>(),
+        })
+    }
+}
+
+/// What a node of the Dashboard's tree or list shows.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Figures {
+    second: Counts,
+    minute: Counts,
+    in_flight: u64,
+}
+
+impl Figures {
+    fn of(stats: &Stats) -> Self {
+        Self { second: stats.last_second, minute: stats.last_minute, in_flight: stats.in_flight }
+    }
+
+    fn less(self, part: Self) -> Self {
+        let in_flight = self.in_flight.saturating_sub(part.in_flight);
+        Self { second: self.second - part.second, minute: self.minute - part.minute, in_flight }
+    }
+}
+
+impl Sum for Figures {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |a, b| Self {
+            second: a.second + b.second,
+            minute: a.minute + b.minute,
+            in_flight: a.in_flight + b.in_flight,
         })
     }
 }

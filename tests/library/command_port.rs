@@ -4,7 +4,7 @@ use std::{fs, net::TcpStream, sync::mpsc, time::Duration};
 
 use axum::{Router, routing::post};
 use rulecast::{
-    CommandPort, Layout, ManualClock, Rulecast,
+    Call, CommandPort, Layout, ManualClock, Rulecast,
     control::{Control, Share, Target},
     rule::{Kind, Rules},
 };
@@ -12,6 +12,8 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::{Answer, Source, answer, eventually, get, http, passes, serve, still_engine};
+
+const DASHBOARD: (&str, &str) = ("user-agent", "Apache-HttpAsyncClient/4.1.3 (Java/17.0.15)");
 
 struct Instance {
     source: Source,
@@ -41,6 +43,31 @@ impl Instance {
 
     fn post(&self, command: &str, form: &[(&str, &str)]) -> Answer {
         answer(http().post(format!("{}/{command}", self.url)).send_form(form.iter().copied()))
+    }
+
+    fn dashboard_reads(&self) {
+        assert_eq!(get(&format!("{}/getRules?type=flow", self.url), &[DASHBOARD]).0, 200);
+    }
+
+    fn dashboard_sends(&self, data: &str) -> Answer {
+        let request =
+            http().post(format!("{}/setRules", self.url)).header(DASHBOARD.0, DASHBOARD.1);
+        answer(request.send_form([("type", "flow"), ("data", data)]))
+    }
+
+    /// Edits the source, and waits for the instance to follow.
+    fn store(&self, text: &str) {
+        self.source.write(Kind::Flow, text);
+        self.runs(text);
+    }
+
+    fn runs(&self, text: &str) {
+        let digest = || self.rulecast.status().keys[0].choice.running.as_ref()?.digest;
+        eventually(|| digest() == Some(rulecast::Digest::of(text)));
+    }
+
+    fn stored(&self) -> String {
+        fs::read_to_string(self.source.path(Kind::Flow)).unwrap()
     }
 }
 
@@ -92,8 +119,7 @@ fn a_write_goes_to_the_source_and_a_bad_one_nowhere() {
         instance.post("setRules", &[("type", "flow"), ("data", data)]),
         (200, "success".into())
     );
-    let stored = || fs::read_to_string(instance.source.path(Kind::Flow)).unwrap();
-    let written = stored();
+    let written = instance.stored();
     assert!(written.contains("100%+订单"));
     eventually(|| instance.json("getRules?type=flow")[0]["count"] == 8.0);
 
@@ -104,7 +130,7 @@ fn a_write_goes_to_the_source_and_a_bad_one_nowhere() {
         http().post(format!("{}/setRules", instance.url)).header("origin", "http://site.example");
     assert_eq!(answer(from_a_page.send_form([("type", "flow"), ("data", "[]")])).0, 403);
     assert_eq!(get(&format!("{}/version", instance.url), &[("host", "site.example")]).0, 403);
-    assert_eq!(stored(), written);
+    assert_eq!(instance.stored(), written);
 }
 
 #[test]
@@ -138,4 +164,74 @@ fn the_heartbeat_gives_the_port_that_was_bound() {
         forms.recv_timeout(Duration::from_secs(20)).unwrap(),
         format!("app=shop&app_type=0&v=1.8.9&hostname=web-1&ip=127.0.0.1&port={port}"),
     );
+}
+
+#[test]
+fn the_tree_has_each_resource_under_its_contexts_which_add_them_up() {
+    let instance = Instance::start(CommandPort::new());
+    passes(&instance.rulecast, "a|b", 2);
+    for resource in ["a|b", "page"] {
+        drop(instance.rulecast.entry(Call::new(resource).context("web")).unwrap());
+    }
+    let tree = instance.json("jsonTree");
+    let line =
+        |node: &Value| format!("{} {} {}", node["parentId"], node["resource"], node["passQps"]);
+    let lines = tree.as_array().unwrap().iter().filter(|node| node["resource"] != "typo").map(line);
+    let web =
+        &tree.as_array().unwrap().iter().find(|node| node["resource"] == "web").unwrap()["id"];
+    assert_eq!(
+        lines.collect::<Vec<_>>(),
+        [
+            r#"null "machine-root" 4"#,
+            r#""0" "sentinel_default_context" 2"#,
+            r#""1" "a|b" 2"#,
+            r#""0" "web" 2"#,
+            &format!(r#"{web} "a|b" 1"#),
+            &format!(r#"{web} "page" 1"#),
+        ]
+    );
+}
+
+#[test]
+fn a_list_that_the_dashboard_has_not_read_or_has_lost_undoes_nothing() {
+    let instance = Instance::start(CommandPort::new().writable());
+    let refused = |data: &str| {
+        let before = instance.stored();
+        let (status, body) = instance.dashboard_sends(data);
+        assert!(status == 400 && body.contains("out of date"), "{body}");
+        assert_eq!(instance.stored(), before);
+    };
+    instance.store(r#"[{"resource":"a","count":1}]"#);
+    // Added from the page of resources, which reads no rules.
+    refused(r#"[{"resource":"a","count":2,"limitApp":"web"}]"#);
+    instance.dashboard_reads();
+    // Someone has looked at another machine since.
+    refused(r#"[{"resource":"b","count":2}]"#);
+    instance.store(r#"[{"resource":"a","count":5}]"#);
+    refused(r#"[{"resource":"a","count":2}]"#);
+
+    instance.dashboard_reads();
+    for data in [r#"[{"resource":"a","count":2}]"#, "[]"] {
+        assert_eq!(instance.dashboard_sends(data), (200, "success".into()));
+        instance.runs(&instance.stored());
+    }
+    assert_eq!(instance.stored(), "[]\n");
+    // Read or not, a list that only adds a rule undoes nothing.
+    instance.store("[ ]");
+    assert_eq!(instance.dashboard_sends(r#"[{"resource":"b","count":2}]"#).0, 200);
+}
+
+#[test]
+fn a_pattern_stays_one_though_the_dashboard_forgets_it() {
+    let instance = Instance::start(CommandPort::new().writable());
+    instance.store(
+        r#"[{"resource":"/o/.*","regex":true,"count":3},
+            {"resource":"c","count":1,"clusterConfig":{"flowId":3}}]"#,
+    );
+    instance.dashboard_reads();
+    let data = r#"[{"resource":"/o/.*","regex":false,"count":4},
+        {"resource":"c","regex":false,"count":1,"clusterConfig":{"flowId":3,"sampleCount":10}}]"#;
+    assert_eq!(instance.dashboard_sends(data), (200, "success".into()));
+    eventually(|| instance.json("getRules?type=flow")[0]["count"] == 4.0);
+    assert_eq!(passes(&instance.rulecast, "/o/1", 9), 4);
 }
