@@ -3,6 +3,7 @@
 //! A document is taken whole or refused whole. The syntax modules turn each rule into a small
 //! tree that remembers where its fields stood, and each spec reads its fields from that.
 
+mod budget;
 mod diagnostic;
 mod dialect;
 mod fields;
@@ -17,8 +18,8 @@ use std::borrow::Cow;
 pub use self::diagnostic::{Diagnostic, Position};
 #[doc(hidden)]
 pub use self::fields::Fields;
+use self::{budget::Budget, fields::Reader, node::Node};
 pub(crate) use self::{diagnostic::excerpt, json::deserialize_json};
-use self::{fields::Reader, node::Node};
 use crate::rule::{Rule, Spec};
 
 /// The largest document, in bytes.
@@ -67,12 +68,18 @@ pub fn read_rules<S: Spec>(document: &[u8]) -> Result<Parsed<Vec<Rule<S>>>, Diag
 
 fn collect<S: Spec>(
     text: &str,
-    parse: impl FnOnce(EachRule<'_>) -> Result<(), Diagnostic>,
+    parse: impl Fn(EachRule<'_>) -> Result<(), Diagnostic>,
 ) -> Result<Parsed<Vec<Rule<S>>>, Diagnostic> {
     let mut reader = Reader::new(text);
     let mut rules = Vec::new();
+    let mut budget = Budget::default();
     parse(&mut |node| {
         rules.push(reader.rule(node)?);
+        if let Some(Rule::<S> { pattern: Some(pattern), .. }) = rules.last()
+            && budget.spend(pattern.weight)
+        {
+            budget::check::<S>(text, &parse)?;
+        }
         Ok(())
     })?;
     Ok(Parsed { value: rules, warnings: reader.into_warnings() })

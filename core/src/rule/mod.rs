@@ -21,7 +21,7 @@ mod flow;
 mod kind;
 mod pairing;
 mod param;
-mod pattern;
+pub(crate) mod pattern;
 mod set;
 mod system;
 
@@ -112,7 +112,7 @@ pub struct Rule<S> {
     #[serde(flatten)]
     spec: S,
     #[serde(skip)]
-    pattern: Option<Arc<Pattern>>,
+    pub(crate) pattern: Option<Arc<Pattern>>,
 }
 
 impl<S: Spec> Rule<S> {

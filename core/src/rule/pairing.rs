@@ -27,7 +27,7 @@ pub struct Role<'a> {
 }
 
 impl<'a> Role<'a> {
-    pub(super) fn of(resource: &'a str, regex: bool) -> Self {
+    pub(crate) fn of(resource: &'a str, regex: bool) -> Self {
         Self { resource, regex, origin: "", reference: "", codes: [0; 2] }
     }
 }

@@ -1,10 +1,13 @@
 //! Resource patterns, written in Java's regex dialect.
 
-use fancy_regex::Regex;
+use fancy_regex::{Expr, Regex};
 
 use super::{Field, RuleError, require};
 
 const MAX_PATTERN_BYTES: usize = 64 << 10;
+const MAX_WEIGHT: u64 = 500_000;
+pub(crate) const HOW_TO_LIGHTEN: &str =
+    r"use fewer patterns, fewer classes such as \pL, or + in place of a large count such as {200}";
 
 /// Java's `\p{..}` classes that are POSIX classes, and so cover ASCII only.
 const POSIX_CLASSES: [&str; 13] = [
@@ -13,25 +16,71 @@ const POSIX_CLASSES: [&str; 13] = [
 ];
 
 #[derive(Debug)]
-pub(super) struct Pattern(Regex);
+pub(crate) struct Pattern {
+    regex: Regex,
+    pub weight: u64,
+}
 
 impl Pattern {
     pub fn compile(java: &str) -> Result<Self, RuleError> {
-        require(java.len() <= MAX_PATTERN_BYTES, Field::Resource, "is a regex longer than 64 KiB")?;
-        let pattern = translate(java);
-        // Parsed alone first, so that a stray `)` cannot close the group that anchors it.
-        fancy_regex::Expr::parse_tree(&pattern)
-            .and_then(|_| Regex::new(&format!(r"\A(?:{pattern})\z")))
-            .map(Self)
-            .map_err(|error| RuleError {
-                field: Field::Resource,
-                problem: format!("is not a valid regex: {error}"),
-            })
+        // Weighing parses it alone, so a stray `)` cannot close the group that anchors it.
+        let weight = weigh(java)?;
+        let regex = Regex::new(&format!(r"\A(?:{})\z", translate(java))).map_err(invalid)?;
+        Ok(Self { regex, weight })
     }
 
     /// A name that exhausts the backtracking budget matches, so that it cannot slip past a limit.
     pub fn matches(&self, name: &str) -> bool {
-        self.0.is_match(name).unwrap_or(true)
+        self.regex.is_match(name).unwrap_or(true)
+    }
+}
+
+fn invalid(error: fancy_regex::Error) -> RuleError {
+    RuleError { field: Field::Resource, problem: format!("is not a valid regex: {error}") }
+}
+
+/// What compiling a pattern costs, in time and in memory, where a plain character costs 1.
+///
+/// It is told from the syntax alone, so that every instance accepts the same documents.
+pub(crate) fn weigh(java: &str) -> Result<u64, RuleError> {
+    require(java.len() <= MAX_PATTERN_BYTES, Field::Resource, "is a regex longer than 64 KiB")?;
+    let tree = Expr::parse_tree(&translate(java)).map_err(invalid)?;
+    let weight = weight_of(&tree.expr).saturating_add(AUTOMATON);
+    if weight <= MAX_WEIGHT {
+        return Ok(weight);
+    }
+    let problem = format!("is a regex that weighs more than {MAX_WEIGHT}; {HOW_TO_LIGHTEN}");
+    Err(RuleError { field: Field::Resource, problem })
+}
+
+const AUTOMATON: u64 = 100;
+const CLASS: u64 = 20;
+const UNICODE_CLASS: u64 = 2_000;
+/// Ignoring case walks through every character of a class.
+const CASELESS_WIDE_CLASS: u64 = 20_000;
+
+fn weight_of(part: &Expr) -> u64 {
+    let inner = part.children_iter().map(weight_of).fold(0, u64::saturating_add);
+    match part {
+        Expr::Literal { val, casei } => val.len() as u64 * if *casei { 5 } else { 1 },
+        Expr::Any { .. } => CLASS,
+        Expr::Delegate { inner: class, casei } => {
+            let named = (class.matches(r"\p").count() + class.matches(r"\P").count()) as u64;
+            let escaped: usize =
+                [r"\x", r"\u", r"\U"].map(|e| class.matches(e).count()).iter().sum();
+            let wide = named + (escaped + class.chars().filter(|c| !c.is_ascii()).count()) as u64;
+            let folding = if *casei { wide * CASELESS_WIDE_CLASS } else { 0 };
+            CLASS + class.len() as u64 + named * UNICODE_CLASS + folding
+        }
+        Expr::Repeat { lo, hi, .. } => {
+            let copies = if *hi == usize::MAX { *lo } else { *hi };
+            inner.saturating_add(1).saturating_mul(copies.max(1) as u64)
+        }
+        Expr::Empty | Expr::Concat(_) | Expr::Alt(_) | Expr::Group(_) => inner.saturating_add(1),
+        // Java has no such calls, and nested ones multiply.
+        Expr::SubroutineCall(_) => u64::MAX,
+        // A look-around, a boundary or a back-reference splits a pattern into several automata.
+        _ => inner.saturating_add(2 * AUTOMATON),
     }
 }
 

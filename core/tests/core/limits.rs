@@ -76,6 +76,39 @@ fn a_huge_pattern_is_refused() {
     assert_refused_within_a_second(&document, "longer than");
 }
 
+fn patterns(count: usize, pattern: impl Fn(usize) -> String) -> String {
+    let rule = |number| serde_json::json!({"resource": pattern(number), "regex": true, "count": 1});
+    (0..count).map(rule).collect::<serde_json::Value>().to_string()
+}
+
+#[test]
+fn a_pattern_that_is_costly_to_compile_is_refused() {
+    for pattern in [
+        r"\pL{300}".into(),
+        r"((a{999}){999}){999}".into(),
+        r"(?=\pL{100})".repeat(5000),
+        format!("(?i){}", r"[\x00-\x{10FFFF}]".repeat(3000)),
+        r"(a)\g<1>".into(),
+    ] {
+        let document = patterns(1, |_| String::clone(&pattern));
+        assert_refused_within_a_second(&document, "weighs more than 500000");
+    }
+}
+
+#[test]
+fn patterns_that_are_costly_together_are_refused_before_most_are_compiled() {
+    let document = patterns(3000, |number| format!(r"{number}\pL{{2}}"));
+    assert_says(refusal(Flow, &document), "weigh more than a document's limit of 5000000");
+    let twentieth = patterns(150, |number| format!(r"{number}\pL{{2}}"));
+    assert!((0..5).any(|_| time_to_read(&document) < time_to_read(&twentieth)));
+}
+
+#[test]
+fn thousands_of_ordinary_patterns_are_read() {
+    let document = patterns(3000, |number| format!(r"/api/v{number}/orders/\d+/items/[^/]+"));
+    assert_eq!(read(Flow, document).value.len(), 3000);
+}
+
 #[test]
 fn warnings_are_capped() {
     let warnings = read(Flow, "- {resource: a, count: 1, note: x}\n".repeat(150)).warnings;
