@@ -3,6 +3,9 @@ use crate::{
     rule::Kind,
 };
 
+/// What stands in a key in the place of an environment, when there is none.
+const NO_ENV: &str = "rules";
+
 /// Which keys one app's rules have in one environment.
 ///
 /// ```
@@ -33,7 +36,11 @@ impl Layout {
                 return Err(KeyError { what, text: name.to_owned(), problem });
             }
         }
-        let fleet = Key::new(&format!("{app}-fleet-{}.instances", env.unwrap_or("rules")))?;
+        if env == Some(NO_ENV) {
+            let problem = "would have the same keys as no environment; leave it out, or rename it";
+            return Err(KeyError { what: "the environment", text: NO_ENV.into(), problem });
+        }
+        let fleet = Key::new(&format!("{app}-fleet-{}.instances", env.unwrap_or(NO_ENV)))?;
         let layout = Self { app: app.into(), env: env.map(Into::into), keys: Vec::new(), fleet };
         layout.with_template(if env.is_some() {
             "{app}-{kind}-{env}"
@@ -89,7 +96,7 @@ impl Layout {
         let mut longest_first = Kind::ALL.map(|kind| format!("-{kind}-"));
         longest_first.sort_by_key(|name| std::cmp::Reverse(name.len()));
         let (app, env) = longest_first.iter().find_map(|kind| key.as_str().rsplit_once(kind))?;
-        let env = Some(env).filter(|&env| env != "rules");
+        let env = Some(env).filter(|&env| env != NO_ENV);
         Self::new(app, env).ok().map(|_| (app, env))
     }
 
@@ -138,6 +145,7 @@ mod tests {
     fn keys_cannot_collide() {
         let prod = Layout::new("app", Some("prod")).unwrap();
         assert!(Layout::new("app", Some("prod.rollout")).is_err());
+        assert!(Layout::new("app", Some("rules")).is_err());
         assert!(prod.clone().with_template("{app}-{kind}").is_err());
         assert!(prod.clone().with_template("{app}-{env}").is_err());
         assert!(prod.with_key(Kind::Degrade, "app-flow-prod").is_err());
