@@ -209,7 +209,8 @@ impl Builder {
         let mut companions: Vec<Companion<Rules>> = Vec::new();
         #[cfg(feature = "metrics")]
         if let Some(interval) = self.metrics_interval {
-            self.listeners.push(Box::new(crate::metrics::event_counter(&layout)));
+            // First, so that a listener that panics hides no reload from the metrics.
+            self.listeners.insert(0, Box::new(crate::metrics::event_counter(&layout)));
             companions.push(crate::metrics::exporter(&engine, &layout, interval));
         }
         let port = None;
@@ -236,7 +237,7 @@ impl Builder {
             let (layout, mut listeners) = (layout.clone(), self.listeners);
             self.options.on_event = Some(Box::new(move |event| {
                 if let Some(event) = Event::of(event, &layout) {
-                    listeners.iter_mut().rev().for_each(|listener| listener(&event));
+                    listeners.iter_mut().for_each(|listener| listener(&event));
                 }
             }));
         }

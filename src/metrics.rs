@@ -71,16 +71,21 @@ impl EngineMetrics {
     pub fn record(&mut self) {
         let recorded = std::mem::take(&mut self.recorded);
         let mut by_label: HashMap<Arc<str>, Figures> = HashMap::new();
-        for stats in self.engine.stats_where(|_| true) {
-            let total = stats.all.total;
+        // Several sets of shared counters go by the name `(overflow)`.
+        for namesakes in self.engine.stats_where(|_| true).chunk_by(|a, b| a.resource == b.resource)
+        {
+            let name = &namesakes[0].resource;
+            let total: Counts = namesakes.iter().map(|stats| stats.all.total).sum();
             // An idle resource's counters may have been dropped, and have begun again.
-            let before = (recorded.get(&stats.resource).copied())
+            let before = (recorded.get(name).copied())
                 .filter(|before| before.passed <= total.passed && before.blocked <= total.blocked);
-            let figures = by_label.entry(self.label_of(&stats)).or_default();
+            let figures = by_label.entry(self.label_of(&namesakes[0])).or_default();
             figures.counts = figures.counts + (total - before.unwrap_or_default());
-            figures.in_flight += stats.all.in_flight;
-            figures.breaker = figures.breaker.max(stats.breakers.into_iter().max());
-            self.recorded.insert(stats.resource, total);
+            for stats in namesakes {
+                figures.in_flight += stats.all.in_flight;
+                figures.breaker = figures.breaker.max(stats.breakers.iter().copied().max());
+            }
+            self.recorded.insert(name.clone(), total);
         }
         for (name, Figures { counts, in_flight, breaker }) in by_label {
             let labels = [self.app.clone(), Label::new("resource", Printable(&name).to_string())];

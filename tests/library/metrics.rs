@@ -70,3 +70,19 @@ fn labels_are_bounded_and_stay_text() {
     assert_eq!((series.len(), series["zzz"], series.values().sum::<u64>()), (102, 1, 2004));
     assert!(!text.lines().any(|line| line.starts_with("forged")));
 }
+
+#[test]
+fn names_that_share_counters_are_counted_once() {
+    let (engine, _) = still_engine(&[(Kind::Flow, "{resource: a.*, regex: true, count: 99}")]);
+    // Too long for counters of their own, and covered by different rules.
+    passes(&engine, &"a".repeat(2000), 7);
+    passes(&engine, &"b".repeat(2000), 2);
+    assert_eq!(engine.stats_where(|name| name == "(overflow)").len(), 2);
+
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let mut exporter = EngineMetrics::new(&engine, "shop");
+    metrics::with_local_recorder(&recorder, || (0..3).for_each(|_| exporter.record()));
+    let text = recorder.handle().render();
+    let expected = r#"rulecast_passed_total{app="shop",resource="(overflow)"} 9"#;
+    assert!(text.lines().any(|line| line == expected), "{text}");
+}
