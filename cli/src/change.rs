@@ -1,7 +1,7 @@
 //! What every command that writes does: show the plan, ask, write, and wait for the instances.
 
 use std::{
-    io::{self, IsTerminal},
+    io::{self, IsTerminal, Write as _},
     time::Duration,
 };
 
@@ -121,7 +121,7 @@ pub fn confirm(write: &Write) -> Result<()> {
     if write.yes || !io::stdin().is_terminal() {
         return Ok(());
     }
-    eprint!("Go ahead? [y/N] ");
+    io::stderr().write_all(b"Go ahead? [y/N] ")?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     match answer.trim().to_lowercase().as_str() {

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use rulecast::{
-    control::Control,
+    control::{Control, Document},
     diff::Printable,
     read::MAX_DOCUMENT_BYTES,
     rule::{Kind, Rules},
@@ -17,7 +17,7 @@ use rulecast::{
 use crate::{
     args::RuleFile,
     change,
-    output::{self, Output, counted},
+    output::{self, Output, counted, printable_json},
 };
 
 /// A file, or standard input for `-`.
@@ -46,7 +46,7 @@ pub fn read_rules(kind: Kind, path: &Path) -> Result<Rules> {
 pub fn check(RuleFile { kind, file }: &RuleFile, out: Output) -> Result<()> {
     let rules = read_rules(*kind, file)?;
     if out.json {
-        return output::print(&rules.to_json());
+        return output::print(&printable_json(&rules.to_json()));
     }
     let (name, found) = (file.to_string_lossy(), counted(rules.len(), &format!("{kind} rule")));
     output::print(&format!("{}: ok, {found}\n", Printable(&name)))
@@ -56,7 +56,7 @@ pub async fn get(control: &Control, kind: Kind, raw: bool) -> Result<()> {
     let key = control.layout().key(kind);
     let document = control.get(kind).await?.ok_or_else(|| anyhow!("{key} does not exist"))?;
     if raw {
-        return output::print(&as_text(document.text));
+        return print_raw(&document);
     }
     let parsed =
         (document.rules).map_err(|error| anyhow!("{key}: {error} (--raw shows the text)"))?;
@@ -64,15 +64,16 @@ pub async fn get(control: &Control, kind: Kind, raw: bool) -> Result<()> {
         .warnings
         .iter()
         .for_each(|warning| output::remark("warning", format_args!("{key}: {warning}")));
-    output::print(&parsed.value.to_json())
+    output::print(&printable_json(&parsed.value.to_json()))
 }
 
-/// The exact text for a file or a pipe, and one that cannot drive it for a terminal.
-fn as_text(text: String) -> String {
+/// The exact bytes for a file or a pipe, and text that cannot drive it for a terminal.
+fn print_raw(document: &Document) -> Result<()> {
     if !io::IsTerminal::is_terminal(&io::stdout()) {
-        return text;
+        return output::print(&*document.bytes);
     }
-    text.lines().map(|line| format!("{}\n", Printable(&line.replace('\t', "    ")))).collect()
+    let line = |line: &str| format!("{}\n", Printable(&line.replace('\t', "    ")));
+    output::print(&document.text.lines().map(line).collect::<String>())
 }
 
 pub async fn diff(control: &Control, file: &RuleFile, out: Output) -> Result<()> {

@@ -49,7 +49,7 @@ fn run(Cli { command, place, json, .. }: Cli) -> Result<()> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "rulecast", &mut script);
-            output::print(&String::from_utf8_lossy(&script))
+            output::print(&script)
         }
         Command::Get { kind, raw } => block_on(documents::get(&place.control()?, kind, raw)),
         Command::Diff(file) => block_on(documents::diff(&place.control()?, &file, out)),

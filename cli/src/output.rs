@@ -26,7 +26,7 @@ pub struct Output {
 impl Output {
     /// Prints one result, in whichever form was asked for.
     pub fn result(self, json: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
-        let shown = if self.json { serde_json::to_string(json)? } else { text() };
+        let shown = if self.json { printable_json(&serde_json::to_string(json)?) } else { text() };
         print(&format!("{}\n", shown.trim_end_matches('\n')))
     }
 
@@ -40,9 +40,22 @@ impl Output {
     }
 }
 
-pub fn print(text: &str) -> Result<()> {
+/// The same JSON, with the characters escaped that JSON allows and a terminal would obey.
+pub fn printable_json(json: &str) -> String {
+    let mut printable = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c != '\n' && Printable::escapes(c) {
+            printable += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            printable.push(c);
+        }
+    }
+    printable
+}
+
+pub fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(write_error)
+    stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()).map_err(write_error)
 }
 
 pub fn write_error(error: io::Error) -> anyhow::Error {

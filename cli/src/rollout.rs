@@ -181,6 +181,9 @@ async fn run_guarded(control: &Control, run: Run, out: Output) -> Result<()> {
     let patience = write.wait.unwrap_or(Guard::default().patience);
     let guard = Guard { steps, among: among.target(None)?, bake, max_excess, min_calls, patience };
     let plan = control.plan_run(&read_rules(file.kind, &file.file)?, &guard).await?;
+    if plan.is_empty() && plan.changes.is_empty() {
+        return change::carry_out(control, &plan, "", Answers::Welcome, &write, out).await;
+    }
     out.narrate(change::describe(control, &plan));
     change::confirm(&write)?;
 
@@ -195,7 +198,10 @@ async fn run_guarded(control: &Control, run: Run, out: Output) -> Result<()> {
         "promoted: version {}",
         receipt.version.as_deref().unwrap_or_default()
     ));
-    change::acknowledge(control, &plan, &receipt, Answers::Required, &write, out).await
+    tokio::select! {
+        answered = change::acknowledge(control, &plan, &receipt, Answers::Required, &write, out) => answered,
+        () = signals::interruption()? => anyhow::bail!("it is promoted, but not confirmed; see `rulecast status`"),
+    }
 }
 
 /// Tells of a guarded rollout's progress: on a terminal in one live line, elsewhere now and then.

@@ -1,5 +1,7 @@
 //! Reading and writing the two keys of a kind: the stable document and its rollout.
 
+use std::sync::Arc;
+
 use rulecast_core::{
     Digest,
     key::Key,
@@ -18,6 +20,8 @@ use crate::{Control, ControlError, clipped, seconds_since_1970};
 pub struct Document {
     /// Its text, whether or not that is valid.
     pub text: String,
+    /// Its exact bytes.
+    pub bytes: Arc<[u8]>,
     /// The digest of its bytes.
     pub digest: Digest,
     /// Its rules, or why instances refuse it.
@@ -31,6 +35,7 @@ impl Document {
             text: decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)).into_owned(),
             digest: Digest::of(&bytes),
             rules: Rules::read(kind, &bytes),
+            bytes,
             version,
         }
     }
@@ -77,14 +82,7 @@ impl View {
 
     pub fn require_readable(&self) -> Result<(), ControlError> {
         let Err(error) = &self.rollout else { return Ok(()) };
-        let advice = match error {
-            FormatError::Malformed(_) => "; abort the rollout to replace it",
-            FormatError::Unknown(_) => "",
-        };
-        Err(ControlError::Unreadable {
-            key: self.key.rollout(),
-            reason: format!("{error}{advice}"),
-        })
+        Err(ControlError::unreadable(self.key.rollout(), error, "abort the rollout to replace it"))
     }
 
     /// Whether the stable key holds this rollout's candidate.

@@ -1,4 +1,7 @@
-use rulecast_core::{diff::Printable, key::Key, rollout::State, rule::Kind, store::StoreError};
+use rulecast_core::{
+    diff::Printable, key::Key, rollout::State, rule::Kind, store::StoreError,
+    versioned::FormatError,
+};
 
 use crate::Failure;
 
@@ -34,6 +37,9 @@ pub enum ControlError {
     /// The promotion can no longer be stopped.
     #[error("the abort came too late: {0}")]
     TooLate(&'static str),
+    /// Another command promoted a rollout that a guard was still watching.
+    #[error("someone else promoted the rollout before it had passed every step")]
+    PromotedElsewhere,
     /// The candidate equals the stable rules.
     #[error("these rules equal the stored ones, so there is nothing to roll out")]
     NothingToRollOut,
@@ -73,6 +79,15 @@ pub enum ControlError {
 }
 
 impl ControlError {
+    /// The `remedy` is for a malformed document. One of a later format is to be left alone.
+    pub(crate) fn unreadable(key: Key, error: &FormatError, remedy: &str) -> Self {
+        let reason = match error {
+            FormatError::Malformed(_) => format!("{error}; {remedy}"),
+            FormatError::Unknown(_) => error.to_string(),
+        };
+        Self::Unreadable { key, reason }
+    }
+
     /// Whether someone else's write came between the plan and its application.
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Store(StoreError::Conflict(_)))

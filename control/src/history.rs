@@ -66,6 +66,13 @@ impl Revision {
     /// Its rules, or why it has none to restore.
     pub fn rules(&self, kind: Kind) -> Result<Rules, String> {
         match (&self.text, self.digest) {
+            // Its text stands in for bytes that every instance refused.
+            (Some(text), digest)
+                if text.contains(char::REPLACEMENT_CHARACTER)
+                    && digest != Some(Digest::of(text)) =>
+            {
+                Err("the document is not valid: the text is not UTF-8".into())
+            }
             (Some(text), _) => (Rules::read(kind, text.as_bytes()).map(|parsed| parsed.value))
                 .map_err(|error| format!("the document is not valid: {error}")),
             (None, Some(_)) => Err("the document did not fit in the history".into()),
@@ -244,8 +251,9 @@ impl Control {
     async fn read_history(&self, view: &View) -> Result<(History, Option<Version>), ControlError> {
         let key = view.key.history();
         let Some(stored) = self.store.read(&key).await? else { return Ok(Default::default()) };
-        let history = versioned::decode(&stored.bytes)
-            .map_err(|error| ControlError::Unreadable { key, reason: error.to_string() })?;
+        let history = versioned::decode(&stored.bytes).map_err(|error| {
+            ControlError::unreadable(key, &error, "delete it to start a new one")
+        })?;
         Ok((history, Some(stored.version)))
     }
 }

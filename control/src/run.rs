@@ -14,6 +14,7 @@ use crate::{Ack, Acks, Control, ControlError, Health, Plan, Receipt, Share, Targ
 const POLL: Duration = Duration::from_millis(500);
 /// How long canaries may be unlisted before they count as gone. A center's restart unlists them.
 const ABSENCE: Duration = Duration::from_secs(5);
+const TAKEN_OVER: &str = "someone else ended the rollout";
 
 /// The steps of a guarded rollout, and what it takes for harm.
 #[derive(Clone, Debug)]
@@ -213,6 +214,10 @@ impl Control {
         let why = failure.to_string();
         match run.patiently(|| self.abort_rollout(plan.kind, Some(id), &why)).await {
             Ok(_) => Err(ControlError::Aborted(failure)),
+            // Nobody asked this run to abort, so to say that the abort came too late would mislead.
+            Err(ControlError::TooLate(_)) if why == TAKEN_OVER => {
+                Err(ControlError::PromotedElsewhere)
+            }
             Err(error @ ControlError::TooLate(_)) => Err(error),
             Err(error) => Err(ControlError::NotAborted { failure, source: error.into() }),
         }
@@ -322,5 +327,5 @@ impl Run<'_> {
 }
 
 fn taken_over() -> Failure {
-    Failure::Interrupted { reason: "someone else ended the rollout".into() }
+    Failure::Interrupted { reason: TAKEN_OVER.into() }
 }

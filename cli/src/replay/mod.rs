@@ -30,6 +30,8 @@ use crate::{
 const MAX_LINE_BYTES: u64 = 1 << 20;
 
 #[derive(Args)]
+// After `--rules`, where the usual usage line has it, TRAFFIC would be taken for one more of those.
+#[command(override_usage = "rulecast replay <TRAFFIC> --rules <KIND=FILE>... [OPTIONS]")]
 #[command(after_help = "\
 Each line of TRAFFIC is one request, in order of arrival:
   {\"at\": 1500, \"resource\": \"createOrder\", \"origin\": \"web\", \"args\": [42], \"rt\": 30}

@@ -133,5 +133,40 @@ fn run_aborts_at_ctrl_c_and_resumes_after_a_kill() {
         "{resumed}"
     );
     assert_eq!((&rollout()["id"], &rollout()["state"]), (&id, &json!("promoted")));
-    sandbox.ok(again);
+    let repeated = sandbox.ok(again);
+    assert!(repeated.contains("nothing to write") && !repeated.contains("promoted"), "{repeated}");
+}
+
+#[test]
+fn a_document_in_another_encoding_is_given_exactly_and_never_restored() {
+    let sandbox = published();
+    let gbk = b"[{\"resource\":\"\xb6\xa9\xb5\xa5\",\"count\":7}]";
+    sandbox.write(KEY, gbk);
+    assert_eq!(sandbox.command("get flow --raw").output().unwrap().stdout, gbk);
+    sandbox.ok("publish flow 200");
+    sandbox.fails("rollback flow --to 2", "not UTF-8");
+    assert!(sandbox.ok("rollback flow").contains("createOrder count 200 -> 100"));
+}
+
+#[test]
+fn a_damaged_history_names_its_remedy() {
+    let sandbox = published();
+    let files = std::fs::read_dir(sandbox.0.path().join("rules")).unwrap();
+    let mut paths = files.map(|file| file.unwrap().path());
+    let history = paths.find(|path| path.to_string_lossy().contains("/shop-flow-prod.history"));
+    std::fs::write(history.as_ref().unwrap(), "{").unwrap();
+    sandbox.fails("history flow", "delete it to start a new one");
+    std::fs::remove_file(history.unwrap()).unwrap();
+    assert!(sandbox.ok("history flow").contains("createOrder added"));
+}
+
+#[test]
+fn a_canary_tells_when_an_abort_leaves_it_without_rules() {
+    let sandbox = published();
+    let fleet = fleet(&sandbox, 1);
+    sandbox.write("first", "{qps: 5}");
+    sandbox.ok("rollout start system first --count 1");
+    fleet[0].line_with(r#""kind":"system","channel":"candidate""#);
+    sandbox.ok("rollout abort system");
+    assert!(fleet[0].line_with("shop-system-prod").contains(r#""event":"missing""#));
 }

@@ -51,21 +51,23 @@ fn no_output_shows_a_password() {
 #[test]
 fn a_users_text_cannot_drive_the_terminal() {
     let sandbox = Sandbox::new();
-    sandbox.write("f.json", r#"[{"resource":"a\u001b[2J","count":1,"x\u001b[2J":1}]"#);
+    sandbox
+        .write("f.json", r#"[{"resource":"a\u001b[2J\u009b2J\u202e","count":1,"x\u001b[2J":1}]"#);
     sandbox.write("t", r#"{"at":0,"resource":"b\u001b[2J"}"#);
     for line in [
         "diff flow f.json",
         "publish flow f.json -m \u{1b}[2J",
         "history flow",
+        "history flow --json",
+        "check flow f.json --json",
         "get flow",
         "replay t --rules flow=f.json",
     ] {
         let ran = sandbox.run(line);
-        assert!(
-            ran.code == 0 && !ran.out.contains('\u{1b}') && !ran.err.contains('\u{1b}'),
-            "{ran:?}"
-        );
+        let drives = |text: &str| text.contains(['\u{1b}', '\u{9b}', '\u{202e}']);
+        assert!(ran.code == 0 && !drives(&ran.out) && !drives(&ran.err), "{ran:?}");
     }
+    assert_eq!(sandbox.json("get flow")[0]["resource"], "a\u{1b}[2J\u{9b}2J\u{202e}");
 }
 
 #[test]

@@ -163,3 +163,17 @@ async fn it_outlasts_a_short_outage_and_says_when_it_could_not_abort() {
     };
     assert!(matches!(run(4, [0, 0], outage).await.0, Err(ControlError::NotAborted { .. })));
 }
+
+#[tokio::test(start_paused = true)]
+async fn it_says_so_when_someone_else_promotes() {
+    let promotes: Twist = |_, store, time| {
+        if time.as_secs() == 20 {
+            let rollout = Rollout { state: State::Promoted, ..stored_rollout(store).unwrap() };
+            store.state().set(&key(), Some(rollout.candidate.as_bytes()));
+            store.state().set(&key().rollout(), Some(versioned::encode(&rollout).as_bytes()));
+        }
+        true
+    };
+    let outcome = run(4, [0, 0], promotes).await.0;
+    assert!(matches!(outcome, Err(ControlError::PromotedElsewhere)), "{outcome:?}");
+}

@@ -216,7 +216,9 @@ impl<T: Send + Sync + 'static> Follower<T> {
         {
             events.emit(Event::Applied(key.clone(), running));
         }
-        if missing && stable_changed {
+        // The end of a rollout of a key's first rules leaves none.
+        let emptied = old.choice.running.is_some() && new.choice.running.is_none();
+        if missing && (stable_changed || emptied) {
             events.emit(Event::Missing(key.clone()));
         }
         for refusal in new.refusals.into_iter().filter(|refusal| !old.refusals.contains(refusal)) {
