@@ -64,14 +64,7 @@ fn weight_of(part: &Expr) -> u64 {
     match part {
         Expr::Literal { val, casei } => val.len() as u64 * if *casei { 5 } else { 1 },
         Expr::Any { .. } => CLASS,
-        Expr::Delegate { inner: class, casei } => {
-            let named = (class.matches(r"\p").count() + class.matches(r"\P").count()) as u64;
-            let escaped: usize =
-                [r"\x", r"\u", r"\U"].map(|e| class.matches(e).count()).iter().sum();
-            let wide = named + (escaped + class.chars().filter(|c| !c.is_ascii()).count()) as u64;
-            let folding = if *casei { wide * CASELESS_WIDE_CLASS } else { 0 };
-            CLASS + class.len() as u64 + named * UNICODE_CLASS + folding
-        }
+        Expr::Delegate { inner: class, casei } => weight_of_class(class, *casei),
         Expr::Repeat { lo, hi, .. } => {
             let copies = if *hi == usize::MAX { *lo } else { *hi };
             inner.saturating_add(1).saturating_mul(copies.max(1) as u64)
@@ -82,6 +75,19 @@ fn weight_of(part: &Expr) -> u64 {
         // A look-around, a boundary or a back-reference splits a pattern into several automata.
         _ => inner.saturating_add(2 * AUTOMATON),
     }
+}
+
+fn weight_of_class(class: &str, ignores_case: bool) -> u64 {
+    let count = |marks: &[&str]| marks.iter().flat_map(|mark| class.matches(*mark)).count() as u64;
+    let named = count(&[r"\p", r"\P"]);
+    let weight = CLASS + class.len() as u64 + named * UNICODE_CLASS;
+    if !ignores_case {
+        return weight;
+    }
+    let non_ascii = class.chars().filter(|c| !c.is_ascii()).count() as u64;
+    let wide = named + non_ascii + count(&[r"\x", r"\u", r"\U"]);
+    let inner_negations = count(&["[^", "[:^"]) - u64::from(class.starts_with("[^"));
+    weight + wide * CASELESS_WIDE_CLASS + inner_negations * UNICODE_CLASS
 }
 
 /// Rewrites the escapes that mean something else in Rust's dialect.

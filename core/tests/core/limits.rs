@@ -88,6 +88,7 @@ fn a_pattern_that_is_costly_to_compile_is_refused() {
         r"((a{999}){999}){999}".into(),
         r"(?=\pL{100})".repeat(5000),
         format!("(?i){}", r"[\x00-\x{10FFFF}]".repeat(3000)),
+        format!("(?i){}", r"[\D.]".repeat(3000)),
         r"(a)\g<1>".into(),
     ] {
         let document = patterns(1, |_| String::clone(&pattern));
