@@ -4,7 +4,10 @@ use std::{
     fs::{self, File},
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -34,6 +37,7 @@ pub struct Center {
     /// Gives TLS to a server that has none.
     terminator: Option<Proxy>,
     site: Arc<Site>,
+    has_served: AtomicBool,
 }
 
 #[derive(Default)]
@@ -60,8 +64,9 @@ impl Center {
             Proxy::start(site.ports[0].plain, Some(tls)).expect("a TLS proxy")
         });
         let nodes = site.ports.iter().map(|_| Mutex::default()).collect();
-        let center = Self { product, nodes, driver, terminator, site };
+        let center = Self { product, nodes, driver, terminator, site, has_served: false.into() };
         center.restart();
+        center.has_served.store(true, Relaxed);
         center.driver.prepare().unwrap_or_else(|error| center.fail("set up", &error));
         center
     }
@@ -144,7 +149,11 @@ impl Center {
         for (index, node) in self.nodes.iter().enumerate() {
             while let Err(error) = self.driver.check(index) {
                 let exited = node.lock().process.as_mut().is_some_and(Process::has_exited);
-                if exited || began.elapsed() > START_WITHIN {
+                if began.elapsed() > START_WITHIN {
+                    self.fail("start", &error);
+                } else if self.lost_its_startup_race(index) {
+                    self.launch_again(index).unwrap_or_else(|error| self.fail("start", &error));
+                } else if exited {
                     self.fail("start", &error);
                 }
                 thread::sleep(Duration::from_millis(25));
@@ -208,6 +217,22 @@ impl Center {
         let log = File::options().create(true).append(true).open(self.log(node))?;
         command.current_dir(home).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         Ok(Some(Process::spawn(&mut command)))
+    }
+
+    /// On a busy machine r-nacos can use a part of itself before that is set up, and then hangs.
+    fn lost_its_startup_race(&self, node: usize) -> bool {
+        fs::read_to_string(self.log(node)).is_ok_and(|log| log.contains("raftapply.rs"))
+    }
+
+    fn launch_again(&self, node: usize) -> Result<()> {
+        let mut running = self.nodes[node].lock();
+        running.process = None;
+        fs::remove_file(self.log(node))?;
+        if !self.has_served.load(Relaxed) {
+            fs::remove_dir_all(self.site.home(node))?;
+        }
+        running.process = self.launch(node)?;
+        Ok(())
     }
 
     /// Tries the live nodes in turn, as a cluster may be choosing a leader.
