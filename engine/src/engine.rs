@@ -238,21 +238,18 @@ impl Engine {
 
     /// The rules of one kind that are in force.
     pub fn rules(&self, kind: Kind) -> Rules {
-        self.inner.registry.book().rules(kind).0
+        self.inner.registry.book().rules(kind)
     }
 
     /// For each of [`rules`](Self::rules), whether any call has reached it.
     pub fn reach(&self, kind: Kind) -> (Rules, Vec<bool>) {
-        self.inner.registry.book().rules(kind)
+        let book = self.inner.registry.book();
+        (book.rules(kind), book.reach(kind))
     }
 
     /// The rules of one kind that no call has reached. A misspelt resource shows here.
     pub fn unreached(&self, kind: Kind) -> Vec<AnyRule> {
-        let (rules, reached) = self.reach(kind);
-        for_any_kind!(Rules, rules, rules => {
-            let unreached = rules.iter().zip(reached).filter(|(_, reached)| !reached);
-            unreached.map(|(rule, _)| rule.clone().into()).collect()
-        })
+        self.inner.registry.book().unreached(kind)
     }
 
     /// Starts or stops showing calls to a second engine that has `candidate` as its rules of `kind`.

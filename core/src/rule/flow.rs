@@ -216,11 +216,12 @@ impl Spec for FlowSpec {
 
     fn role(&self) -> Role<'_> {
         let direct = self.strategy == Strategy::Direct;
+        let role = Role::of(&self.resource, self.regex);
         Role {
             origin: &self.limit_app,
-            reference: self.ref_resource.as_deref().filter(|_| !direct).unwrap_or_default(),
+            reference: self.ref_resource.as_deref().filter(|_| !direct).unwrap_or(role.reference),
             codes: [self.grade as i32, self.strategy as i32],
-            ..Role::of(&self.resource, self.regex)
+            ..role
         }
     }
 

@@ -28,7 +28,9 @@ pub struct Role<'a> {
 
 impl<'a> Role<'a> {
     pub(crate) fn of(resource: &'a str, regex: bool) -> Self {
-        Self { resource, regex, origin: "", reference: "", codes: [0; 2] }
+        // Unlike `""`, this points at real memory. `memcmp` is very slow on a dangling pointer.
+        let none = &resource[..0];
+        Self { resource, regex, origin: none, reference: none, codes: [0; 2] }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rulecast_core::rule::{
-    AuthoritySpec, DegradeSpec, FlowSpec, Kind, ParamFlowSpec, Rules, Spec, SystemSpec,
+    AnyRule, AuthoritySpec, DegradeSpec, FlowSpec, Kind, ParamFlowSpec, Rules, Spec, SystemSpec,
 };
 
 use super::Table;
@@ -48,13 +48,21 @@ macro_rules! rule_book {
         })+
 
         impl RuleBook {
-            /// One kind's rules, and whether a call has reached each.
-            pub(crate) fn rules(&self, kind: Kind) -> (Rules, Vec<bool>) {
+            pub(crate) fn rules(&self, kind: Kind) -> Rules {
                 match kind {
-                    $(Kind::$kind => (
-                        Rules::$kind(self.$field.rules.clone()),
-                        self.$field.loaded.iter().map(|loaded| loaded.is_reached()).collect(),
-                    ),)+
+                    $(Kind::$kind => Rules::$kind(self.$field.rules.clone()),)+
+                }
+            }
+
+            pub(crate) fn reach(&self, kind: Kind) -> Vec<bool> {
+                match kind {
+                    $(Kind::$kind => self.$field.reach().collect(),)+
+                }
+            }
+
+            pub(crate) fn unreached(&self, kind: Kind) -> Vec<AnyRule> {
+                match kind {
+                    $(Kind::$kind => self.$field.unreached().map(AnyRule::from).collect(),)+
                 }
             }
 

@@ -35,8 +35,7 @@ impl<'a, S: Managed> RuleManager<'a, S> {
     /// The rules that no call has reached since they were loaded. A misspelt resource shows here.
     pub fn unreached(&self) -> Vec<Rule<S>> {
         let book = self.engine.registry.book();
-        let unreached = S::table(&book).loaded.iter().filter(|loaded| !loaded.is_reached());
-        unreached.map(|loaded| loaded.rule.clone()).collect()
+        S::table(&book).unreached().collect()
     }
 
     /// Follows `property` in place of any earlier one, starting with its current value if it has

@@ -39,7 +39,7 @@ impl Plan {
         Self {
             generation: book.generation,
             authority: book.authority.select(scope).into(),
-            system: book.system.loaded.clone().into(),
+            system: book.system.all().cloned().collect(),
             param: carry(book.param.select(scope), &old.param, |rule, before| {
                 Arc::new(ParamState::new(
                     rule,

@@ -3,7 +3,7 @@
 use std::{
     hash::BuildHasher,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
@@ -22,7 +22,11 @@ pub(crate) struct Loaded<S> {
     reached: AtomicBool,
 }
 
-impl<S> Loaded<S> {
+impl<S: Clone> Loaded<S> {
+    fn new(rule: &Rule<S>, reached: bool) -> Arc<Self> {
+        Arc::new(Self { rule: rule.clone(), reached: reached.into() })
+    }
+
     #[inline]
     pub fn mark_reached(&self) {
         if !self.is_reached() {
@@ -41,8 +45,8 @@ type Group = SmallVec<[usize; 2]>;
 
 pub struct Table<S> {
     pub(crate) rules: Arc<Vec<Rule<S>>>,
-    /// One for each of `rules`.
-    pub(crate) loaded: Vec<Arc<Loaded<S>>>,
+    /// One for each of `rules`, made when a resource first needs it.
+    loaded: Vec<OnceLock<Arc<Loaded<S>>>>,
     by_name: HashTable<(u64, Group)>,
     patterns: Group,
     /// The resources that relate rules look at.
@@ -84,26 +88,49 @@ impl<S: Spec> Table<S> {
             entry.or_insert((hash, Group::new())).into_mut().1.push(index);
         }
 
-        let mut predecessors = vec![None; rules.len()];
-        let mut link = |new: &[usize], before: &[usize]| {
-            let partners =
-                pair(before.iter().map(|&i| &*old.rules[i]), new.iter().map(|&i| &*rules[i]));
-            for (&index, partner) in new.iter().zip(partners) {
-                predecessors[index] = partner.map(|partner| &old.loaded[before[partner]]);
-            }
-        };
-        link(&patterns, &old.patterns);
-        for (hash, group) in &by_name {
-            link(group, old.group(*hash, rules[group[0]].role().resource));
+        let loaded = vec![OnceLock::new(); rules.len()];
+        let table = Self { loaded, rules, by_name, patterns, references, hasher };
+        table.continue_from(old, &old.patterns, &table.patterns);
+        for (hash, before) in old.by_name.iter().filter(|(_, group)| old.is_in_use(group[0])) {
+            let name = old.rules[before[0]].role().resource;
+            table.continue_from(old, before, table.group(*hash, name));
         }
-        let loaded = rules.iter().zip(predecessors).map(|(rule, before)| match before {
-            Some(before) if before.rule == *rule => before.clone(),
-            _ => {
-                let reached = AtomicBool::new(before.is_some_and(|before| before.is_reached()));
-                Arc::new(Loaded { rule: rule.clone(), reached })
-            }
-        });
-        Self { loaded: loaded.collect(), rules, by_name, patterns, references, hasher }
+        table
+    }
+
+    /// Lets each rule of `group` take over from the one in `before` that it continues.
+    fn continue_from(&self, old: &Self, before: &[usize], group: &[usize]) {
+        let partners =
+            pair(before.iter().map(|&i| &*old.rules[i]), group.iter().map(|&i| &*self.rules[i]));
+        for (&index, partner) in group.iter().zip(partners) {
+            let Some(previous) = partner.map(|partner| old.loaded(before[partner])) else { continue };
+            self.loaded[index].get_or_init(|| match &self.rules[index] {
+                rule if previous.rule == *rule => previous.clone(),
+                rule => Loaded::new(rule, previous.is_reached()),
+            });
+        }
+    }
+
+    fn is_in_use(&self, index: usize) -> bool {
+        self.loaded[index].get().is_some()
+    }
+
+    fn loaded(&self, index: usize) -> &Arc<Loaded<S>> {
+        self.loaded[index].get_or_init(|| Loaded::new(&self.rules[index], false))
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Loaded<S>>> {
+        (0..self.rules.len()).map(|index| self.loaded(index))
+    }
+
+    /// For each rule, whether a call has reached it.
+    pub(crate) fn reach(&self) -> impl Iterator<Item = bool> {
+        self.loaded.iter().map(|loaded| loaded.get().is_some_and(|loaded| loaded.is_reached()))
+    }
+
+    pub(crate) fn unreached(&self) -> impl Iterator<Item = Rule<S>> {
+        let unreached = self.rules.iter().zip(self.reach()).filter(|(_, reached)| !reached);
+        unreached.map(|(rule, _)| rule.clone())
     }
 
     fn group(&self, hash: u64, name: &str) -> &[usize] {
@@ -112,16 +139,16 @@ impl<S: Spec> Table<S> {
     }
 
     fn named(&self, name: &str) -> impl Iterator<Item = &Arc<Loaded<S>>> + use<'_, S> {
-        self.group(self.hasher.hash_one(name), name).iter().map(|&index| &self.loaded[index])
+        self.group(self.hasher.hash_one(name), name).iter().map(|&index| self.loaded(index))
     }
 
     pub(crate) fn patterns(&self) -> impl Iterator<Item = &Arc<Loaded<S>>> {
-        self.patterns.iter().map(|&index| &self.loaded[index])
+        self.patterns.iter().map(|&index| self.loaded(index))
     }
 
     /// Whether a rule spells out this resource's name.
     pub(crate) fn names(&self, name: &str) -> bool {
-        self.named(name).next().is_some() || self.references.contains(name)
+        !self.group(self.hasher.hash_one(name), name).is_empty() || self.references.contains(name)
     }
 
     /// The rules for a resource: those that name it, and then the patterns.
