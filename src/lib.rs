@@ -34,6 +34,8 @@ pub mod layer;
 #[cfg(feature = "macros")]
 #[doc(hidden)]
 pub mod macro_support;
+#[cfg(doctest)]
+mod manual;
 mod meter;
 #[cfg(feature = "metrics")]
 pub mod metrics;

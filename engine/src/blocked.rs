@@ -1,13 +1,13 @@
-use std::{fmt, sync::Arc};
+use std::fmt;
 
 use rulecast_core::rule::{AnyRule, Kind};
 
-use crate::{chain::Step, route::Route};
+use crate::{chain::Step, route_cache::HeldRoute};
 
 /// A call that was not let in, and the rule or slot that stopped it.
 #[derive(Clone)]
 pub struct Blocked {
-    pub(crate) route: Arc<Route>,
+    pub(crate) route: HeldRoute,
     pub(crate) step: usize,
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rulecast_core::rule::{AnyRule, AuthoritySpec, Kind};
 
 use crate::{
-    Blocked, Call, Entry, Outcome, Slot,
+    Call, Entry, Outcome, Slot,
     clock::Nanos,
     route::Route,
     rules::Loaded,
@@ -31,10 +31,33 @@ pub(crate) enum Step {
 pub(crate) struct Attempt<'a> {
     pub call: &'a Call<'a>,
     pub now: Nanos,
-    pub may_wait: bool,
+    waiting: Waiting,
     /// The waits that queueing rules have given it so far.
     pub wait: Nanos,
     pub held: HeldValues,
+    /// The same call in the engines that shadow this one.
+    pub shadow: Option<Box<Entry>>,
+}
+
+/// What happens when a queueing rule gives a call a later turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Waiting {
+    Asleep,
+    LeftToCaller,
+    /// It is blocked, and takes no turn.
+    Never,
+}
+
+impl<'a> Attempt<'a> {
+    #[inline]
+    pub fn new(call: &'a Call<'a>, waiting: Waiting) -> Self {
+        Self { call, now: 0, waiting, wait: 0, held: HeldValues::new(), shadow: None }
+    }
+
+    #[inline]
+    pub fn may_wait(&self) -> bool {
+        self.waiting != Waiting::Never
+    }
 }
 
 impl Step {
@@ -85,29 +108,58 @@ impl Step {
     }
 }
 
-/// Decides a call and counts it. It does not sleep: a queued call's entry says how long to wait.
+/// Decides a call and counts it, or gives the step that blocks it.
+pub(crate) fn decide(route: &Route, attempt: &mut Attempt<'_>) -> Result<(), usize> {
+    attempt.now = route.clock.now();
+    let verdict = check_and_count(route, attempt);
+    if !route.shadows.is_empty() {
+        mirror(route, verdict, attempt);
+    }
+    if verdict.is_ok()
+        && attempt.waiting == Waiting::Asleep
+        && let Some(wait) = route.clock.real_wait(attempt.wait)
+    {
+        std::thread::sleep(wait);
+    }
+    verdict
+}
+
 #[inline]
-pub(crate) fn decide(
-    route: Arc<Route>,
-    call: &Call<'_>,
-    now: Nanos,
-    may_wait: bool,
-) -> Result<Entry, Blocked> {
-    let mut attempt = Attempt { call, now, may_wait, wait: 0, held: HeldValues::new() };
+fn check_and_count(route: &Route, attempt: &mut Attempt<'_>) -> Result<(), usize> {
+    let (count, now) = (attempt.call.count, attempt.now);
     route.gates.iter().for_each(|gate| gate.node.advance(now));
 
-    let objection = route.steps.iter().position(|step| !step.admits(&mut attempt, &route));
+    let objection = route.steps.iter().position(|step| !step.admits(attempt, route));
     let (step, steps_passed) = match objection {
         Some(step) => (step, step),
-        None => match count_in(&route, call.count, now) {
-            Ok(()) => return Ok(Entry::new(route, attempt)),
+        None => match count_in(route, count, now) {
+            Ok(()) => return Ok(()),
             Err(step) => (step, route.steps.len()),
         },
     };
 
-    route.gates.iter().for_each(|gate| gate.node.count_blocked(call.count));
+    route.gates.iter().for_each(|gate| gate.node.count_blocked(count));
     route.release(&attempt.held, steps_passed, Outcome::Blocked, now, now);
-    Err(Blocked { route, step })
+    Err(step)
+}
+
+/// Shows the call to each kind's shadow, unless another kind has blocked it anyway.
+#[cold]
+fn mirror(route: &Route, verdict: Result<(), usize>, attempt: &mut Attempt<'_>) {
+    let waiting = if attempt.may_wait() { Waiting::LeftToCaller } else { Waiting::Never };
+    for (kind, shadow) in &route.shadows {
+        if verdict.is_err_and(|step| route.steps[step].kind() != Some(*kind)) {
+            continue;
+        }
+        match (shadow.decide(attempt.call, waiting), verdict) {
+            (Ok(mut mirrored), Ok(())) => {
+                mirrored.shadow = attempt.shadow.take();
+                attempt.shadow = Some(Box::new(mirrored));
+            }
+            (Ok(mut mirrored), Err(_)) => mirrored.set_outcome(Outcome::Blocked),
+            (Err(_), _) => {}
+        }
+    }
 }
 
 /// Counts the call at every gate or at none. On failure, gives the step whose limit it lost a

@@ -8,7 +8,8 @@ use rulecast_core::{
 
 use crate::{
     Admission, Blocked, BreakerChange, Call, Entry, Handle, LoadProbe, Managed, ManualClock,
-    Outcome, ResourceStats, RuleManager, Slot, Stats, chain,
+    ResourceStats, RuleManager, Slot, Stats,
+    chain::{self, Attempt, Waiting},
     clock::Clock,
     registry::Registry,
     route_cache::RouteCache,
@@ -31,13 +32,28 @@ pub(crate) struct Inner {
     pub registrations: [Mutex<Option<Registration>>; Kind::ALL.len()],
 }
 
+impl Drop for Inner {
+    /// Spare routes keep the services for a while yet.
+    fn drop(&mut self) {
+        self.registry.services.probe.set_needed(false);
+        self.registry.services.params.forget_buckets();
+    }
+}
+
 /// What an engine's routes share.
 pub(crate) struct Services {
     pub clock: Clock,
     pub params: ParamTable,
     pub probe: Arc<dyn LoadProbe>,
+    probe_is_users: bool,
     pub slots: Vec<Arc<dyn Slot>>,
     pub breaker_listeners: Vec<BreakerListener>,
+}
+
+impl Services {
+    pub fn holds_user_code(&self) -> bool {
+        self.probe_is_users || !self.slots.is_empty() || !self.breaker_listeners.is_empty()
+    }
 }
 
 type BreakerListener = Box<dyn Fn(&BreakerChange<'_>) + Send + Sync>;
@@ -97,6 +113,7 @@ impl EngineBuilder {
         let services = Services {
             clock: self.clock.unwrap_or_else(Clock::system),
             params: ParamTable::new(self.max_values.unwrap_or(1 << 18)),
+            probe_is_users: self.probe.is_some(),
             probe: self.probe.unwrap_or_else(|| Arc::new(HostProbe::default())),
             slots: self.slots,
             breaker_listeners: self.breaker_listeners,
@@ -130,11 +147,7 @@ impl Engine {
     /// blocks the thread; in async code use [`entry_async`](Self::entry_async).
     #[inline]
     pub fn entry<'a>(&self, call: impl Into<Call<'a>>) -> Result<Entry, Blocked> {
-        let entry = self.decide(&call.into(), true)?;
-        if let Some(wait) = entry.route.clock.real_wait(entry.wait) {
-            std::thread::sleep(wait);
-        }
-        Ok(entry)
+        self.decide(&call.into(), Waiting::Asleep)
     }
 
     /// As [`entry`](Self::entry), but waits without blocking, on any runtime. Dropping the future
@@ -151,13 +164,13 @@ impl Engine {
     /// futures by hand.
     #[inline]
     pub fn admit<'a>(&self, call: impl Into<Call<'a>>) -> Result<Admission, Blocked> {
-        self.decide(&call.into(), true).map(Admission::of)
+        self.decide(&call.into(), Waiting::LeftToCaller).map(Admission::of)
     }
 
     /// As [`entry`](Self::entry), but a call that would have to wait is blocked, and takes no turn.
     #[inline]
     pub fn try_entry<'a>(&self, call: impl Into<Call<'a>>) -> Result<Entry, Blocked> {
-        self.decide(&call.into(), false)
+        self.decide(&call.into(), Waiting::Never)
     }
 
     /// A handle that saves hashing the name on each call.
@@ -166,39 +179,15 @@ impl Engine {
         Handle { engine: self.clone(), name: self.inner.registry.shared_name(resource), hash }
     }
 
-    #[inline]
-    fn decide(&self, call: &Call<'_>, may_wait: bool) -> Result<Entry, Blocked> {
+    /// The result is put together here, in the caller's code, from a few words. Handing a whole
+    /// entry back through memory would take a fifth of a call's time.
+    #[inline(always)]
+    pub(crate) fn decide(&self, call: &Call<'_>, waiting: Waiting) -> Result<Entry, Blocked> {
         let route = self.inner.routes.get(call, &self.inner.registry);
-        let now = route.clock.now();
-        if route.shadows.is_empty() {
-            return chain::decide(route, call, now, may_wait);
-        }
-        let mut decision = chain::decide(route.clone(), call, now, may_wait);
-        for (kind, shadow) in &route.shadows {
-            shadow.mirror(*kind, &mut decision, call, may_wait);
-        }
-        decision
-    }
-
-    /// Shows a call to this shadow of `kind`'s rules, unless another kind has blocked it anyway.
-    #[cold]
-    fn mirror(
-        &self,
-        kind: Kind,
-        real: &mut Result<Entry, Blocked>,
-        call: &Call<'_>,
-        may_wait: bool,
-    ) {
-        if real.as_ref().is_err_and(|blocked| blocked.kind() != Some(kind)) {
-            return;
-        }
-        match (self.decide(call, may_wait), real) {
-            (Ok(mut mirrored), Ok(entry)) => {
-                mirrored.shadow = entry.shadow.take();
-                entry.shadow = Some(Box::new(mirrored));
-            }
-            (Ok(mut mirrored), Err(_)) => mirrored.set_outcome(Outcome::Blocked),
-            (Err(_), _) => {}
+        let mut attempt = Attempt::new(call, waiting);
+        match chain::decide(&route, &mut attempt) {
+            Ok(()) => Ok(Entry::new(route, attempt)),
+            Err(step) => Err(Blocked { route, step }),
         }
     }
 
@@ -261,9 +250,15 @@ impl Engine {
             (None, Some(_)) => registry.set_shadow(kind, None),
             (Some(candidate), Some(shadow)) => shadow.load(candidate),
             (Some(candidate), None) => {
-                let clock = Some(registry.services.clock.clone());
-                let probe = Some(registry.services.probe.clone());
-                let shadow = EngineBuilder { clock, probe, ..EngineBuilder::default() }.build();
+                let services = &registry.services;
+                let mut shadow =
+                    EngineBuilder { clock: Some(services.clock.clone()), ..Default::default() };
+                if services.probe_is_users {
+                    // It may read the probe, but has no say in whether that runs.
+                    let probe = services.probe.clone();
+                    shadow = shadow.load_probe(move || probe.read());
+                }
+                let shadow = shadow.build();
                 shadow.load(candidate);
                 registry.set_shadow(kind, Some(shadow));
             }

@@ -1,6 +1,6 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, time::Duration};
 
-use crate::{chain::Attempt, clock::Nanos, route::Route, slots::HeldValues};
+use crate::{chain::Attempt, clock::Nanos, route_cache::HeldRoute, slots::HeldValues};
 
 /// How a call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub enum Outcome {
 /// The call counts as a success unless it was told otherwise, or its thread is panicking.
 #[must_use = "the call ends when its entry is dropped"]
 pub struct Entry {
-    pub(crate) route: Arc<Route>,
+    pub(crate) route: HeldRoute,
     started: Nanos,
     pub(crate) wait: Nanos,
     count: u32,
@@ -32,17 +32,9 @@ pub struct Entry {
 
 impl Entry {
     #[inline]
-    pub(crate) fn new(route: Arc<Route>, attempt: Attempt<'_>) -> Self {
-        let Attempt { call, now: started, wait, held, .. } = attempt;
-        Self {
-            route,
-            started,
-            wait,
-            count: call.count,
-            outcome: Outcome::Success,
-            held,
-            shadow: None,
-        }
+    pub(crate) fn new(route: HeldRoute, attempt: Attempt<'_>) -> Self {
+        let Attempt { call, now: started, wait, held, shadow, .. } = attempt;
+        Self { route, started, wait, count: call.count, outcome: Outcome::Success, held, shadow }
     }
 
     /// Marks the call as failed. Java's `Tracer.trace`.
@@ -72,7 +64,6 @@ impl Entry {
 }
 
 impl Drop for Entry {
-    #[inline]
     fn drop(&mut self) {
         let outcome = if std::thread::panicking() { Outcome::Error } else { self.outcome };
         let route = &*self.route;

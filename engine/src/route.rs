@@ -43,6 +43,7 @@ impl RouteKey {
 /// Each thread compiles its own, so its reference count is not contended.
 pub(crate) struct Route {
     pub key: RouteKey,
+    pub hash: u64,
     resource: Arc<Resource>,
     version: u64,
     pub clock: Clock,
@@ -55,6 +56,8 @@ pub(crate) struct Route {
     pub shadows: Box<[(Kind, Engine)]>,
     pub services: Arc<Services>,
     pub has_own_counters: bool,
+    /// A spare route can outlive its engine, so it must keep nothing alive that anyone would notice.
+    pub may_be_spare: bool,
 }
 
 impl Route {
@@ -81,7 +84,7 @@ impl Route {
         }
     }
 
-    pub fn compile(call: &Call<'_>, registry: &Registry) -> Self {
+    pub fn compile(call: &Call<'_>, hash: u64, registry: &Registry) -> Self {
         let services = registry.services.clone();
         let (resource, version, book) = registry.resolve(call.resource);
         let plan = resource.plan(&book, &services);
@@ -108,6 +111,10 @@ impl Route {
                 context: call.context.into(),
                 inbound: call.inbound,
             },
+            hash,
+            may_be_spare: has_own_counters
+                && book.shadows.is_empty()
+                && !services.holds_user_code(),
             resource,
             version,
             clock: services.clock.clone(),

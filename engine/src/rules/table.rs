@@ -103,7 +103,9 @@ impl<S: Spec> Table<S> {
         let partners =
             pair(before.iter().map(|&i| &*old.rules[i]), group.iter().map(|&i| &*self.rules[i]));
         for (&index, partner) in group.iter().zip(partners) {
-            let Some(previous) = partner.map(|partner| old.loaded(before[partner])) else { continue };
+            let Some(previous) = partner.map(|partner| old.loaded(before[partner])) else {
+                continue;
+            };
             self.loaded[index].get_or_init(|| match &self.rules[index] {
                 rule if previous.rule == *rule => previous.clone(),
                 rule => Loaded::new(rule, previous.is_reached()),

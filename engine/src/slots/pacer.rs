@@ -51,7 +51,7 @@ impl Pacer {
         let cost = pace.cost(attempt.call.count);
         let now = attempt.now + attempt.wait;
         let now = if pace.in_whole_millis { now - now % MILLISECOND } else { now };
-        let latest = now + if attempt.may_wait { max_wait } else { 0 };
+        let latest = now + if attempt.may_wait() { max_wait } else { 0 };
         let turn_after = |last: Nanos| last.saturating_add(cost).max(now);
         let book = |last| Some(turn_after(last)).filter(|&turn| turn <= latest);
         let booked = self.0.fetch_update(Relaxed, Relaxed, book);

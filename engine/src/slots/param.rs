@@ -135,7 +135,7 @@ fn take_turn(
     let now = (attempt.now + attempt.wait) / unit * unit;
     let turn = last.map_or(now, |last| last.stamp.saturating_add(cost).max(now));
     let wait = turn - now;
-    let may_wait = attempt.may_wait && wait < u64::from(rule.max_queueing_time_ms) * MILLISECOND;
+    let may_wait = attempt.may_wait() && wait < u64::from(rule.max_queueing_time_ms) * MILLISECOND;
     (wait == 0 || may_wait).then(|| {
         attempt.wait += wait;
         Bucket { spent: 0, stamp: turn }

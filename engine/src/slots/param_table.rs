@@ -29,9 +29,15 @@ pub(super) struct Bucket {
     pub stamp: u64,
 }
 
+type Buckets = unsync::Cache<u64, Bucket, UnitWeighter, fast::RandomState>;
+
+fn new_buckets(capacity: usize) -> Buckets {
+    Buckets::with(capacity.max(2) as u64, UnitWeighter, Default::default(), Default::default())
+}
+
 #[repr(align(64))]
 struct Shard {
-    buckets: unsync::Cache<u64, Bucket, UnitWeighter, fast::RandomState>,
+    buckets: Buckets,
     /// Never evicted: the calls in flight bound it.
     in_flight: HashMap<u64, u64>,
 }
@@ -45,13 +51,16 @@ pub(crate) struct ParamTable {
 impl ParamTable {
     pub fn new(capacity: usize) -> Self {
         let shard = |_| {
-            let capacity = capacity.div_ceil(SHARDS).max(2) as u64;
-            let buckets =
-                unsync::Cache::with(capacity, UnitWeighter, Default::default(), Default::default());
+            let buckets = new_buckets(capacity.div_ceil(SHARDS));
             Mutex::new(Shard { buckets, in_flight: HashMap::default() })
         };
         let shards = (0..SHARDS).map(shard).collect();
         Self { hasher: Default::default(), salts_given: AtomicU64::new(0), shards }
+    }
+
+    /// Frees the memory of an engine that is gone.
+    pub fn forget_buckets(&self) {
+        self.shards.iter().for_each(|shard| shard.lock().buckets = new_buckets(0));
     }
 
     /// A number to mix into values' hashes, which keeps one rule's apart from another's.

@@ -106,6 +106,11 @@ impl Node {
 
     #[inline]
     fn stripe(&self) -> &Stripe {
+        self.stripes.get().map_or_else(|| self.new_stripe(), |stripe| stripe)
+    }
+
+    #[cold]
+    fn new_stripe(&self) -> &Stripe {
         self.stripes.get_or_default()
     }
 

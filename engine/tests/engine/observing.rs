@@ -1,12 +1,15 @@
 //! What an engine tells: statistics, causes, reach, slots and shadows.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
-use rulecast_core::rule::{FlowRule, Kind};
-use rulecast_engine::{Call, Engine, Outcome, Slot};
+use rulecast_core::rule::{FlowRule, Kind, Rules};
+use rulecast_engine::{Call, Engine, Load, LoadProbe, Outcome, Slot};
 
 use crate::{Bench, rules};
 
@@ -95,4 +98,44 @@ fn a_shadow_counts_but_neither_blocks_nor_delays() {
     assert_eq!((shadow.total.passed, shadow.total.blocked, shadow.in_flight), (3, 7, 0));
     bench.engine.set_shadow(Kind::Flow, None);
     assert!(bench.engine.shadow(Kind::Flow).is_none());
+}
+
+/// Says whether it is running, and lives as long as the engine keeps it.
+struct Probe(Arc<AtomicBool>);
+
+impl LoadProbe for Probe {
+    fn read(&self) -> Load {
+        Load::default()
+    }
+
+    fn set_needed(&self, needed: bool) {
+        self.0.store(needed, Relaxed);
+    }
+}
+
+#[test]
+fn a_shadow_cannot_stop_the_probe_and_a_dropped_engine_keeps_nothing_of_the_user_s() {
+    let running = Arc::new(AtomicBool::new(false));
+    let engine = Engine::builder().load_probe(Probe(running.clone())).build();
+    engine.load(&Rules::read(Kind::System, b"{highestCpuUsage: 0.9}").unwrap().value);
+    engine.set_shadow(Kind::System, Some(&Rules::empty(Kind::System)));
+    assert!(engine.entry("a").is_ok());
+    engine.set_shadow(Kind::System, None);
+    assert!(engine.entry("a").is_ok() && running.load(Relaxed));
+    drop(engine);
+    assert_eq!(Arc::strong_count(&running), 1);
+}
+
+#[test]
+fn two_engines_on_one_thread_keep_their_own_rules() {
+    let [open, shut] = [9999.0, 0.0].map(|count| {
+        let engine = Engine::new();
+        engine.flow().load_rules(vec![FlowRule::qps(".*", count).regex().build().unwrap()]);
+        engine
+    });
+    for name in (0..500).map(|number| number.to_string()) {
+        assert!(
+            open.entry(&name).is_ok() && shut.entry(&name).is_err() && open.entry(&name).is_ok()
+        );
+    }
 }

@@ -1,0 +1,20 @@
+//! Makes every Rust sample in the README and the manual a doctest.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)+) => {$(
+        #[doc = include_str!(concat!("../", $path))]
+        mod $name {}
+    )+};
+}
+
+pages! {
+    readme: "README.md",
+    readme_zh: "README.zh.md",
+    coming_from_java: "docs/coming-from-java.md",
+    environments: "docs/environments.md",
+    failures: "docs/failures.md",
+    rollout: "docs/rollout.md",
+    rules: "docs/rules.md",
+    service: "docs/service.md",
+    sources: "docs/sources.md",
+}
