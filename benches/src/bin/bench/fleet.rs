@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use rulecast::{
-    Builder, Layout, Rulecast,
+    Layout, Rulecast,
     control::Control,
     rule::{Kind, Rules},
 };
@@ -31,15 +31,15 @@ pub fn run(effort: Effort) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn instance(url: &str, product: Product, number: usize) -> Result<Rulecast> {
-    let builder = Builder::on_store(product.store(url), "bench").instance(&format!("web-{number}"));
+fn instance(url: &str, number: usize) -> Result<Rulecast> {
+    let builder = Rulecast::builder(url, "bench").instance(&format!("web-{number}"));
     Ok(builder.state_dir(None).start()?)
 }
 
 fn thousand(product: Product, publishes: u32) -> Result<[Row; 2]> {
     let (center, runtime) = (Center::start(product), Runtime::new()?);
     let control = Control::new(center.store(), Layout::new("bench", None)?, "bench");
-    let start = |number| instance(&center.url(), product, number);
+    let start = |number| instance(&center.url(), number);
     let instances = (0..INSTANCES).map(start).collect::<Result<Vec<_>>>()?;
     eventually("all are listed", || {
         runtime.block_on(control.instances()).is_ok_and(|all| all.len() == INSTANCES)
@@ -80,10 +80,8 @@ fn thousand(product: Product, publishes: u32) -> Result<[Row; 2]> {
 fn idle() -> Result<Vec<Row>> {
     let centers = Product::NETWORKED.map(Center::start);
     let proxies = centers.each_ref().map(Center::proxy);
-    let start = |(center, proxy): (&Center, &rulecast_tests::Proxy)| {
-        instance(&proxy.url(), center.product(), 0)
-    };
-    let _instances = centers.iter().zip(&proxies).map(start).collect::<Result<Vec<_>>>()?;
+    let _instances =
+        proxies.iter().map(|proxy| instance(&proxy.url(), 0)).collect::<Result<Vec<_>>>()?;
     thread::sleep(Duration::from_secs(5));
     let before = proxies.each_ref().map(|proxy| proxy.sent());
     thread::sleep(Duration::from_secs(60));
