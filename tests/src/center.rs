@@ -256,7 +256,7 @@ impl Center {
 
     fn fail(&self, action: &str, error: &anyhow::Error) -> ! {
         let log = fs::read_to_string(self.log(0)).unwrap_or_default();
-        let tail = &log[log.floor_char_boundary(log.len().saturating_sub(4000))..];
+        let tail = &log[log.floor_char_boundary(log.len().saturating_sub(2000))..];
         panic!("cannot {action} {}: {error:#}\nits log ends:\n{tail}", self.product)
     }
 }

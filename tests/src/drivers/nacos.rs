@@ -93,6 +93,8 @@ impl Nacos {
             ("nacos.remote.server.rpc.tls.certChainFile", &self.resource("server.pem")),
             ("nacos.remote.server.rpc.tls.certPrivateKey", &self.resource("server.key")),
             ("nacos.remote.server.rpc.tls.trustCollectionCertFile", &self.resource("ca.pem")),
+            // Creating the database takes longer than the default on a busy machine.
+            ("db.pool.config.connectionTimeout", "120000"),
             ("server.tomcat.max-http-form-post-size", "32MB"),
         ];
         let conf = installation.join("conf").display().to_string();
@@ -191,11 +193,9 @@ impl Driver for Nacos {
         }
         let log = fs::read_to_string(self.0.file("0.log"))?;
         let latest = log.rsplit("Running in stand alone mode").next().unwrap_or_default();
-        ensure!(
-            latest.contains("Nacos started successfully")
-                || latest.contains("Nacos Server API started successfully"),
-            "it is still starting"
-        );
+        ensure!(latest.contains("started successfully"), "it is still starting");
+        // 3.x opens its HTTP port after that. Any answer will do.
+        http().get(format!("http://{}/", self.0.address(node))).call()?;
         Ok(())
     }
 
