@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use rulecast::{Digest, Event, Rulecast};
+use rulecast::{Digest, Rulecast};
 use rulecast_tests::{Center, PATIENCE};
 use tempfile::TempDir;
 use tokio::{runtime, sync::oneshot};
@@ -16,6 +16,7 @@ use crate::{
     APP, KEY,
     bare::{self, Publisher},
     document, enforces, millis,
+    swaps::Swaps,
 };
 
 const BARE_KEY: &str = "bare-flow-rules";
@@ -23,21 +24,15 @@ const PAUSE: Duration = Duration::from_millis(20);
 const WARM_UP: u32 = 50;
 
 /// Our times and the bare client's, in ms. The two take turns, each with a key of its own.
-pub fn measure(center: &Center, publishes: u32) -> Result<(Vec<f64>, Vec<f64>)> {
+pub fn measure(center: &Center, swaps: &Swaps, publishes: u32) -> Result<(Vec<f64>, Vec<f64>)> {
     center.write(KEY, &document(0));
     center.write(BARE_KEY, &document(0));
 
-    // The event follows the swap, so its time errs against us.
-    let (applied, enforced) = mpsc::channel();
+    // What the instances of earlier centers applied.
+    swaps.try_iter().for_each(drop);
     let state = TempDir::new()?;
-    let instance = Rulecast::builder(&center.url(), APP)
-        .state_dir(Some(state.path().into()))
-        .on_event(move |event| {
-            if let Event::Applied(_, running) = event {
-                let _ = applied.send((Instant::now(), running.digest));
-            }
-        })
-        .start()?;
+    let instance =
+        Rulecast::builder(&center.url(), APP).state_dir(Some(state.path().into())).start()?;
 
     let (arrivals, held) = mpsc::channel();
     thread::scope(|scope| {
@@ -59,7 +54,7 @@ pub fn measure(center: &Center, publishes: u32) -> Result<(Vec<f64>, Vec<f64>)> 
             for version in 1..=WARM_UP + publishes {
                 let text = document(version);
                 let began = publish(&mut publisher, KEY, &text).await?;
-                ours.push(millis(arrival(&enforced, &Some(Digest::of(&text)))? - began));
+                ours.push(millis(arrival(swaps, &Digest::of(&text).short())? - began));
                 ensure!(enforces(&instance, version), "version {version} is not enforced");
 
                 let began = publish(&mut publisher, BARE_KEY, &text).await?;

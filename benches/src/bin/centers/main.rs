@@ -5,6 +5,7 @@
 mod bare;
 mod convergence;
 mod latency;
+mod swaps;
 
 use std::{
     env,
@@ -39,9 +40,10 @@ fn main() -> Result<()> {
     }
     let (publishes, java_millis, faults) = if quick { (200, 2000, 1) } else { (1000, 10_000, 5) };
 
+    let swaps = swaps::record()?;
     let centers: Vec<_> = products.into_iter().map(Center::start).collect();
     for center in &centers {
-        let (mut ours, mut bare) = latency::measure(center, publishes)?;
+        let (mut ours, mut bare) = latency::measure(center, &swaps, publishes)?;
         let mut row = |name, share| {
             let work = format!("publish-to-enforced-{}-{name}", center.product());
             Row::new(&work, quantile(&mut ours, share), "ms")
