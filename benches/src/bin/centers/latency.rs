@@ -28,7 +28,7 @@ pub fn measure(center: &Center, swaps: &Swaps, publishes: u32) -> Result<(Vec<f6
     center.write(KEY, &document(0));
     center.write(BARE_KEY, &document(0));
 
-    // What the instances of earlier centers applied.
+    // What the instances of earlier rounds applied.
     swaps.try_iter().for_each(drop);
     let state = TempDir::new()?;
     let instance =

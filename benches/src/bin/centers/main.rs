@@ -20,7 +20,7 @@ use rulecast::Rulecast;
 use rulecast_benches::{
     Row,
     documents::{count_in_force, flow_json},
-    timing::quantile,
+    timing::{median, quantile},
 };
 use rulecast_tests::{Center, Product};
 
@@ -28,6 +28,8 @@ const APP: &str = "bench";
 const KEY: &str = "bench-flow-rules";
 /// Taking a quarter longer than the bare client gives this ratio.
 const NEAR_BARE: f64 = 0.8;
+const PUBLISHES_A_ROUND: u32 = 200;
+const JAVA_MILLIS_A_ROUND: u32 = 3000;
 const JAVA_PEER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/java");
 
 fn main() -> Result<()> {
@@ -38,12 +40,18 @@ fn main() -> Result<()> {
         products.retain(|product| names.contains(&product.to_string()));
         ensure!(products.len() == names.len(), "usage: centers [--quick] [nacos] [etcd] [zk]");
     }
-    let (publishes, java_millis, faults) = if quick { (200, 2000, 1) } else { (1000, 10_000, 5) };
+    let (rounds, faults) = if quick { (1, 1) } else { (5, 5) };
 
     let swaps = swaps::record()?;
     let centers: Vec<_> = products.into_iter().map(Center::start).collect();
     for center in &centers {
-        let (mut ours, mut bare) = latency::measure(center, &swaps, publishes)?;
+        let (mut ours, mut bare, mut java) = (Vec::new(), Vec::new(), Vec::new());
+        for _ in 0..rounds {
+            let times = latency::measure(center, &swaps, PUBLISHES_A_ROUND)?;
+            ours.extend(times.0);
+            bare.extend(times.1);
+            java.push(java_median(center)?);
+        }
         let mut row = |name, share| {
             let work = format!("publish-to-enforced-{}-{name}", center.product());
             Row::new(&work, quantile(&mut ours, share), "ms")
@@ -51,7 +59,7 @@ fn main() -> Result<()> {
         for (name, share) in [("p50", 0.5), ("p99", 0.99)] {
             print(row(name, share).beside("bare client", quantile(&mut bare, share), NEAR_BARE))?;
         }
-        print(row("p50", 0.5).beside("Java Sentinel", java_median(center, java_millis)?, 1.0))?;
+        print(row("p50", 0.5).beside("Java Sentinel", median(java), 1.0))?;
     }
 
     for center in &centers {
@@ -77,14 +85,15 @@ fn print_worst(fault: &str, center: &Center, times: &[Duration], goal: f64) -> R
     print(Row::new(&work, millis(*worst), "ms").within(goal))
 }
 
-fn java_median(center: &Center, span: u32) -> Result<f64> {
+fn java_median(center: &Center) -> Result<f64> {
     let run = |script: &str, arguments: &[String]| {
         let output = Command::new(format!("{JAVA_PEER}/{script}")).args(arguments).output()?;
         ensure!(output.status.success(), "Java: {}", String::from_utf8_lossy(&output.stderr));
         Ok(output.stdout)
     };
     run("build", &[])?;
-    let work = [format!("center-{}", center.product()), span.to_string(), center.address()];
+    let work =
+        [format!("center-{}", center.product()), JAVA_MILLIS_A_ROUND.to_string(), center.address()];
     let figure: serde_json::Value = serde_json::from_slice(&run("run", &work)?)?;
     figure["value"].as_f64().context("Java gave no figure")
 }
