@@ -3,26 +3,53 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{
-    Error, Expr, Ident, ItemFn, ReturnType, Type,
-    ext::IdentExt,
-    parse_quote,
+    Block, Error, Expr, Ident, ItemFn, ReturnType, Type, ext::IdentExt, parse_quote,
     spanned::Spanned,
-    visit_mut::{self, VisitMut},
 };
 
-use crate::options::Options;
+use crate::{
+    options::Options,
+    shape::{async_tail, future_output, nameable},
+};
 
 pub fn guard(options: &Options, mut function: ItemFn) -> syn::Result<ItemFn> {
     if let Some(constness) = function.sig.constness {
         return Err(Error::new(constness.span, "a `const fn` cannot be a resource"));
     }
+    let name = (options.name.as_ref())
+        .map_or_else(|| function.sig.ident.unraw().to_string(), syn::LitStr::value);
+    let (is_async, output) = (function.sig.asyncness.is_some(), &function.sig.output);
+    match future_output(output).filter(|_| !is_async) {
+        // The call lasts as long as its future, not as long as making that takes.
+        Some(output) => {
+            let body = async_tail(&mut function.block).ok_or_else(|| {
+                let message = "make this an `async fn`, or end it in an `async move` block";
+                Error::new(function.sig.ident.span(), message)
+            })?;
+            *body = wrap(options, &name, true, &nameable(output), body)?;
+        }
+        None => {
+            let output = match output {
+                ReturnType::Type(_, output) => nameable((**output).clone()),
+                ReturnType::Default => parse_quote!(()),
+            };
+            *function.block = wrap(options, &name, is_async, &output, &function.block)?;
+        }
+    }
+    Ok(function)
+}
+
+fn wrap(
+    options: &Options,
+    name: &str,
+    is_async: bool,
+    output: &Type,
+    body: &Block,
+) -> syn::Result<Block> {
     // Names that the function's own code cannot see, or shadow.
     let [entry, result, cause] =
         ["entry", "result", "cause"].map(|name| Ident::new(name, Span::mixed_site()));
-    let is_async = function.sig.asyncness.is_some();
-    let output = nameable(&function.sig.output);
-    let enter = enter(options, &function);
-    let body = &function.block;
+    let enter = enter(options, name, is_async);
 
     let run = if is_async {
         quote! {{
@@ -63,7 +90,7 @@ pub fn guard(options: &Options, mut function: ItemFn) -> syn::Result<ItemFn> {
         None => quote!(#result),
     };
 
-    function.block = parse_quote! {{
+    Ok(parse_quote! {{
         let #entry = #enter;
         let #result: #output = match #entry {
             ::core::result::Result::Ok(mut #entry) => {
@@ -78,14 +105,11 @@ pub fn guard(options: &Options, mut function: ItemFn) -> syn::Result<ItemFn> {
             ::core::result::Result::Err(#cause) => #on_block,
         };
         #finish
-    }};
-    Ok(function)
+    }})
 }
 
 /// An expression that gives the entry or the block, and leaves nothing borrowed.
-fn enter(options: &Options, function: &ItemFn) -> TokenStream {
-    let name = (options.name.as_ref())
-        .map_or_else(|| function.sig.ident.unraw().to_string(), syn::LitStr::value);
+fn enter(options: &Options, name: &str, is_async: bool) -> TokenStream {
     let args = options.args.iter();
     let args = args.map(|arg| quote_spanned!(arg.span()=> ::rulecast::ToArg::to_arg(&#arg)));
     let (origin, context, count) =
@@ -97,9 +121,9 @@ fn enter(options: &Options, function: &ItemFn) -> TokenStream {
             #(.origin(&#origin))* #(.context(&#context))* #(.count(#count))* #inbound
     };
     let engine = &options.engine;
-    match function.sig.asyncness {
-        Some(_) => quote!(::rulecast::Engine::entry_async(&#engine, #call).await),
-        None => quote!(::rulecast::Engine::entry(&#engine, #call)),
+    match is_async {
+        true => quote!(::rulecast::Engine::entry_async(&#engine, #call).await),
+        false => quote!(::rulecast::Engine::entry(&#engine, #call)),
     }
 }
 
@@ -114,23 +138,4 @@ fn handle(handler: &Expr, cause: &Ident, in_async_fn: bool) -> syn::Result<Token
         ),
         _ => Ok(quote_spanned!(span=> ::rulecast::macro_support::handle(#cause, #handler))),
     }
-}
-
-/// The return type in a form that a `let` may have: each `impl Trait` is left to inference.
-fn nameable(output: &ReturnType) -> Type {
-    struct EraseImpl;
-
-    impl VisitMut for EraseImpl {
-        fn visit_type_mut(&mut self, found: &mut Type) {
-            match found {
-                Type::ImplTrait(_) => *found = parse_quote!(_),
-                _ => visit_mut::visit_type_mut(self, found),
-            }
-        }
-    }
-
-    let ReturnType::Type(_, output) = output else { return parse_quote!(()) };
-    let mut output = (**output).clone();
-    EraseImpl.visit_type_mut(&mut output);
-    output
 }

@@ -2,6 +2,7 @@
 
 mod expand;
 mod options;
+mod shape;
 #[cfg(test)]
 mod tests;
 
@@ -30,7 +31,7 @@ use quote::ToTokens;
 /// blocked call gives `Err(blocked.into())`, which a `fallback` sees too.
 ///
 /// Expressions can use the function's parameters. A handler is a function or a closure; in an
-/// `async fn` it may be an `async` closure.
+/// `async fn` it may be an `async` closure. It also works under `#[async_trait]`.
 #[proc_macro_attribute]
 pub fn resource(options: TokenStream, item: TokenStream) -> TokenStream {
     match expand(options.into(), item.clone().into()) {

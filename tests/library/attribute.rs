@@ -131,3 +131,25 @@ async fn a_cancelled_call_gives_its_place_back() {
     }
     assert_eq!((shop.wait("0").await, shop.wait("x").await), (Ok(0), Ok(9)));
 }
+
+#[rulecast::store::async_trait]
+trait Catalog {
+    async fn price(&self, item: &str) -> Result<u32, BoxError>;
+}
+
+#[rulecast::store::async_trait]
+impl Catalog for Shop {
+    #[resource(engine = self.engine, args(item), block_handler = |_| Ok(self.stock[0]))]
+    async fn price(&self, item: &str) -> Result<u32, BoxError> {
+        assert_eq!(self.engine.stats("price").unwrap().all.in_flight, 1);
+        Ok(item.parse()?)
+    }
+}
+
+#[tokio::test]
+async fn under_async_trait_the_call_lasts_as_long_as_its_future() {
+    let shop = Shop::new(&[(Kind::ParamFlow, "{resource: price, paramIdx: 0, count: 1}")]);
+    assert_eq!((shop.price("12").await.unwrap(), shop.price("12").await.unwrap()), (12, 4));
+    assert!(shop.price("x").await.is_err());
+    assert_eq!(shop.engine.stats("price").unwrap().all.total.errors, 1);
+}
