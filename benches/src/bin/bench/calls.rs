@@ -22,16 +22,12 @@ pub fn contests() -> Vec<Contest> {
     vec![
         contest("entry", 10.0, |span| by_name(1, span, QPS)),
         Contest {
-            governor_target: Some(1.0),
+            targets: vec![("sentinel", 10.0), ("governor", 1.0)],
             ..contest("entry-2-threads", 10.0, |span| by_name(2, span, QPS))
         },
         contest("blocked", 20.0, blocked),
         contest("many-resources", 10.0, many_resources),
-        Contest {
-            sentinel_target: None,
-            governor_target: Some(1.0 / 2.5),
-            ..contest("handle", 0.0, handle)
-        },
+        Contest { targets: vec![("governor", 1.0 / 2.5)], ..contest("handle", 0.0, handle) },
         contest("breaker", 5.0, |span| by_name(1, span, BREAKER)),
         contest("hot-param", 5.0, hot_param),
         contest("warm-up", 5.0, |span| {
@@ -43,7 +39,13 @@ pub fn contests() -> Vec<Contest> {
         contest("regex", 5.0, regex),
         contest("origins", 5.0, origins),
         contest("all-kinds", 5.0, all_kinds),
-        Contest::new("memory", "bytes", 10.0, |_| memory().expect("the memory program runs")),
+        // The other Sentinels keep 10 s of statistics, where Java and Rulecast keep a minute.
+        Contest {
+            work: "memory",
+            unit: "bytes",
+            ours: |_| memory().expect("the memory program runs"),
+            targets: vec![("java", 10.0)],
+        },
     ]
 }
 

@@ -15,9 +15,8 @@ pub struct Contest {
     pub work: &'static str,
     pub unit: &'static str,
     pub ours: fn(Duration) -> f64,
-    /// The ratio to aim for against the fastest Sentinel.
-    pub sentinel_target: Option<f64>,
-    pub governor_target: Option<f64>,
+    /// The ratio to aim for against the best of the peers whose name holds each word.
+    pub targets: Vec<(&'static str, f64)>,
 }
 
 #[derive(Deserialize)]
@@ -33,7 +32,7 @@ impl Contest {
         target: f64,
         ours: fn(Duration) -> f64,
     ) -> Self {
-        Self { work, unit, ours, sentinel_target: Some(target), governor_target: None }
+        Self { work, unit, ours, targets: vec![("sentinel", target)] }
     }
 
     /// Each contestant's figure is the median of its rounds.
@@ -55,12 +54,10 @@ impl Contest {
         let ours = Row::new(self.work, median(ours), self.unit);
         let peers: Vec<_> =
             peers.into_iter().map(|(peer, values)| (peer, median(values))).collect();
-        let targets = [(false, self.sentinel_target), (true, self.governor_target)];
-        let rows = targets.into_iter().filter_map(|(is_governor, target)| {
-            let target = target?;
-            let rivals = peers.iter().filter(|(peer, _)| peer.contains("governor") == is_governor);
+        let rows = self.targets.iter().map(|&(word, target)| {
+            let rivals = peers.iter().filter(|(peer, _)| peer.to_lowercase().contains(word));
             let best = rivals.min_by(|a, b| a.1.total_cmp(&b.1)).context("no peer has this work");
-            Some(best.map(|(peer, value)| ours.clone().beside(peer, *value, target)))
+            best.map(|(peer, value)| ours.clone().beside(peer, *value, target))
         });
         rows.collect()
     }
