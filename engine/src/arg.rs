@@ -73,7 +73,8 @@ macro_rules! copied {
     )+};
 }
 
-copied!(i8, i16, i32, i64, u8, u16, u32 => |number| Self::Int(i64::from(number)));
+copied!(i64 => |number| Self::Int(number));
+copied!(i8, i16, i32, u8, u16, u32 => |number| Self::Int(i64::from(number)));
 copied!(u64, i128, u128, isize, usize => |number| {
     i64::try_from(number).map_or_else(|_| number.to_string().into(), Self::Int)
 });

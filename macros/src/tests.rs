@@ -3,7 +3,7 @@
 use quote::quote;
 
 fn error(options: proc_macro2::TokenStream, function: proc_macro2::TokenStream) -> String {
-    crate::expand(options, function).err().expect("an error").to_string()
+    crate::expand(options, function).map(drop).unwrap_err().to_string()
 }
 
 #[test]

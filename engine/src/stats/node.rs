@@ -106,7 +106,10 @@ impl Node {
 
     #[inline]
     fn stripe(&self) -> &Stripe {
-        self.stripes.get().map_or_else(|| self.new_stripe(), |stripe| stripe)
+        match self.stripes.get() {
+            Some(stripe) => stripe,
+            None => self.new_stripe(),
+        }
     }
 
     #[cold]

@@ -22,6 +22,8 @@ pub fn under_wrk(effort: Effort) -> Result<Vec<Row>> {
     load(&engine, Kind::Flow, &format!("{{resource: '/orders/{{id}}', count: {OPEN}}}"));
     let plain = Router::new().route("/orders/{id}", get(async || "ok"));
     let layered = plain.clone().layer(RulecastLayer::new(&engine));
+    // axum boxes each layer's service and future, whatever the layer does.
+    let empty = plain.clone().layer(());
 
     // One core serves, and one runs wrk.
     let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
@@ -31,16 +33,21 @@ pub fn under_wrk(effort: Effort) -> Result<Vec<Row>> {
         runtime.spawn(async { axum::serve(listener, app).await });
         Ok(url)
     };
-    let (plain, layered) = (serve(plain)?, serve(layered)?);
-    nanos_per_request(&layered)?;
-    let turn = |_| Ok((nanos_per_request(&layered)?, nanos_per_request(&plain)?));
-    let (with, without) = (0..effort.rounds * TURNS_A_ROUND).map(turn).collect::<Result<_>>()?;
+    let urls = [serve(layered)?, serve(plain)?, serve(empty)?];
+    nanos_per_request(&urls[0])?;
+    let mut times = [const { Vec::new() }; 3];
+    for _ in 0..effort.rounds * TURNS_A_ROUND {
+        for (url, times) in urls.iter().zip(&mut times) {
+            times.push(nanos_per_request(url)?);
+        }
+    }
     ensure!(engine.flow().unreached().is_empty(), "the rule saw no request");
-    Ok(vec![Row::new("axum", median(with), "ns a request").beside(
-        "no layer",
-        median(without),
-        0.97,
-    )])
+    let [layered, plain, empty] = times.map(median);
+    let ours = Row::new("axum", layered, "ns a request");
+    Ok(vec![
+        ours.clone().beside("no layer", plain, 0.97),
+        ours.beside("an empty layer", empty, 0.97),
+    ])
 }
 
 fn nanos_per_request(url: &str) -> Result<f64> {

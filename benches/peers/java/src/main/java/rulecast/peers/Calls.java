@@ -75,8 +75,12 @@ public final class Calls {
     private final Cycle<String> resources = new Cycle<>(names);
 
     @Setup
-    public void loadRules() {
+    public void loadRules() throws BlockException {
       Rules.loadOpenQps(names);
+      // A first call copies Sentinel's whole table, and these would use up the warm-up.
+      for (String name : names) {
+        SphU.entry(name).exit();
+      }
     }
 
     @Benchmark

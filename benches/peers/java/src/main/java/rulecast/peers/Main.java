@@ -73,14 +73,14 @@ public final class Main {
             .timeUnit(TimeUnit.NANOSECONDS)
             .threads(threads)
             .forks(0)
-            .warmupIterations(4)
+            .warmupIterations(6)
             .warmupTime(TimeValue.milliseconds(Math.max(500, millis / 4)))
-            .measurementIterations(1)
-            .measurementTime(TimeValue.milliseconds(millis))
+            .measurementIterations(3)
+            .measurementTime(TimeValue.milliseconds(millis / 3))
             .shouldFailOnError(true)
             .verbosity(VerboseMode.SILENT)
             .build();
-    double nanos = new Runner(options).runSingle().getPrimaryResult().getScore();
+    double nanos = new Runner(options).runSingle().getPrimaryResult().getStatistics().getMin();
     SentinelClock.checkCaching();
     return new Figure(nanos, "ns");
   }
