@@ -84,28 +84,26 @@ pub fn a_killed_command_finishes_when_run_again(fleet: &mut Fleet) {
         for writes in 0.. {
             let (candidate, published) = (thresholds.next().unwrap(), thresholds.next().unwrap());
             fleet.start_rollout(candidate, 25.0);
-            let promote = async |control: &Control| control.plan_promote(Kind::Flow).await;
-            let (plan, end): (&dyn Fn(&Control) -> Result<Plan, ControlError>, _) = match command {
-                "promote" => (&|control| fleet.runtime.block_on(promote(control)), candidate),
-                "publish" => (
-                    &|control| fleet.runtime.block_on(control.plan_publish(&limit(published))),
-                    published,
-                ),
+            let (control, rules) = (&fleet.control, limit(published));
+            let plan = async || match command {
+                "promote" => control.plan_promote(Kind::Flow).await,
+                "publish" => control.plan_publish(&rules).await,
+                _ => control.plan_abort(Kind::Flow).await,
+            };
+            let end = match command {
+                "promote" => candidate,
+                "publish" => published,
                 _ => {
-                    assert!(killed(
-                        fleet,
-                        1,
-                        &fleet.runtime.block_on(promote(&fleet.control)).unwrap()
-                    ));
-                    (&|control| fleet.runtime.block_on(control.plan_abort(Kind::Flow)), stable)
+                    let promotion = fleet.runtime.block_on(control.plan_promote(Kind::Flow));
+                    assert!(killed(fleet, 1, &promotion.unwrap()));
+                    stable
                 }
             };
-            let was_killed = killed(fleet, writes, &plan(&fleet.control).unwrap());
+            let was_killed = killed(fleet, writes, &fleet.runtime.block_on(plan()).unwrap());
             for instance in &fleet.instances {
                 assert!([stable, candidate, end].map(Some).contains(&instance.threshold()));
             }
-            let again = plan(&fleet.control);
-            fleet.carry_out(async { again });
+            fleet.carry_out(plan());
             fleet.expect(&[(end, SIZE)]);
             stable = end;
             if !was_killed {
