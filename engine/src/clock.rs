@@ -12,6 +12,8 @@ pub(crate) type Nanos = u64;
 pub(crate) const MILLISECOND: Nanos = 1_000_000;
 pub(crate) const SECOND: Nanos = 1000 * MILLISECOND;
 
+const SCALE_BITS: u32 = 40;
+
 /// A clock that moves only when told to, for tests and for replaying traffic. Clones share it.
 ///
 /// On it a queued call does not sleep; [`Entry::waited`](crate::Entry::waited) tells what it would
@@ -52,6 +54,8 @@ pub(crate) enum Clock {
         counter: quanta::Clock,
         started: u64,
         started_at: Nanos,
+        /// The nanoseconds in 2^[`SCALE_BITS`] ticks. Scaling here is quicker than asking quanta.
+        scale: u64,
     },
     Manual(ManualClock),
 }
@@ -60,14 +64,16 @@ impl Clock {
     pub fn system() -> Self {
         let counter = quanta::Clock::new();
         let started_at = nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        Self::System { started: counter.raw(), counter, started_at }
+        let scale = counter.delta_as_nanos(0, 1 << SCALE_BITS);
+        Self::System { started: counter.raw(), counter, started_at, scale }
     }
 
     #[inline]
     pub fn now(&self) -> Nanos {
         match self {
-            Self::System { counter, started, started_at } => {
-                started_at + counter.delta_as_nanos(*started, counter.raw())
+            Self::System { counter, started, started_at, scale } => {
+                let ticks = counter.raw().saturating_sub(*started);
+                started_at + ((u128::from(ticks) * u128::from(*scale)) >> SCALE_BITS) as Nanos
             }
             Self::Manual(clock) => clock.0.load(Relaxed),
         }

@@ -67,7 +67,7 @@ impl Route {
     }
 
     /// Gives back what a call held, and tells the first `steps_passed` steps how it ended.
-    #[inline]
+    #[inline(always)]
     pub fn release(
         &self,
         held: &HeldValues,

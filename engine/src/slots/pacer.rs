@@ -40,7 +40,7 @@ impl Pace {
 pub(super) struct Pacer(AtomicU64);
 
 impl Pacer {
-    #[inline]
+    #[inline(never)]
     pub fn take_turn(&self, pace: Pace, max_wait: Nanos, attempt: &mut Attempt<'_>) -> bool {
         if attempt.call.count == 0 {
             return true;

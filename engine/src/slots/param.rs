@@ -44,7 +44,8 @@ impl ParamCheck {
         Self { loaded: loaded.clone(), state: state.clone(), threshold }
     }
 
-    #[inline]
+    /// Inlined, its divisions are hoisted into the path of every call.
+    #[inline(never)]
     pub fn admits(&self, attempt: &mut Attempt<'_>, table: &ParamTable) -> bool {
         let (args, index) = (attempt.call.args, self.loaded.rule.param_idx as isize);
         let index =
