@@ -8,11 +8,13 @@ use std::{
 use anyhow::Result;
 use rulecast::Rulecast;
 use rulecast_tests::{Center, eventually};
+use tokio::time::timeout;
 
-use crate::{APP, KEY, document, enforces};
+use crate::{APP, KEY, document, enforces, latency::block_on};
 
 /// Long enough for the pauses between retries to reach their longest.
 const DOWNTIME: Duration = Duration::from_secs(3);
+const PROBE_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// The center comes back with another document already in it, so no writer's time is counted.
 pub fn after_restarts(center: &Center, restarts: u32) -> Result<Vec<Duration>> {
@@ -29,8 +31,11 @@ pub fn after_restarts(center: &Center, restarts: u32) -> Result<Vec<Duration>> {
         center.kill();
         center.restore(&backups[version as usize]);
         thread::sleep(DOWNTIME);
-        center.restart();
-        eventually("the instance converges", || enforces(&instance, version))
+        thread::scope(|scope| {
+            scope.spawn(|| center.restart());
+            eventually("the center serves", || serves(center, version));
+            eventually("the instance converges", || enforces(&instance, version))
+        })
     });
     Ok(times.collect())
 }
@@ -48,6 +53,15 @@ pub fn after_silences(center: &Center, silences: u32) -> Result<Vec<Duration>> {
         began.elapsed()
     });
     Ok(times.collect())
+}
+
+/// Whether a new connection is given this version. Health checks pass later than that.
+fn serves(center: &Center, version: u32) -> bool {
+    let read = block_on(async {
+        let (store, key) = (center.store(), KEY.parse()?);
+        Ok(timeout(PROBE_TIMEOUT, store.read(&key)).await??)
+    });
+    matches!(read, Ok(Some(stored)) if *stored.bytes == *document(version).as_bytes())
 }
 
 fn start(url: &str) -> Result<Rulecast> {

@@ -81,6 +81,6 @@ fn arrival<T: PartialEq>(arrivals: &Receiver<(Instant, T)>, expected: &T) -> Res
     }
 }
 
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }

@@ -1,6 +1,6 @@
 //! How soon a publish is enforced, and how soon an instance converges after a fault.
 //!
-//! `centers [--quick] [nacos] [etcd] [zk]` starts the servers as the tests do.
+//! `centers [--quick] [--faults-only] [nacos] [etcd] [zk]` starts the servers as the tests do.
 
 mod bare;
 mod convergence;
@@ -34,17 +34,21 @@ const JAVA_PEER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/java");
 
 fn main() -> Result<()> {
     let mut names: Vec<_> = env::args().skip(1).collect();
-    let quick = names.extract_if(.., |name| name == "--quick").count() > 0;
+    let [quick, faults_only] = ["--quick", "--faults-only"]
+        .map(|flag| names.extract_if(.., |name| name == flag).count() > 0);
     let mut products = Product::NETWORKED.to_vec();
     if !names.is_empty() {
         products.retain(|product| names.contains(&product.to_string()));
-        ensure!(products.len() == names.len(), "usage: centers [--quick] [nacos] [etcd] [zk]");
+        ensure!(
+            products.len() == names.len(),
+            "usage: centers [--quick] [--faults-only] [nacos] [etcd] [zk]"
+        );
     }
     let (rounds, faults) = if quick { (1, 1) } else { (5, 5) };
 
     let swaps = swaps::record()?;
     let centers: Vec<_> = products.into_iter().map(Center::start).collect();
-    for center in &centers {
+    for center in centers.iter().filter(|_| !faults_only) {
         let (mut ours, mut bare, mut java) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..rounds {
             let times = latency::measure(center, &swaps, PUBLISHES_A_ROUND)?;
