@@ -30,14 +30,28 @@ pub(crate) struct RouteKey {
 impl RouteKey {
     #[inline]
     pub fn is(&self, call: &Call<'_>) -> bool {
-        // An empty string's pointer dangles, which can make comparing its bytes very slow.
-        let same =
-            |a: &str, b: &str| a.len() == b.len() && (a.is_empty() || std::ptr::eq(a, b) || a == b);
         self.inbound == call.inbound
             && same(&self.resource, call.resource)
             && same(&self.origin, call.origin)
             && same(&self.context, call.context)
     }
+}
+
+/// `a == b`, without a call of `memcmp` for the usual lengths. That is a tenth of a call's time,
+/// and far more on the dangling pointer of an empty string.
+#[inline(always)]
+fn same(a: &str, b: &str) -> bool {
+    fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
+    }
+    let (a, b) = (a.as_bytes(), b.as_bytes());
+    a.len() == b.len()
+        && match a.len() {
+            0 => true,
+            8..=16 => same_ends::<8>(a, b),
+            17..=32 => same_ends::<16>(a, b),
+            _ => std::ptr::eq(a, b) || a == b,
+        }
 }
 
 /// Each thread compiles its own, so its reference count is not contended.
@@ -76,7 +90,9 @@ impl Route {
         started: Nanos,
         now: Nanos,
     ) {
-        held.iter().for_each(|&value| self.services.params.release(value));
+        for &value in held {
+            self.services.params.release(value);
+        }
         if self.first_observer < steps_passed {
             for step in &self.steps[self.first_observer..steps_passed] {
                 step.finish(outcome, started, now, self);
@@ -249,6 +265,21 @@ impl<'a> Draft<'a> {
             ANY_ORIGIN => true,
             OTHER_ORIGINS => !self.call.origin.is_empty() && !self.origin_is_named,
             named => named == self.call.origin,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_that_differ_in_any_one_byte_are_told_apart() {
+        for length in 0..40 {
+            let name = "a".repeat(length);
+            assert!(super::same(&name, &"a".repeat(length)));
+            for at in 0..length {
+                let other = format!("{}b{}", &name[..at], &name[at + 1..]);
+                assert!(!super::same(&name, &other) && !super::same(&name, &name[1..]));
+            }
         }
     }
 }

@@ -81,6 +81,7 @@ impl RouteCache {
         ))
     }
 
+    #[inline(never)]
     fn find(&self, hash: u64, call: &Call<'_>, registry: &Registry) -> Arc<Route> {
         if let Some(routes) = self.threads.get()
             && let Some(route) = routes.borrow().find(hash, |route| route.key.is(call))

@@ -48,12 +48,13 @@ impl Gate {
         let most = self.in_flight.map(|InFlightLimit { limit: (most, _), weighs_batches }| {
             if weighs_batches { most.saturating_add(1).saturating_sub(count.into()) } else { most }
         });
-        if !self.node.enter(most) {
+        let stripe = self.node.stripe();
+        if !self.node.enter(stripe, most) {
             return Err(self.in_flight.map_or(0, |in_flight| in_flight.limit.1));
         }
         let warm_ups = self.warm_ups.iter().map(|(warm_up, step)| (warm_up.limit(), *step));
         let (limit, step) = warm_ups.fold(self.passes, Ord::min);
-        if !self.node.count_passed(count, limit) {
+        if !self.node.count_passed(stripe, count, limit) {
             self.node.leave(most.is_some(), count, 0, Outcome::Blocked);
             return Err(step);
         }

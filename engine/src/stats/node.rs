@@ -42,7 +42,7 @@ pub(crate) struct Node {
 /// One thread's counters, on a cache line of their own.
 #[derive(Default)]
 #[repr(align(64))]
-struct Stripe {
+pub(super) struct Stripe {
     /// The unspent part of its lease. Unlike the rest, other threads may take this away.
     credit: AtomicU64,
     blocked: Counter,
@@ -104,8 +104,9 @@ impl Node {
         }
     }
 
+    /// This thread's counters.
     #[inline]
-    fn stripe(&self) -> &Stripe {
+    pub(super) fn stripe(&self) -> &Stripe {
         match self.stripes.get() {
             Some(stripe) => stripe,
             None => self.new_stripe(),
@@ -190,13 +191,14 @@ impl Node {
 
     /// Counts `count` passes, unless that would go over `limit`.
     #[inline]
-    pub fn count_passed(&self, count: u32, limit: u64) -> bool {
-        let (credit, count) = (&self.stripe().credit, u64::from(count));
+    pub(super) fn count_passed(&self, stripe: &Stripe, count: u32, limit: u64) -> bool {
+        let (credit, count) = (&stripe.credit, u64::from(count));
         self.tokens.taken() <= limit
             && credit.fetch_update(Relaxed, Relaxed, |credit| credit.checked_sub(count)).is_ok()
             || self.count_passed_without_credit(count, limit)
     }
 
+    #[inline(never)]
     fn count_passed_without_credit(&self, count: u64, limit: u64) -> bool {
         if count < LEASE
             && self.tokens.room(count, limit) == Room::Ample
@@ -260,9 +262,9 @@ impl Node {
 
     /// Counts a call as in flight, unless `most` already are.
     #[inline]
-    pub fn enter(&self, most: Option<u64>) -> bool {
+    pub(super) fn enter(&self, stripe: &Stripe, most: Option<u64>) -> bool {
         let Some(most) = most else {
-            self.stripe().entered.add(1);
+            stripe.entered.add(1);
             if !self.has_unlimited.load(Relaxed) {
                 self.has_unlimited.store(true, Relaxed);
             }
