@@ -51,6 +51,8 @@ fn no_thread_or_descriptor_is_left() {
     }
     let held = || ["/proc/self/task", "/proc/self/fd"].map(|of| fs::read_dir(of).unwrap().count());
     let site = Site::with("flow.json", limit(1));
+    // With its `signal` feature, Tokio's first runtime opens a socket pair for the whole process.
+    drop(tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
     let before = held();
     for _ in 0..50 {
         assert_eq!(site.follow().counts().unwrap(), [1]);
