@@ -28,6 +28,9 @@ mod builder;
 #[cfg(feature = "command-port")]
 mod command_port;
 mod event;
+#[cfg(feature = "command-port")]
+#[doc(hidden)]
+pub mod http_server;
 mod identity;
 #[cfg(feature = "tower")]
 pub mod layer;

@@ -24,14 +24,15 @@ use tokio::{sync::watch, time::timeout};
 
 use self::heartbeat::Heartbeat;
 use crate::{
-    Engine, Identity, Layout, SetupError, Status, control::Control, diff::Printable, identity,
-    read::MAX_DOCUMENT_BYTES, rule::Rules, store::Store,
+    Engine, Identity, Layout, SetupError, Status, control::Control, diff::Printable, http_server,
+    identity, read::MAX_DOCUMENT_BYTES, rule::Rules, store::Store,
 };
 
 /// The version of Sentinel whose protocol this speaks. The Dashboard picks its requests by it.
 const SENTINEL_VERSION: &str = "1.8.9";
 const DASHBOARD_AGENT: &[u8] = b"Apache-HttpAsyncClient/";
 const DEFAULT_PORTS: std::ops::Range<u16> = 8719..8819;
+const MAX_CONNECTIONS: usize = 64;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The settings of a command port, for [`Builder::command_port`](crate::Builder::command_port).
@@ -144,8 +145,10 @@ impl Port {
     async fn serve(self, listener: TcpListener, heartbeat: Option<Heartbeat>) {
         let mut status = self.status.clone();
         let router = Router::new().fallback(answer).with_state(Arc::new(self));
-        let serving =
-            async { axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await };
+        let serving = async {
+            let listener = tokio::net::TcpListener::from_std(listener)?;
+            io::Result::Ok(http_server::serve(listener, router, MAX_CONNECTIONS).await)
+        };
         let beating = async {
             match heartbeat {
                 Some(heartbeat) => heartbeat.run().await,

@@ -1,6 +1,12 @@
 //! The command port, asked as Sentinel's Dashboard asks it.
 
-use std::{fs, net::TcpStream, sync::mpsc, time::Duration};
+use std::{
+    fs,
+    io::{Read, Write},
+    net::TcpStream,
+    sync::mpsc,
+    time::Duration,
+};
 
 use axum::{Router, routing::post};
 use rulecast::{
@@ -109,6 +115,29 @@ fn by_default_it_is_on_loopback_read_only_and_closes_with_its_instance() {
     assert_eq!(answer(refused), (400, "this command port is read-only".into()));
     drop(first);
     assert!(TcpStream::connect(address).is_err());
+}
+
+#[test]
+fn stalled_peers_hold_a_bounded_number_of_sockets_and_are_dropped() {
+    let instance = Instance::start(CommandPort::new());
+    let send = |request: &str| {
+        let mut peer = TcpStream::connect(instance.rulecast.command_port().unwrap()).unwrap();
+        peer.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        peer.write_all(request.as_bytes()).unwrap();
+        peer
+    };
+    let stalled = ["", "GET /version HT"].repeat(32).into_iter().map(send).collect::<Vec<_>>();
+    let mut waiting = send("GET /version HTTP/1.0\r\n\r\n");
+    waiting.set_read_timeout(Some(Duration::from_millis(500))).unwrap();
+    assert!(waiting.peek(&mut [0]).is_err(), "a 65th connection was served");
+
+    for mut peer in stalled {
+        assert_eq!(peer.read(&mut [0]).unwrap(), 0);
+    }
+    let mut response = String::new();
+    waiting.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+    waiting.read_to_string(&mut response).unwrap();
+    assert!(response.ends_with("1.8.9"), "{response}");
 }
 
 #[test]

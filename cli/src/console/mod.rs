@@ -15,6 +15,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
+use rulecast::http_server;
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -24,6 +25,8 @@ use crate::{
     output::Output,
     signals,
 };
+
+const MAX_CONNECTIONS: usize = 256;
 
 #[derive(Args)]
 pub struct Options {
@@ -54,5 +57,5 @@ pub async fn serve(places: Places, access: Access, out: Output) -> Result<()> {
     out.result(&json!({ "event": "listening", "url": url }), || {
         format!("The console is at {url}")
     })?;
-    Ok(axum::serve(listener, api::router(places, access)).await?)
+    match http_server::serve(listener, api::router(places, access), MAX_CONNECTIONS).await {}
 }
