@@ -19,9 +19,9 @@ const NO_SUCH_MD5: &str = "00000000000000000000000000000000";
 const READ_ATTEMPTS: usize = 50;
 
 #[derive(Deserialize)]
-struct Config {
-    content: String,
-    md5: String,
+pub struct Config {
+    pub content: String,
+    pub md5: String,
 }
 
 pub async fn read(rpc: &Rpc, key: &Key) -> Result<Option<Stored>, StoreError> {
@@ -48,7 +48,7 @@ pub async fn publish(
     key: &Key,
     expected: Option<&Version>,
     content: &str,
-) -> Result<(), StoreError> {
+) -> Result<Result<(), Rejection>, StoreError> {
     let mut request = about(rpc, key);
     request["content"] = content.into();
     request["additionMap"] = json!({ "type": "json" });
@@ -56,17 +56,7 @@ pub async fn publish(
         Some(Version::Checksum(md5)) => md5.as_str().into(),
         _ => NO_SUCH_MD5.into(),
     };
-    match rpc.ask("ConfigPublishRequest", &request).await? {
-        Ok(_) => Ok(()),
-        Err(rejection) if is_conflict(&rejection) => Err(StoreError::Conflict(key.clone())),
-        Err(rejection) => Err(rejection.into()),
-    }
-}
-
-/// Nacos has no code for a lost race. Two creations collide in the database, which words it.
-fn is_conflict(rejection: &Rejection) -> bool {
-    let message = rejection.message.to_lowercase();
-    ["cas publish fail", "duplicate", "already exist"].iter().any(|sign| message.contains(sign))
+    Ok(rpc.ask("ConfigPublishRequest", &request).await?.map(drop))
 }
 
 fn about(rpc: &Rpc, key: &Key) -> Value {

@@ -1,4 +1,4 @@
-//! What Nacos offers only over HTTP: logging in, and listing dataIds.
+//! What Nacos offers only over HTTP: logging in, listing dataIds, and reading past its cache.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,6 +7,7 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::{Method, Request, StatusCode, header::CONTENT_TYPE};
 use rulecast_core::{
     connection::unreachable,
+    key::Key,
     store::StoreError,
     url::{Credentials, Server},
 };
@@ -14,6 +15,7 @@ use serde_json::Value;
 use tokio::{sync::Mutex, time::timeout};
 
 use crate::{
+    config::Config,
     settings::Settings,
     transport::{Client, Transport, uri},
 };
@@ -76,25 +78,13 @@ impl Http {
         Err(StoreError::Refused(format!("no login under {context}/; check the option `context`")))
     }
 
-    /// The dataIds in the group, by the API of 2.x, or else that of 3.x.
+    /// The dataIds in the group.
     pub async fn data_ids(&self) -> Result<Vec<String>, StoreError> {
-        let Settings { namespace, group, .. } = &*self.settings;
-        let v1 = encode(&[("tenant", namespace), ("group", group)]);
-        let v3 = encode(&[("namespaceId", self.settings.namespace_id()), ("groupName", group)]);
-        match self.list(&format!("/v1/cs/configs?{v1}")).await {
-            Err(StoreError::Refused(_)) => {
-                self.list(&format!("/v3/admin/cs/config/list?{v3}")).await
-            }
-            outcome => outcome,
-        }
-    }
-
-    async fn list(&self, query: &str) -> Result<Vec<String>, StoreError> {
         let mut data_ids = Vec::new();
         for number in 1.. {
-            let page = format!("&search=accurate&dataId=&pageSize={PAGE_SIZE}&pageNo={number}");
-            let answer = self.get(&format!("{query}{page}")).await?;
-            let Some(items) = answer.get("data").unwrap_or(&answer)["pageItems"].as_array() else {
+            let page = format!("search=accurate&dataId=&pageSize={PAGE_SIZE}&pageNo={number}");
+            let answer = self.configs("/list", &page).await?;
+            let Some(items) = answer["pageItems"].as_array() else {
                 return Err(StoreError::Refused("Nacos gave no list of dataIds".into()));
             };
             data_ids.extend(items.iter().filter_map(|item| Some(item["dataId"].as_str()?.into())));
@@ -103,6 +93,27 @@ impl Http {
             }
         }
         Ok(data_ids)
+    }
+
+    /// A config as the database has it. Reads over gRPC come from a cache.
+    pub async fn config_in_database(&self, key: &Key) -> Result<Config, StoreError> {
+        let query = encode(&[("show", "all"), ("dataId", key.as_str())]);
+        serde_json::from_value(self.configs("", &query).await?)
+            .map_err(|_| StoreError::Refused(format!("Nacos gave no details of {key}")))
+    }
+
+    /// Asks about the group's configs, by the API of 2.x, or else that of 3.x.
+    async fn configs(&self, v3_path: &str, query: &str) -> Result<Value, StoreError> {
+        let Settings { namespace, group, .. } = &*self.settings;
+        let v1 = encode(&[("tenant", namespace), ("group", group)]);
+        let v3 = encode(&[("namespaceId", self.settings.namespace_id()), ("groupName", group)]);
+        let mut answer = match self.get(&format!("/v1/cs/configs?{v1}&{query}")).await {
+            Err(StoreError::Refused(_)) => {
+                self.get(&format!("/v3/admin/cs/config{v3_path}?{v3}&{query}")).await?
+            }
+            outcome => outcome?,
+        };
+        Ok(answer.get_mut("data").map(Value::take).unwrap_or(answer))
     }
 
     async fn get(&self, path: &str) -> Result<Value, StoreError> {
@@ -115,9 +126,11 @@ impl Http {
         match answer {
             (StatusCode::OK, answer) => Ok(answer),
             (status, _) if is_denial(status) => {
-                Err(StoreError::Forbidden("this user may not list dataIds".into()))
+                Err(StoreError::Forbidden("this user may not look at configs over HTTP".into()))
             }
-            (status, _) => Err(StoreError::Refused(format!("listing dataIds: {status}"))),
+            (status, _) => {
+                Err(StoreError::Refused(format!("looking at configs over HTTP: {status}")))
+            }
         }
     }
 

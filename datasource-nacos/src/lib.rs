@@ -6,6 +6,7 @@
 mod config;
 mod http;
 mod listener;
+mod lost_race;
 mod naming;
 mod rpc;
 mod session;
@@ -104,7 +105,14 @@ impl WriteStore for NacosStore {
             return Err(StoreError::Conflict(key.clone()));
         }
         let connection = self.connector.connect().await?;
-        connection.request(config::publish(&connection.client.rpc, key, expected, content)).await
+        let rpc = &connection.client.rpc;
+        match connection.request(config::publish(rpc, key, expected, content)).await? {
+            Ok(()) if expected.is_some() => Ok(()),
+            Ok(()) => connection.request(lost_race::check_creation(rpc, key, content)).await,
+            Err(rejection) => {
+                Err(lost_race::settle_refusal(rpc, key, expected, content, rejection).await)
+            }
+        }
     }
 }
 

@@ -78,9 +78,14 @@ fn behaviours_of(product: Product) -> Vec<Behaviour> {
             particulars::missing_parents_inherit_their_guard,
         ]),
     }
-    // r-nacos has neither permissions nor another context path.
+    // r-nacos has neither permissions, nor another context path, nor swaps.
     if product == Product::Nacos && is_official_nacos() {
-        all.extend(behaviours![access::read_only_credentials, particulars::context_path]);
+        all.extend(behaviours![
+            access::read_only_credentials,
+            particulars::context_path,
+            outages::each_of_three_nodes_is_lost,
+            writes::two_racing_writers_on_a_cluster
+        ]);
     } else if matches!(product, Product::Etcd | Product::ZooKeeper) {
         all.extend(behaviours![access::read_only_credentials]);
     }

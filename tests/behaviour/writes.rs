@@ -1,9 +1,11 @@
 //! No write is lost.
 
-use rulecast_core::store::{Store, StoreError, Stored, write_confirmed};
-use rulecast_tests::{Product, eventually, is_official_nacos};
+use std::sync::Arc;
 
-use crate::stage::{Stage, blocking, wait};
+use rulecast_core::store::{Store, StoreError, Stored, write_confirmed};
+use rulecast_tests::{Center, Product, Setup, eventually, is_official_nacos};
+
+use crate::stage::{Stage, blocking, open, wait};
 
 pub fn a_stale_version_is_a_conflict(stage: &Stage) {
     let (center, key) = (stage.center(), &stage.key);
@@ -29,14 +31,32 @@ pub fn a_stale_version_is_a_conflict(stage: &Stage) {
     assert_eq!(center.read(key.as_str()), None);
 }
 
-/// The first round races to create the key, and the rest to replace it.
 pub fn two_racing_writers(stage: &Stage) {
-    let (center, key) = (stage.center(), &stage.key);
-    let (left, right) = (center.store(), center.store());
+    race(stage, stage.center(), || stage.center().store());
+}
+
+/// A Nacos cluster on its embedded database serves the write that it has refused.
+pub fn two_racing_writers_on_a_cluster(stage: &Stage) {
+    let center = Center::start_with(stage.product, Setup { cluster: true, ..Setup::default() });
+    // Here nothing tells which of two creators won, so the key is there first.
+    drop(stage.running(&center, &format!("nacos://{}", center.address())));
+    // The leader and its followers word a refusal differently.
+    let mut nodes = (0..3).cycle();
+    for _ in 0..3 {
+        race(stage, &center, || {
+            open(&format!("nacos://127.0.0.1:{}", center.port(nodes.next().unwrap())))
+        });
+    }
+}
+
+/// If the key is missing, the first round races to create it. The rest race to replace it.
+fn race(stage: &Stage, center: &Center, mut connect: impl FnMut() -> Arc<dyn Store>) {
+    let (key, left, right) = (&stage.key, connect(), connect());
     let enforces_swaps = stage.product != Product::Nacos || is_official_nacos();
+    let mut stored = center.read(key.as_str());
     for round in 0..30 {
-        let seen = wait(left.read(key)).unwrap();
-        assert_eq!(wait(right.read(key)).unwrap(), seen);
+        let seen = comes_to_hold(stage, &*left, stored.as_deref());
+        assert_eq!(comes_to_hold(stage, &*right, stored.as_deref()), seen);
         let version = seen.as_ref().map(|stored| &stored.version);
         let texts = ["left", "right"].map(|side| blocking(&format!("{side}-{round}")));
         let outcomes: [_; 2] = wait(async {
@@ -56,7 +76,8 @@ pub fn two_racing_writers(stage: &Stage) {
         }
         assert!(winners.len() == 1 || !enforces_swaps, "round {round} was won by {winners:?}");
         eventually("a winner's text is stored", || {
-            center.read(key.as_str()).is_some_and(|text| winners.contains(&text))
+            stored = center.read(key.as_str());
+            stored.as_ref().is_some_and(|text| winners.contains(text))
         });
     }
 }

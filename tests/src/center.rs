@@ -184,7 +184,8 @@ impl Center {
         if self.site.setup.auth { Login::Writer } else { Login::Anonymous }
     }
 
-    fn port(&self, node: usize) -> u16 {
+    /// The port that source URLs give for node 0, 1 or 2.
+    pub fn port(&self, node: usize) -> u16 {
         match (&self.terminator, self.driver.secure_port(node)) {
             (Some(terminator), _) => terminator.ports.plain,
             (None, Some(port)) if self.site.setup.tls => port,
@@ -219,9 +220,8 @@ impl Center {
         Ok(Some(Process::spawn(&mut command)))
     }
 
-    /// On a busy machine r-nacos can use a part of itself before that is set up, and then hangs.
     fn lost_its_startup_race(&self, node: usize) -> bool {
-        fs::read_to_string(self.log(node)).is_ok_and(|log| log.contains("raftapply.rs"))
+        fs::read_to_string(self.log(node)).is_ok_and(|log| self.driver.is_stuck(&log))
     }
 
     fn launch_again(&self, node: usize) -> Result<()> {

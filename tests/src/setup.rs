@@ -40,7 +40,7 @@ impl fmt::Display for Product {
 /// How a center differs from one open, unencrypted server.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Setup {
-    /// Three nodes in place of one. For etcd and ZooKeeper.
+    /// Three nodes in place of one. For etcd, ZooKeeper and an official Nacos.
     pub cluster: bool,
     /// Only a [`Login::Writer`] may write, and only it and a [`Login::Reader`] may read.
     pub auth: bool,

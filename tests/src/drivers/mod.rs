@@ -59,6 +59,11 @@ pub trait Driver: Send + Sync {
     /// Succeeds when a node serves.
     fn check(&self, node: usize) -> Result<()>;
 
+    /// Whether a node's log shows that it will never finish starting.
+    fn is_stuck(&self, _log: &str) -> bool {
+        false
+    }
+
     /// Creates users and permissions, after the first start.
     fn prepare(&self) -> Result<()> {
         Ok(())

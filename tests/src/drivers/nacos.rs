@@ -38,6 +38,11 @@ fn official_home() -> Option<PathBuf> {
     path_from("RULECAST_TEST_NACOS")
 }
 
+/// What an official Nacos has logged since it last began.
+fn latest_run(log: &str) -> &str {
+    log.rsplit("Running in ").next().unwrap_or_default()
+}
+
 pub struct Nacos(pub Arc<Site>);
 
 impl Nacos {
@@ -62,14 +67,17 @@ impl Nacos {
     }
 
     /// It binds its Raft port, and in 2.x its gRPC ports, to every interface whatever it is told.
-    fn official(&self, installation: &Path) -> Command {
+    fn official(&self, installation: &Path, node: usize) -> Command {
         let site = &self.0;
-        let (setup, port) = (site.setup, site.ports[0].plain);
+        let (setup, port) = (site.setup, site.ports[node].plain);
+        let members: Vec<_> = (0..site.ports.len()).map(|node| site.address(node)).collect();
         let properties = [
-            ("nacos.standalone", "true"),
+            ("nacos.standalone", &*(!setup.cluster).to_string()),
+            ("nacos.member.list", &members.join(",")),
+            ("embeddedStorage", "true"),
             ("nacos.deployment.type", "server"),
-            ("nacos.home", &site.home(0).display().to_string()),
-            ("user.home", &site.home(0).display().to_string()),
+            ("nacos.home", &site.home(node).display().to_string()),
+            ("user.home", &site.home(node).display().to_string()),
             ("server.address", "127.0.0.1"),
             ("nacos.server.ip", "127.0.0.1"),
             ("nacos.remote.grpc.listen.ip", "127.0.0.1"),
@@ -118,8 +126,14 @@ impl Nacos {
     }
 
     /// The answer's text, or `None` for 404.
-    fn send(&self, method: Method, path: &str, fields: &[(&str, &str)]) -> Result<Option<String>> {
-        let url = format!("http://{}{}/{path}", self.0.address(0), self.context());
+    fn send(
+        &self,
+        node: usize,
+        method: Method,
+        path: &str,
+        fields: &[(&str, &str)],
+    ) -> Result<Option<String>> {
+        let url = format!("http://{}{}/{path}", self.0.address(node), self.context());
         let fields = fields.iter().copied();
         let mut answer = match method {
             Method::GET => http().get(url).query_pairs(fields).call(),
@@ -142,29 +156,35 @@ impl Nacos {
         }
         let (name, password) = if is_official_nacos() { ADMIN } else { WRITER };
         let form = [("username", name), ("password", password)];
-        let answer = self.send(Method::POST, "v1/auth/login", &form)?.context("no login")?;
+        let answer = self.send(0, Method::POST, "v1/auth/login", &form)?.context("no login")?;
         let answer: Value = serde_json::from_str(&answer)?;
         Ok(format!("{path}?accessToken={}", answer["accessToken"].as_str().context("no token")?))
     }
 
-    fn config(&self, method: Method, key: &str, content: Option<&str>) -> Result<Option<String>> {
+    fn config(
+        &self,
+        node: usize,
+        method: Method,
+        key: &str,
+        content: Option<&str>,
+    ) -> Result<Option<String>> {
         let mut fields = vec![("dataId", key), ("group", GROUP)];
         fields.extend(content.map(|content| ("content", content)));
-        self.send(method, &self.authorized(CONFIGS)?, &fields)
+        self.send(node, method, &self.authorized(CONFIGS)?, &fields)
     }
 
     fn create_users(&self) -> Result<()> {
         let password = [("password", ADMIN.1)];
         // 3.x has moved these, and lost the plural.
         let is_v3 = self
-            .send(Method::POST, "v3/auth/user/admin", &password)
+            .send(0, Method::POST, "v3/auth/user/admin", &password)
             .is_ok_and(|answer| answer.is_some());
         if !is_v3 {
-            self.send(Method::POST, "v1/auth/users/admin", &password)?;
+            self.send(0, Method::POST, "v1/auth/users/admin", &password)?;
         }
         let create = |what: &str, fields: &[(&str, &str)]| {
             let path = if is_v3 { format!("v3/auth/{what}") } else { format!("v1/auth/{what}s") };
-            self.send(Method::POST, &self.authorized(&path)?, fields)?.context(path)
+            self.send(0, Method::POST, &self.authorized(&path)?, fields)?.context(path)
         };
         for ((name, password), action) in [(READER, "r"), (WRITER, "rw")] {
             create("user", &[("username", name), ("password", password)])?;
@@ -178,8 +198,8 @@ impl Nacos {
 }
 
 impl Driver for Nacos {
-    fn launch(&self, _: usize) -> Result<Option<Command>> {
-        Ok(Some(official_home().map_or_else(|| self.rnacos(), |home| self.official(&home))))
+    fn launch(&self, node: usize) -> Result<Option<Command>> {
+        Ok(Some(official_home().map_or_else(|| self.rnacos(), |home| self.official(&home, node))))
     }
 
     fn check(&self, node: usize) -> Result<()> {
@@ -191,12 +211,18 @@ impl Driver for Nacos {
             ensure!(self.read(node, ".started")? == Some(now), "it is still starting");
             return Ok(());
         }
-        let log = fs::read_to_string(self.0.file("0.log"))?;
-        let latest = log.rsplit("Running in stand alone mode").next().unwrap_or_default();
-        ensure!(latest.contains("started successfully"), "it is still starting");
+        let log = fs::read_to_string(self.0.file(&format!("{node}.log")))?;
+        ensure!(latest_run(&log).contains("started successfully"), "it is still starting");
         // 3.x opens its HTTP port after that. Any answer will do.
         http().get(format!("http://{}/", self.0.address(node))).call()?;
         Ok(())
+    }
+
+    /// On a busy machine r-nacos can use a part of itself before that is set up. A node of an
+    /// official cluster can miss its leader's election, and then says every second that it starts.
+    fn is_stuck(&self, log: &str) -> bool {
+        log.contains("raftapply.rs")
+            || self.0.setup.cluster && latest_run(log).matches("is starting").count() > 75
     }
 
     fn prepare(&self) -> Result<()> {
@@ -214,17 +240,17 @@ impl Driver for Nacos {
         context.into_iter().chain(plain_http).collect()
     }
 
-    fn write(&self, _: usize, key: &str, text: &str) -> Result<()> {
-        let answer = self.config(Method::POST, key, Some(text))?;
+    fn write(&self, node: usize, key: &str, text: &str) -> Result<()> {
+        let answer = self.config(node, Method::POST, key, Some(text))?;
         ensure!(answer.as_deref() == Some("true"), "Nacos says {answer:?}");
         Ok(())
     }
 
-    fn delete(&self, _: usize, key: &str) -> Result<()> {
-        self.config(Method::DELETE, key, None).map(drop)
+    fn delete(&self, node: usize, key: &str) -> Result<()> {
+        self.config(node, Method::DELETE, key, None).map(drop)
     }
 
-    fn read(&self, _: usize, key: &str) -> Result<Option<String>> {
-        self.config(Method::GET, key, None)
+    fn read(&self, node: usize, key: &str) -> Result<Option<String>> {
+        self.config(node, Method::GET, key, None)
     }
 }
