@@ -18,6 +18,7 @@ use crate::{
 const SHOWS_WITHIN: Duration = Duration::from_millis(300);
 /// Putting a value back is a write too, and can lose a race in its turn.
 const ATTEMPTS: usize = 3;
+/// `Connection::request` would not do: trouble on the HTTP port would make it end the watches.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 /// Fails if another creator won. Nacos says yes to both.
