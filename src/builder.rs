@@ -15,7 +15,7 @@ use crate::{
     read::Diagnostic,
     report::Reporter,
     rule::{Kind, Rules},
-    store::{ReadStore, Store},
+    store::{Ability, Actor, ReadStore, Store},
 };
 
 /// A setting that cannot work. A source that is down or empty is not one.
@@ -45,17 +45,12 @@ pub enum SetupError {
     Start(#[from] io::Error),
 }
 
-enum Source {
-    Full(Arc<dyn Store>),
-    ReadOnly(Arc<dyn ReadStore>),
-}
-
 type Listener = Box<dyn FnMut(&Event) + Send>;
 
 /// The settings of a [`Rulecast`]. Any that is wrong is reported when it starts.
 #[must_use]
 pub struct Builder {
-    source: Result<Source, UrlError>,
+    source: Result<Store, UrlError>,
     app: String,
     env: Option<String>,
     template: Option<String>,
@@ -73,21 +68,17 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub(crate) fn new(store: Result<Arc<dyn Store>, UrlError>, app: &str) -> Self {
-        Self::with_source(store.map(Source::Full), app)
-    }
-
     /// Follows a store of your own.
-    pub fn on_store(store: Arc<dyn Store>, app: &str) -> Self {
-        Self::new(Ok(store), app)
+    pub fn on_store(store: impl Into<Store>, app: &str) -> Self {
+        Self::new(Ok(store.into()), app)
     }
 
     /// Follows a store of your own that can only be read. No fleet lists such an instance.
     pub fn on_read_only_store(store: Arc<dyn ReadStore>, app: &str) -> Self {
-        Self::with_source(Ok(Source::ReadOnly(store)), app)
+        Self::on_store(Store::reading(store), app)
     }
 
-    fn with_source(source: Result<Source, UrlError>, app: &str) -> Self {
+    pub(crate) fn new(source: Result<Store, UrlError>, app: &str) -> Self {
         Self {
             source,
             app: app.into(),
@@ -197,11 +188,12 @@ impl Builder {
     /// [`start`](Self::start) without blocking, on any async runtime.
     pub async fn start_async(mut self) -> Result<Rulecast, SetupError> {
         let layout = self.layout()?;
-        let (reader, store) = match self.source? {
-            Source::Full(store) => (store.clone() as Arc<dyn ReadStore>, Some(store)),
-            Source::ReadOnly(reader) => (reader, None),
-        };
+        let store = self.source?;
         let identity = self.joins_fleet.then(|| identity::complete(self.identity)).transpose()?;
+        let reader = match identity.as_ref().and_then(|identity| identity.ip) {
+            Some(ip) => store.acting_as(Actor::Instance(ip)),
+            None => store.clone(),
+        };
         let engine = self.engine.unwrap_or_default();
         let applier = Arc::new(Applier::new(engine.clone()));
         let feeds = feeds(&layout, self.fallbacks, &applier)?;
@@ -217,15 +209,22 @@ impl Builder {
         #[cfg(feature = "command-port")]
         let port = match self.command_port {
             Some(settings) => {
-                let (address, server) =
-                    settings.open(&engine, &layout, store.clone(), identity.as_ref())?;
+                let (address, server) = settings.open(
+                    &engine,
+                    &layout,
+                    store.can(Ability::Write).await.then(|| store.clone()),
+                    identity.as_ref(),
+                )?;
                 companions.push(server);
                 Some(address)
             }
             None => port,
         };
-        if let (Some(store), Some(identity)) = (store, identity.clone()) {
-            let reporter = Reporter { store, layout: layout.clone(), identity, port, applier };
+        if let Some(identity) = identity.clone()
+            && store.can(Ability::Presence).await
+        {
+            let reporter =
+                Reporter { store: reader.clone(), layout: layout.clone(), identity, port, applier };
             companions.push(Box::new(|status| reporter.run(status).boxed()));
         }
 

@@ -47,16 +47,16 @@ mod source;
 
 use std::{fmt, ops::Deref, sync::Arc};
 
+pub use rulecast_base::{BoxError, Converter, Digest, ListenerId, Property, PropertyListener};
 #[cfg(feature = "control")]
 pub use rulecast_control as control;
 use rulecast_core::sync::Syncer;
 pub use rulecast_core::{
-    BoxError, Converter, DataSource, DataSourceBuilder, DataWriter, Digest, JsonConverter, Layout,
-    ListenerId, Property, PropertyListener, ReadableDataSource, RuleConverter, SourceError,
-    WritableDataSource, YamlConverter, diff,
+    DataSource, DataSourceBuilder, DataWriter, Layout, ReadableDataSource, SourceError,
+    WritableDataSource,
     fleet::Identity,
     key::{Key, KeyError},
-    read, rule, store,
+    store,
     sync::{Channel, KeyStatus, Provenance, Refusal, Running, Status},
     url::UrlError,
 };
@@ -70,6 +70,7 @@ pub use rulecast_datasource_zk as zk;
 pub use rulecast_engine::*;
 #[cfg(feature = "macros")]
 pub use rulecast_macros::resource;
+pub use rulecast_rules::{JsonConverter, RuleConverter, YamlConverter, diff, read, rule};
 
 #[cfg(feature = "command-port")]
 pub use self::command_port::CommandPort;

@@ -23,7 +23,7 @@ use crate::{
 const COUNTS_EVERY: (Duration, Duration) = (Duration::from_millis(400), Duration::from_secs(5));
 
 pub(crate) struct Reporter {
-    pub store: Arc<dyn Store>,
+    pub store: Store,
     pub layout: Layout,
     pub identity: Identity,
     pub port: Option<SocketAddr>,
@@ -36,7 +36,7 @@ impl Reporter {
         let loaded = status.wait_for(|status| status.keys.iter().all(|key| key.settled));
         let Ok(first) = loaded.await.map(|status| status.clone()) else { return };
         let (record, latest) = watch::channel(self.record(&first));
-        let announce = keep_announced(&*self.store, self.layout.fleet(), &self.identity.id, latest);
+        let announce = keep_announced(&self.store, self.layout.fleet(), &self.identity.id, latest);
         tokio::join!(announce, self.keep_current(record, status, first));
     }
 

@@ -12,17 +12,17 @@ use crate::file::FileStore;
 /// The store that `source` names: `nacos://`, `etcd://`, `zk://`, `file:DIR` or a directory.
 ///
 /// It connects when it is first used.
-pub fn open_store(source: &str) -> Result<Arc<dyn Store>, UrlError> {
+pub fn open_store(source: &str) -> Result<Store, UrlError> {
     let source = source.trim();
     let scheme = split_scheme(source).map(|(scheme, _)| scheme.to_ascii_lowercase());
     match scheme.as_deref() {
         #[cfg(feature = "nacos")]
-        Some("nacos") => Ok(Arc::new(crate::nacos::NacosStore::new(source)?)),
+        Some("nacos") => Ok(Arc::new(crate::nacos::NacosStore::new(source)?).into()),
         #[cfg(feature = "etcd")]
-        Some("etcd") => Ok(Arc::new(crate::etcd::EtcdStore::new(source)?)),
+        Some("etcd") => Ok(Arc::new(crate::etcd::EtcdStore::new(source)?).into()),
         #[cfg(feature = "zk")]
-        Some("zk") => Ok(Arc::new(crate::zk::ZkStore::new(source)?)),
-        None | Some("file") => Ok(Arc::new(FileStore::new(directory(source)?)?)),
+        Some("zk") => Ok(Arc::new(crate::zk::ZkStore::new(source)?).into()),
+        None | Some("file") => Ok(Arc::new(FileStore::new(directory(source)?)?).into()),
         Some(scheme) if CENTERS.contains(&scheme) => Err(not_built_in(scheme)),
         Some(scheme) => Err(UrlError(format!("{scheme}:// is not a source; {USAGE}"))),
     }
@@ -78,7 +78,7 @@ mod tests {
         let sources =
             ["", "localhost:8848", "nacos:/host", "nacos//host", "u:secret@host", "http://h"];
         for source in sources {
-            let error = open_store(source).err().expect(source).to_string();
+            let error = open_store(source).expect_err(source).to_string();
             assert!(error.contains("use nacos://") && !error.contains("secret"), "{error}");
         }
     }

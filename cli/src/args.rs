@@ -1,6 +1,6 @@
 //! The commands, and the options that several of them share.
 
-use std::{env, path::PathBuf, sync::Arc, time::Duration};
+use std::{env, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use clap::{
@@ -146,7 +146,7 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn store(&self) -> Result<Arc<dyn Store>> {
+    pub fn store(&self) -> Result<Store> {
         let source = required(self.source.as_deref(), "--source", "RULECAST_SOURCE")?;
         Ok(rulecast::open_store(source)?)
     }

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use rulecast_core::{Digest, diff::Printable, rollout::Rollout, rule::Kind, sync::Channel};
+use rulecast_base::{Digest, Printable};
+use rulecast_core::{rollout::Rollout, sync::Channel};
+use rulecast_rules::rule::Kind;
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 

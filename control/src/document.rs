@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use rulecast_base::{Digest, text::decode};
 use rulecast_core::{
-    Digest,
     key::Key,
-    read::{Diagnostic, Parsed, decode},
     rollout::{Rollout, State},
-    rule::{Kind, Rules},
-    store::{StoreError, Stored, Version, write_confirmed},
+    store::{StoreError, Stored, Version},
     versioned::{self, FormatError},
+};
+use rulecast_rules::{
+    read::{Diagnostic, Parsed},
+    rule::{Kind, Rules},
 };
 
 use crate::{Control, ControlError, clipped, seconds_since_1970};
@@ -133,7 +135,7 @@ impl Control {
     /// Replaces the stable document of `view`, and keeps `view` up to date.
     pub(crate) async fn write_stable(&self, view: &mut View, text: &str) -> Result<(), StoreError> {
         let expected = view.stable.as_ref().map(|document| &document.version);
-        let stored = write_confirmed(&*self.store, &view.key, expected, text.as_bytes()).await?;
+        let stored = self.store.write(&view.key, expected, text.as_bytes()).await?;
         view.stable = Some(Document::new(view.kind, stored));
         Ok(())
     }
@@ -151,7 +153,7 @@ impl Control {
         let next = Rollout { sequence, author, message, at, ..rollout };
         let expected = view.rollout_stored.as_ref().map(|stored| &stored.version);
         let (key, text) = (view.key.rollout(), versioned::encode(&next));
-        let stored = write_confirmed(&*self.store, &key, expected, text.as_bytes()).await?;
+        let stored = self.store.write(&key, expected, text.as_bytes()).await?;
         (view.rollout, view.rollout_stored) = (Ok(Some(next)), Some(stored));
         Ok(sequence)
     }

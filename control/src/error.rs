@@ -1,7 +1,6 @@
-use rulecast_core::{
-    diff::Printable, key::Key, rollout::State, rule::Kind, store::StoreError,
-    versioned::FormatError,
-};
+use rulecast_base::Printable;
+use rulecast_core::{key::Key, rollout::State, store::StoreError, versioned::FormatError};
+use rulecast_rules::rule::Kind;
 
 use crate::Failure;
 
@@ -90,11 +89,11 @@ impl ControlError {
 
     /// Whether someone else's write came between the plan and its application.
     pub fn is_conflict(&self) -> bool {
-        matches!(self, Self::Store(StoreError::Conflict(_)))
+        matches!(self, Self::Store(error) if error.is_conflict())
     }
 
     /// Whether trying again may help.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Store(StoreError::Unreachable(_) | StoreError::Busy(_)))
+        matches!(self, Self::Store(error) if error.is_transient())
     }
 }

@@ -1,12 +1,12 @@
 //! Ending a rollout: promote and abort. Either may be killed between any two writes, and finishes
 //! when it is run again.
 
+use rulecast_base::Digest;
 use rulecast_core::{
-    Digest,
     rollout::{Rollout, Selector, State},
-    rule::Kind,
     versioned::FormatError,
 };
+use rulecast_rules::rule::Kind;
 
 use crate::{
     Cause, Control, ControlError, Plan, Receipt,

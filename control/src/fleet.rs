@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, net::SocketAddr};
 
 use rulecast_core::{
     fleet::{Identity, KindReport, Report},
-    rule::Kind,
     sync::{Channel, Provenance},
     versioned,
 };
+use rulecast_rules::rule::Kind;
 use serde::Serialize;
 
 use crate::{Control, ControlError, Traffic, document::View};

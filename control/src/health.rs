@@ -2,7 +2,8 @@
 
 use std::{fmt, iter::Sum, time::Duration};
 
-use rulecast_core::{rollout::Rollout, rule::Kind, sync::Channel};
+use rulecast_core::{rollout::Rollout, sync::Channel};
+use rulecast_rules::rule::Kind;
 use serde::Serialize;
 
 use crate::{InstanceKind, fleet::Fleet};

@@ -4,12 +4,14 @@
 //! write. After it, the note becomes an entry. A command that is killed in between is still
 //! credited, by the next one that finds its value in the key.
 
+use rulecast_base::Digest;
 use rulecast_core::{
-    Digest,
+    store::{StoreError, Version},
+    versioned,
+};
+use rulecast_rules::{
     diff::RuleChange,
     rule::{Kind, Rules},
-    store::{StoreError, Version, write_confirmed},
-    versioned,
 };
 use serde::{Deserialize, Serialize};
 
@@ -238,9 +240,9 @@ impl Control {
                 }
             }
             change(&mut history);
-            let document = history.encode(self.store.size_limit().min(MAX_BYTES));
-            match write_confirmed(&*self.store, &key, version.as_ref(), document.as_bytes()).await {
-                Err(StoreError::Conflict(_)) => {}
+            let document = history.encode(self.store.size_limit()?.min(MAX_BYTES));
+            match self.store.write(&key, version.as_ref(), document.as_bytes()).await {
+                Err(error) if error.is_conflict() => {}
                 written => return Ok(written.map(drop)?),
             }
         }

@@ -6,7 +6,7 @@
 //! ```
 //! # use std::time::Duration;
 //! # use rulecast_control::{Control, ControlError, Share, Target};
-//! # use rulecast_core::rule::Rules;
+//! # use rulecast_rules::rule::Rules;
 //! # async fn release(control: Control, rules: Rules) -> Result<(), ControlError> {
 //! let plan = control.plan_start(&rules, &Target::share(Share::Percent(10.0))).await?;
 //! plan.changes.iter().for_each(|change| println!("{change}"));
@@ -30,9 +30,12 @@ mod run;
 mod status;
 mod target;
 
-use std::{fmt, sync::Arc, time::SystemTime};
+use std::{fmt, time::SystemTime};
 
-use rulecast_core::{Layout, store::Store};
+use rulecast_core::{
+    Layout,
+    store::{Actor, Store},
+};
 
 pub use self::{
     acks::{Ack, Acks, Receipt},
@@ -53,15 +56,19 @@ const MAX_NOTE_BYTES: usize = 500;
 /// Operates one app's rules in one environment. It runs on the caller's Tokio runtime.
 #[derive(Clone)]
 pub struct Control {
-    store: Arc<dyn Store>,
+    store: Store,
     layout: Layout,
     author: String,
 }
 
 impl Control {
     /// `author` is who the history and rollouts will say made each change.
-    pub fn new(store: Arc<dyn Store>, layout: Layout, author: &str) -> Self {
-        Self { store, layout, author: clipped(author) }
+    pub fn new(store: impl Into<Store>, layout: Layout, author: &str) -> Self {
+        Self {
+            store: store.into().acting_as(Actor::Operator(author)),
+            layout,
+            author: clipped(author),
+        }
     }
 
     /// The keys that it works on.

@@ -1,7 +1,7 @@
-use rulecast_core::{
-    Digest,
+use rulecast_base::Digest;
+use rulecast_core::rollout::Rollout;
+use rulecast_rules::{
     diff::{RuleChange, diff},
-    rollout::Rollout,
     rule::{Kind, Rules},
 };
 use serde::Serialize;

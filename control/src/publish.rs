@@ -1,12 +1,8 @@
 //! Writing the stable key for everyone at once: publish and rollback.
 
-use rulecast_core::{
-    Digest,
-    diff::Printable,
-    rollout::State,
-    rule::{Kind, Rules},
-    store::StoreError,
-};
+use rulecast_base::{Digest, Printable};
+use rulecast_core::{rollout::State, store::StoreError};
+use rulecast_rules::rule::{Kind, Rules};
 
 use crate::{
     Cause, Control, ControlError, Plan, Receipt, Revision,
@@ -61,7 +57,7 @@ impl Control {
     }
 
     pub(crate) fn check_size(&self, size: usize) -> Result<(), StoreError> {
-        let limit = self.store.size_limit();
+        let limit = self.store.size_limit()?;
         if size > limit { Err(StoreError::TooLarge { size, limit }) } else { Ok(()) }
     }
 

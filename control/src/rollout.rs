@@ -1,13 +1,12 @@
 //! Starting and widening a rollout.
 
+use rulecast_base::{Digest, Printable};
 use rulecast_core::{
-    Digest,
-    diff::Printable,
     rollout::{Rollout, Selector, State},
-    rule::{Kind, Rules},
     sync::Channel,
     versioned,
 };
+use rulecast_rules::rule::{Kind, Rules};
 
 use crate::{
     Control, ControlError, MAX_NOTE_BYTES, Plan, Receipt, Target,

@@ -2,10 +2,8 @@
 
 use std::{fmt, time::Duration};
 
-use rulecast_core::{
-    rollout::State,
-    rule::{Kind, Rules},
-};
+use rulecast_core::rollout::State;
+use rulecast_rules::rule::{Kind, Rules};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 

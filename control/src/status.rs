@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
+use rulecast_base::{Digest, Printable};
 use rulecast_core::{
-    Digest,
-    diff::{Printable, RuleChange},
     key::Key,
     rollout::{Rollout, Selector, State},
-    rule::Kind,
     sync::{Channel, Provenance},
 };
+use rulecast_rules::{diff::RuleChange, rule::Kind};
 use serde::Serialize;
 
 use crate::{

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
+use rulecast_base::Kind;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    rule::Kind,
     store::RECORD_LIMIT,
     sync::{Channel, Provenance},
     versioned,
@@ -43,7 +43,7 @@ impl Identity {
     pub fn check(&self) -> Result<(), IdentityError> {
         if self.id.trim().is_empty() {
             Err(IdentityError::Blank)
-        } else if crate::json(&(&self.id, &self.labels)).len() > IDENTITY_LIMIT {
+        } else if rulecast_base::text::json(&(&self.id, &self.labels)).len() > IDENTITY_LIMIT {
             Err(IdentityError::TooLong)
         } else {
             Ok(())

@@ -1,7 +1,6 @@
-use crate::{
-    key::{Key, KeyError, segment_problem},
-    rule::Kind,
-};
+use rulecast_base::Kind;
+
+use crate::key::{Key, KeyError, segment_problem};
 
 /// What stands in a key in the place of an environment, when there is none.
 const NO_ENV: &str = "rules";
@@ -9,7 +8,8 @@ const NO_ENV: &str = "rules";
 /// Which keys one app's rules have in one environment.
 ///
 /// ```
-/// use rulecast_core::{Layout, rule::Kind};
+/// use rulecast_base::Kind;
+/// use rulecast_core::Layout;
 ///
 /// let layout = Layout::new("order-service", Some("prod"))?;
 /// assert_eq!(layout.key(Kind::Flow).as_str(), "order-service-flow-prod");

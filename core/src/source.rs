@@ -3,12 +3,11 @@
 use std::{fmt, io, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use rulecast_base::{BoxError, Converter, Property, text::decode};
 
 use crate::{
-    BoxError, Converter, Property,
     key::{Key, KeyError},
-    read::decode,
-    store::{ReadStore, StoreError, WriteStore, write_confirmed},
+    store::{ReadStore, Store, StoreError, WriteStore},
     sync::{Event, Feed, Status, SyncOptions, Syncer},
     url::UrlError,
 };
@@ -59,7 +58,7 @@ pub trait WritableDataSource<T: Sync>: Send + Sync {
 
 /// Follows one key of a store on a thread of its own, until it and its properties are dropped.
 pub struct DataSource<T> {
-    store: Arc<dyn ReadStore>,
+    store: Store,
     key: Key,
     converter: Arc<dyn Converter<str, T>>,
     property: Property<T>,
@@ -69,7 +68,7 @@ pub struct DataSource<T> {
 /// The settings of a [`DataSource`].
 #[must_use]
 pub struct DataSourceBuilder<T> {
-    store: Arc<dyn ReadStore>,
+    store: Store,
     key: Key,
     converter: Arc<dyn Converter<str, T>>,
     fallback: Option<T>,
@@ -84,7 +83,13 @@ impl<T: PartialEq + Send + Sync + 'static> DataSource<T> {
         converter: impl Converter<str, T>,
     ) -> DataSourceBuilder<T> {
         let options = SyncOptions::default();
-        DataSourceBuilder { store, key, converter: Arc::new(converter), fallback: None, options }
+        DataSourceBuilder {
+            store: Store::reading(store),
+            key,
+            converter: Arc::new(converter),
+            fallback: None,
+            options,
+        }
     }
 
     /// The property that follows the key. It keeps this source running.
@@ -187,15 +192,15 @@ impl<T> fmt::Debug for DataSource<T> {
 ///
 /// It keeps no history and knows nothing of rollouts; `rulecast-control` does.
 pub struct DataWriter<T> {
-    store: Arc<dyn WriteStore>,
+    store: Store,
     key: Key,
     encoder: Box<dyn Converter<T, String>>,
 }
 
 impl<T> DataWriter<T> {
-    /// A writer that turns values into text with `encoder`, such as [`crate::JsonConverter`].
+    /// A writer that turns values into text with `encoder`, such as `JsonConverter`.
     pub fn new(store: Arc<dyn WriteStore>, key: Key, encoder: impl Converter<T, String>) -> Self {
-        Self { store, key, encoder: Box::new(encoder) }
+        Self { store: Store::writing(store), key, encoder: Box::new(encoder) }
     }
 }
 
@@ -204,7 +209,7 @@ impl<T: Sync + 'static> WritableDataSource<T> for DataWriter<T> {
     async fn write(&self, value: &T) -> Result<(), SourceError> {
         let text = self.encoder.convert(value).map_err(SourceError::Convert)?;
         let version = self.store.read(&self.key).await?.map(|stored| stored.version);
-        write_confirmed(&*self.store, &self.key, version.as_ref(), text.as_bytes()).await?;
+        self.store.write(&self.key, version.as_ref(), text.as_bytes()).await?;
         Ok(())
     }
 }

@@ -25,7 +25,7 @@ struct Envelope<T> {
 
 /// The JSON of `content`, which must be a struct, with the format number first.
 pub fn encode(content: &impl Serialize) -> String {
-    crate::json(&Envelope { format: FORMAT, content })
+    rulecast_base::text::json(&Envelope { format: FORMAT, content })
 }
 
 /// Opens a document. Fields that this version does not know are ignored.

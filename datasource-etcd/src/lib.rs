@@ -9,8 +9,9 @@ mod watch;
 use std::{fmt, sync::Arc};
 
 use etcd_client::{Compare, CompareOp, GetOptions, KeyValue, Txn, TxnOp};
+use rulecast_base::Converter;
 use rulecast_core::{
-    Converter, DataSource, DataSourceBuilder, SourceError,
+    DataSource, DataSourceBuilder, SourceError,
     connection::Connector,
     key::Key,
     store::{
@@ -120,7 +121,7 @@ impl WriteStore for EtcdStore {
         let revision = match expected {
             None => 0,
             Some(Version::Revision(revision)) => *revision,
-            Some(Version::Checksum(_)) => return Err(conflict()),
+            Some(_) => return Err(conflict()),
         };
         let path = self.path(key);
         let swap = &Txn::new()

@@ -7,10 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use rulecast_base::{Digest, text::MAX_DOCUMENT_BYTES};
 use rulecast_core::{
-    Digest,
     key::Key,
-    read::MAX_DOCUMENT_BYTES,
     replace_file,
     store::{StoreError, Stored, Version},
 };

@@ -7,8 +7,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use rulecast_base::Digest;
 use rulecast_core::{
-    Digest,
     key::Key,
     store::{RECORD_LIMIT, StoreError},
 };

@@ -15,10 +15,10 @@ use std::{
     sync::Arc,
 };
 
+use rulecast_base::{Converter, text::MAX_DOCUMENT_BYTES};
 use rulecast_core::{
-    Converter, DataSource, DataSourceBuilder, SourceError,
+    DataSource, DataSourceBuilder, SourceError,
     key::Key,
-    read::MAX_DOCUMENT_BYTES,
     store::{
         Changes, PresenceStore, ReadStore, StoreError, Stored, Version, WriteStore, async_trait,
     },

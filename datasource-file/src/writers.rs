@@ -16,9 +16,9 @@ use notify::{
     event::{AccessKind, AccessMode, CreateKind, ModifyKind, RenameMode},
 };
 use parking_lot::Mutex;
+use rulecast_base::text::{decode, is_json};
 use rulecast_core::{
     key::Key,
-    read::{decode, is_json},
     store::{StoreError, Stored, Version},
 };
 

@@ -16,8 +16,9 @@ mod wire;
 
 use std::{fmt, sync::Arc};
 
+use rulecast_base::Converter;
 use rulecast_core::{
-    Converter, DataSource, DataSourceBuilder, SourceError,
+    DataSource, DataSourceBuilder, SourceError,
     connection::Connector,
     key::Key,
     store::{

@@ -12,8 +12,9 @@ mod tls;
 use std::{fmt, panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::{StreamExt, stream};
+use rulecast_base::Converter;
 use rulecast_core::{
-    Converter, DataSource, DataSourceBuilder, SourceError,
+    DataSource, DataSourceBuilder, SourceError,
     connection::{Connection, Connector},
     key::Key,
     store::{

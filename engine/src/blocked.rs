@@ -1,6 +1,6 @@
 use std::fmt;
 
-use rulecast_core::rule::{AnyRule, Kind};
+use rulecast_rules::rule::{AnyRule, Kind};
 
 use crate::{chain::Step, route_cache::HeldRoute};
 

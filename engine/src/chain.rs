@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use rulecast_core::rule::{AnyRule, AuthoritySpec, Kind};
+use rulecast_rules::rule::{AnyRule, AuthoritySpec, Kind};
 
 use crate::{
     Call, Entry, Outcome, Slot,

@@ -1,7 +1,7 @@
 use std::{any::Any, fmt, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use rulecast_core::{
+use rulecast_rules::{
     for_any_kind,
     rule::{AnyRule, AuthoritySpec, DegradeSpec, FlowSpec, Kind, ParamFlowSpec, Rules, SystemSpec},
 };

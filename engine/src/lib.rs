@@ -1,7 +1,7 @@
 //! Rule managers and enforcement. No network, and no async runtime of its own.
 //!
 //! ```
-//! use rulecast_core::rule::FlowRule;
+//! use rulecast_rules::rule::FlowRule;
 //! use rulecast_engine::Engine;
 //!
 //! let engine = Engine::new();

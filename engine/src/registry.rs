@@ -2,13 +2,16 @@
 
 use std::sync::{
     Arc, Once,
-    atomic::{AtomicU64, AtomicUsize, Ordering::Acquire, Ordering::Relaxed},
+    atomic::{
+        AtomicU64, AtomicUsize,
+        Ordering::{Acquire, Relaxed},
+    },
 };
 
 use arc_swap::ArcSwap;
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard};
-use rulecast_core::rule::{Kind, Rule};
+use rulecast_rules::rule::{Kind, Rule};
 
 use crate::{
     Engine, Managed,

@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, atomic::Ordering::Acquire};
 
-use rulecast_core::rule::{ANY_ORIGIN, AuthorityStrategy, FlowSpec, Kind, OTHER_ORIGINS, Strategy};
+use rulecast_rules::rule::{
+    ANY_ORIGIN, AuthorityStrategy, FlowSpec, Kind, OTHER_ORIGINS, Strategy,
+};
 use smallvec::SmallVec;
 
 use crate::{

@@ -73,7 +73,7 @@ impl CommandPort {
         self,
         engine: &Engine,
         layout: &Layout,
-        store: Option<Arc<dyn Store>>,
+        store: Option<Store>,
         identity: Option<&Identity>,
     ) -> Result<(SocketAddr, Companion<Rules>), SetupError> {
         let refuse = SetupError::CommandPort;

@@ -3,7 +3,7 @@
 use std::{thread, time::Duration};
 
 use futures_util::StreamExt;
-use rulecast_core::store::{StoreError, write_confirmed};
+use rulecast_core::store::StoreError;
 use rulecast_tests::{Center, Login, PATIENCE, Setup, TOKEN_LIFE, eventually};
 use tokio::{sync::watch, time::timeout};
 use tracing_subscriber::filter::LevelFilter;
@@ -75,7 +75,7 @@ fn expired_tokens_are_renewed(stage: &Stage, center: &Center) {
 
     outlive_the_token();
     let ours = blocking("second");
-    wait(write_confirmed(&*store, &stage.key, Some(&first.version), ours.as_bytes())).unwrap();
+    wait(store.write(&stage.key, Some(&first.version), ours.as_bytes())).unwrap();
     instance.comes_to_block("second");
 
     outlive_the_token();

@@ -3,12 +3,8 @@
 use std::time::Duration;
 
 use rulecast::{
-    DataSource, JsonConverter, Key,
-    etcd::EtcdDataSource,
-    file::FileDataSource,
-    nacos::NacosDataSource,
-    store::{StoreError, write_confirmed},
-    zk::ZookeeperDataSource,
+    DataSource, JsonConverter, Key, etcd::EtcdDataSource, file::FileDataSource,
+    nacos::NacosDataSource, store::StoreError, zk::ZookeeperDataSource,
 };
 use rulecast_tests::{Product, eventually, wait_until};
 
@@ -81,7 +77,7 @@ pub fn chinese_resource_names(stage: &Stage) {
 
     let (store, ours) = (center.store(), blocking("查询库存 + 100% 🚦"));
     let version = wait(store.read(&stage.key)).unwrap().unwrap().version;
-    wait(write_confirmed(&*store, &stage.key, Some(&version), ours.as_bytes())).unwrap();
+    wait(store.write(&stage.key, Some(&version), ours.as_bytes())).unwrap();
     instance.comes_to_block("查询库存 + 100% 🚦");
     assert_eq!(center.read(stage.key.as_str()), Some(ours));
 }
@@ -89,15 +85,13 @@ pub fn chinese_resource_names(stage: &Stage) {
 pub fn near_and_over_the_size_limit(stage: &Stage) {
     let center = stage.center();
     let (store, instance) = (center.store(), stage.running(center, &center.url()));
-    let limit = store.size_limit();
+    let limit = store.size_limit().unwrap();
     // Each quote is escaped on the way to Nacos, which makes this the worst case there.
     let of_size = |size: usize| {
         let rules = blocking("large");
         format!("{rules}//{}", "\"".repeat(size - rules.len() - 2))
     };
-    let write = |version, text: &str| {
-        wait(write_confirmed(&*store, &stage.key, Some(version), text.as_bytes()))
-    };
+    let write = |version, text: &str| wait(store.write(&stage.key, Some(version), text.as_bytes()));
 
     let first = wait(store.read(&stage.key)).unwrap().unwrap();
     let largest = write(&first.version, &of_size(limit)).unwrap();

@@ -37,7 +37,7 @@ pub fn cycle_stores(stage: &Stage, url: &str) {
         let store = open(url);
         let _changes = store.watch(std::slice::from_ref(&stage.key)).await.unwrap();
         let (record, latest) = watch::channel("record".to_owned());
-        tokio::join!(keep_announced(&*store, &stage.fleet, "web-1", latest), async {
+        tokio::join!(keep_announced(&store, &stage.fleet, "web-1", latest), async {
             assert!(store.read(&stage.key).await.unwrap().is_some());
             drop(record);
         });

@@ -1,7 +1,7 @@
 //! What only one store has.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use rulecast_core::{key::Key, store::write_confirmed};
+use rulecast_core::key::Key;
 use rulecast_tests::{Center, Login, Setup};
 
 use crate::{
@@ -20,7 +20,7 @@ pub fn namespaces_and_groups(stage: &Stage) {
     for (place, resource) in [("/dev", "in-dev"), ("?group=OTHER", "in-other")] {
         let (instance, store) = (stage.instance(&url(place)), open(&url(place)));
         instance.comes_to("find its key missing", Instance::misses_its_key);
-        wait(write_confirmed(&*store, &stage.key, None, blocking(resource).as_bytes())).unwrap();
+        wait(store.write(&stage.key, None, blocking(resource).as_bytes())).unwrap();
         instance.comes_to_block(resource);
         assert_eq!(wait(store.keys()).unwrap(), std::slice::from_ref(&stage.key));
 

@@ -1,6 +1,6 @@
 //! Records that disappear with their instances.
 
-use std::{process::Stdio, sync::Arc};
+use std::process::Stdio;
 
 use rulecast_core::{
     store::{RECORD_LIMIT, Store},
@@ -18,12 +18,12 @@ use crate::{
 pub fn announce(stage: &Stage, url: &str, id: &'static str, text: &str) -> watch::Sender<String> {
     let (record, latest) = watch::channel(text.to_owned());
     let (store, fleet) = (open(url), stage.fleet.clone());
-    RUNTIME.spawn(async move { keep_announced(&*store, &fleet, id, latest).await });
+    RUNTIME.spawn(async move { keep_announced(&store, &fleet, id, latest).await });
     record
 }
 
 #[track_caller]
-pub fn comes_to_list(stage: &Stage, store: &Arc<dyn Store>, expected: &[&str]) {
+pub fn comes_to_list(stage: &Stage, store: &Store, expected: &[&str]) {
     let mut listed = Ok(Vec::new());
     wait_until(PATIENCE, || {
         listed = wait(store.records(&stage.fleet));

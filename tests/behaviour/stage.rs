@@ -70,7 +70,7 @@ pub fn blocking(resource: &str) -> String {
 }
 
 /// A new store, and so a new connection.
-pub fn open(url: &str) -> Arc<dyn Store> {
+pub fn open(url: &str) -> Store {
     open_store(url).unwrap()
 }
 

@@ -1,8 +1,6 @@
 //! No write is lost.
 
-use std::sync::Arc;
-
-use rulecast_core::store::{Store, StoreError, Stored, write_confirmed};
+use rulecast_core::store::{Store, StoreError, Stored};
 use rulecast_tests::{Center, Product, Setup, eventually, is_official_nacos};
 
 use crate::stage::{Stage, blocking, open, wait};
@@ -12,7 +10,7 @@ pub fn a_stale_version_is_a_conflict(stage: &Stage) {
     let store = center.store();
     let write = |seen: Option<&Stored>, resource| {
         let version = seen.map(|stored| &stored.version);
-        wait(write_confirmed(&*store, key, version, blocking(resource).as_bytes()))
+        wait(store.write(key, version, blocking(resource).as_bytes()))
     };
     let conflict = Err(StoreError::Conflict(key.clone()));
 
@@ -22,11 +20,11 @@ pub fn a_stale_version_is_a_conflict(stage: &Stage) {
     assert_eq!(write(Some(&created), "stale"), conflict);
 
     stage.publish(center, "edited-elsewhere");
-    let edited = comes_to_hold(stage, &*store, Some(&blocking("edited-elsewhere")));
+    let edited = comes_to_hold(stage, &store, Some(&blocking("edited-elsewhere")));
     assert_eq!(write(Some(&replaced), "unaware"), conflict);
 
     center.delete(key.as_str());
-    comes_to_hold(stage, &*store, None);
+    comes_to_hold(stage, &store, None);
     assert_eq!(write(edited.as_ref(), "revived"), conflict);
     assert_eq!(center.read(key.as_str()), None);
 }
@@ -50,13 +48,13 @@ pub fn two_racing_writers_on_a_cluster(stage: &Stage) {
 }
 
 /// If the key is missing, the first round races to create it. The rest race to replace it.
-fn race(stage: &Stage, center: &Center, mut connect: impl FnMut() -> Arc<dyn Store>) {
+fn race(stage: &Stage, center: &Center, mut connect: impl FnMut() -> Store) {
     let (key, left, right) = (&stage.key, connect(), connect());
     let enforces_swaps = stage.product != Product::Nacos || is_official_nacos();
     let mut stored = center.read(key.as_str());
     for round in 0..30 {
-        let seen = comes_to_hold(stage, &*left, stored.as_deref());
-        assert_eq!(comes_to_hold(stage, &*right, stored.as_deref()), seen);
+        let seen = comes_to_hold(stage, &left, stored.as_deref());
+        assert_eq!(comes_to_hold(stage, &right, stored.as_deref()), seen);
         let version = seen.as_ref().map(|stored| &stored.version);
         let texts = ["left", "right"].map(|side| blocking(&format!("{side}-{round}")));
         let outcomes: [_; 2] = wait(async {
@@ -82,7 +80,7 @@ fn race(stage: &Stage, center: &Center, mut connect: impl FnMut() -> Arc<dyn Sto
     }
 }
 
-fn comes_to_hold(stage: &Stage, store: &dyn Store, text: Option<&str>) -> Option<Stored> {
+fn comes_to_hold(stage: &Stage, store: &Store, text: Option<&str>) -> Option<Stored> {
     let mut found = None;
     eventually("the store shows the change", || {
         found = wait(store.read(&stage.key)).unwrap();

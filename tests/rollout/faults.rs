@@ -134,7 +134,7 @@ fn killed(fleet: &Fleet, writes: isize, plan: &Plan) -> bool {
 
 /// A real store that passes on only so many writes.
 struct Mortal {
-    store: Arc<dyn Store>,
+    store: Store,
     writes: AtomicIsize,
     died: Notify,
 }
@@ -159,7 +159,7 @@ impl ReadStore for Mortal {
 #[async_trait]
 impl WriteStore for Mortal {
     fn size_limit(&self) -> usize {
-        self.store.size_limit()
+        self.store.size_limit().unwrap()
     }
 
     async fn swap(

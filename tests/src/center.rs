@@ -93,7 +93,7 @@ impl Center {
     }
 
     /// A new store, and so a new connection, for [`url`](Self::url).
-    pub fn store(&self) -> Arc<dyn Store> {
+    pub fn store(&self) -> Store {
         open_store(&self.url()).expect("a valid source URL")
     }
 

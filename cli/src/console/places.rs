@@ -22,7 +22,7 @@ use super::{api::Answer, error::ApiError};
 use crate::args::Place;
 
 pub struct Places {
-    store: Arc<dyn Store>,
+    store: Store,
     /// What the command line gave.
     given: Place,
     author: String,

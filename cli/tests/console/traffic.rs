@@ -7,7 +7,7 @@ use std::{
     thread,
 };
 
-use rulecast::{Layout, store::PresenceStore};
+use rulecast::Layout;
 use rulecast_tests::eventually;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -58,8 +58,7 @@ fn a_port_that_hangs_floods_or_is_another_instances_is_named_and_left_out() {
         let (record, kept) =
             watch::channel(json!({ "format": 1, "id": id, "port": port }).to_string());
         let (store, layout) = (stage.center.store(), Layout::new("shop", Some("prod")).unwrap());
-        runtime
-            .spawn(async move { PresenceStore::announce(&*store, layout.fleet(), id, kept).await });
+        runtime.spawn(async move { store.announce(layout.fleet(), id, kept).await });
         record
     });
     eventually("all are listed", || {

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
+use rulecast_base::Digest;
 use rulecast_control::{ControlError, Failure, Guard, Progress, Receipt, Share};
 use rulecast_core::{
-    Digest,
     fleet::{Counts, KindReport, Report},
     rollout::{Rollout, State},
-    rule::Kind,
     sync::Channel,
     versioned,
 };
+use rulecast_rules::rule::Kind;
 use tokio::time::{Instant, sleep};
 
 use crate::{control, identity, key, limit, publish, store::SimulatedStore};

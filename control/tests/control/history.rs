@@ -1,10 +1,8 @@
 use std::time::Duration;
 
 use rulecast_control::{Cause, ControlError};
-use rulecast_core::{
-    rule::{FlowRule, Kind, Rules},
-    store::StoreError,
-};
+use rulecast_core::store::StoreError;
+use rulecast_rules::rule::{FlowRule, Kind, Rules};
 use tokio::time::timeout;
 
 use crate::{control, key, limit, publish, store::SimulatedStore};

@@ -7,12 +7,8 @@ mod store;
 mod stored_formats;
 
 use rulecast_control::{Control, ControlError, Receipt};
-use rulecast_core::{
-    Layout,
-    fleet::Identity,
-    key::Key,
-    rule::{FlowRule, Kind, Rules},
-};
+use rulecast_core::{Layout, fleet::Identity, key::Key};
+use rulecast_rules::rule::{FlowRule, Kind, Rules};
 
 use self::store::SimulatedStore;
 

@@ -9,16 +9,16 @@ use std::{
 };
 
 use futures_util::future::join_all;
+use rulecast_base::Digest;
 use rulecast_control::{ControlError, Share, Target};
 use rulecast_core::{
-    Digest,
     fleet::{Identity, Report},
     key::Key,
     rollout::{Rollout, State},
-    rule::{Kind, Rules},
     sync::{Channel, Tracker},
     versioned,
 };
+use rulecast_rules::rule::{Kind, Rules};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{control, identity, key, limit, publish, store::SimulatedStore};

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, MutexGuard};
+use rulecast_base::Digest;
 use rulecast_core::{
-    Digest,
     fleet::Report,
     key::Key,
     store::{

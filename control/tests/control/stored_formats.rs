@@ -7,10 +7,10 @@ use rulecast_control::{Cause, ControlError, Share, Target};
 use rulecast_core::{
     fleet::Report,
     rollout::State,
-    rule::Kind,
     sync::{Channel, Provenance, Tracker},
     versioned,
 };
+use rulecast_rules::rule::Kind;
 
 use crate::{control, identity, key, limit, publish, store::SimulatedStore};
 

@@ -4,10 +4,11 @@ mod selector;
 
 use std::fmt;
 
+use rulecast_base::Digest;
 use serde::{Deserialize, Serialize};
 
 pub use self::selector::{LAST_BUCKET, Selector, bucket};
-use crate::{Digest, fleet::Identity};
+use crate::fleet::Identity;
 
 /// How far a rollout has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

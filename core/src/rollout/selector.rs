@@ -1,9 +1,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
+use rulecast_base::Digest;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, fleet::Identity};
+use crate::fleet::Identity;
 
 /// The highest bucket. A cut-off here takes everyone, instances that start later too.
 pub const LAST_BUCKET: u64 = (1 << 48) - 1;
@@ -13,8 +14,7 @@ pub const LAST_BUCKET: u64 = (1 << 48) - 1;
 ///
 /// This is a stored format. Changing it would change the canaries of an open rollout.
 pub fn bucket(rollout: &str, instance: &str) -> u64 {
-    let digest = Digest::of(format!("{rollout}\n{instance}"));
-    digest.0[..6].iter().fold(0, |bucket, &byte| bucket << 8 | u64::from(byte))
+    Digest::of(format!("{rollout}\n{instance}")).prefix()
 }
 
 /// Who takes part in a rollout: the named instances, and those that meet every other given test.

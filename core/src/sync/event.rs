@@ -5,8 +5,10 @@ use std::{
     thread,
 };
 
+use rulecast_base::Printable;
+
 use super::{Refusal, Running};
-use crate::{diff::Printable, key::Key, store::StoreError};
+use crate::{key::Key, store::StoreError};
 
 /// Events that a slow listener may fall behind by before it misses some.
 const BACKLOG: usize = 1024;

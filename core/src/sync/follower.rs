@@ -154,7 +154,9 @@ impl<T: Send + Sync + 'static> Follower<T> {
     /// Fails only for what will pass by itself.
     async fn read(&self, key: &Key) -> Result<Reading, StoreError> {
         match self.shared.store.read(key).await {
-            Err(error @ (StoreError::Unreachable(_) | StoreError::Busy(_))) => Err(error),
+            Err(error) if error.is_transient() || matches!(error, StoreError::BadLogin(_)) => {
+                Err(error)
+            }
             reading => Ok(reading),
         }
     }

@@ -14,11 +14,18 @@ mod snapshot;
 mod status;
 mod tracker;
 
-use std::{env, io, path::PathBuf, sync::Arc, sync::mpsc, thread, time::Duration};
+use std::{
+    env, io,
+    path::PathBuf,
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
 
 use futures_channel::oneshot;
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
+use rulecast_base::{Converter, ListenerPanicked};
 use tokio::{runtime, sync::watch, task::JoinSet, time::Instant};
 
 pub use self::{
@@ -29,7 +36,7 @@ pub use self::{
     tracker::{HOLD_LIMIT, LOWER_SEQUENCE_WAIT, Tracker},
 };
 use self::{event::Events, follower::Follower, snapshot::SnapshotFile};
-use crate::{Converter, ListenerPanicked, fleet::Identity, key::Key, store::ReadStore};
+use crate::{fleet::Identity, key::Key, store::Store};
 
 /// What followers keep of the first-load timeout to put their snapshots in force.
 const SETTLING_TIME: Duration = Duration::from_millis(200);
@@ -96,7 +103,7 @@ pub struct Syncer<T> {
 impl<T: Send + Sync + 'static> Syncer<T> {
     /// Starts the thread and waits for the first load, or its timeout. It needs no runtime.
     pub async fn start(
-        store: Arc<dyn ReadStore>,
+        store: Store,
         feeds: Vec<Feed<T>>,
         options: SyncOptions<T>,
     ) -> io::Result<Self> {
@@ -158,7 +165,7 @@ impl<T> Drop for Syncer<T> {
 
 /// What the link and the followers share.
 struct Shared<T> {
-    store: Arc<dyn ReadStore>,
+    store: Store,
     events: Events<T>,
     status: watch::Sender<Status<T>>,
 }

@@ -5,7 +5,7 @@ use tokio::{sync::watch, time::Instant};
 use super::retry::Retry;
 use crate::{
     key::Key,
-    store::{PresenceStore, StoreError},
+    store::{Store, StoreError},
 };
 
 /// Read-only credentials are an ordinary set-up, and must not cost the center a stream of requests.
@@ -13,7 +13,7 @@ const FORBIDDEN_PAUSE: Duration = Duration::from_secs(30);
 
 /// Keeps the latest `record` listed, through any failure, until its sender is dropped.
 pub async fn keep_announced(
-    store: &dyn PresenceStore,
+    store: &Store,
     fleet: &Key,
     instance: &str,
     mut record: watch::Receiver<String>,

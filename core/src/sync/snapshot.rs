@@ -6,9 +6,10 @@ use std::{
     sync::Arc,
 };
 
+use rulecast_base::Digest;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, key::Key, replace_file, rollout::Rollout, versioned};
+use crate::{key::Key, replace_file, rollout::Rollout, versioned};
 
 /// The documents that a [`Tracker`](super::Tracker) decides from, not what it decided.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,9 +2,10 @@
 
 use std::{fmt, sync::Arc};
 
+use rulecast_base::{Diagnostic, Digest};
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, key::Key, read::Diagnostic, store::StoreError};
+use crate::{key::Key, store::StoreError};
 
 /// An instance's part in a rollout.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,14 +6,14 @@ use std::{
     time::Duration,
 };
 
+use rulecast_base::{Converter, Digest, text::decode};
+
 use super::{
     Channel, Choice, Provenance, Refusal, Running, Snapshot, Trial, snapshot::SavedDocument,
 };
 use crate::{
-    Converter, Digest,
     fleet::Identity,
     key::Key,
-    read::decode,
     rollout::{Rollout, State},
     versioned,
 };

@@ -3,13 +3,12 @@
 use std::sync::{Arc, Mutex, mpsc};
 
 use rulecast_core::{
-    DataSource, DataWriter, JsonConverter, ReadableDataSource, RuleConverter, SourceError,
-    WritableDataSource,
+    DataSource, DataWriter, ReadableDataSource, SourceError, WritableDataSource,
     key::Key,
-    rule::FlowRule,
     sync::{Feed, SyncOptions, Syncer},
 };
 use rulecast_datasource_file::FileDataSource;
+use rulecast_rules::{JsonConverter, RuleConverter, rule::FlowRule};
 
 use crate::support::{Flow, PATIENCE, Site, counts, eventually, key, limit};
 
@@ -87,7 +86,7 @@ async fn a_listener_that_is_stuck_delays_no_other_key() {
         }
     });
     let options = SyncOptions { state_dir: None, ..SyncOptions::default() };
-    let _syncer = Syncer::start(site.store(), feeds.into(), options).await.unwrap();
+    let _syncer = Syncer::start(site.store().into(), feeds.into(), options).await.unwrap();
     let closed = gate.lock();
     for (name, count) in [("slow.json", 1), ("quick.json", 2), ("quick.json", 3)] {
         rulecast_core::replace_file(&site.path(name), limit(count).as_bytes()).unwrap();

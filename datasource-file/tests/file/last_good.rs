@@ -2,7 +2,8 @@
 
 use std::fs::{self, File};
 
-use rulecast_core::{Digest, sync::Event};
+use rulecast_base::Digest;
+use rulecast_core::sync::Event;
 
 use crate::support::{Site, limit, yaml_limit};
 

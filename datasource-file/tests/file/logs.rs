@@ -4,9 +4,9 @@ use std::{fs, sync::Arc};
 
 use rulecast_core::{
     Layout,
-    rule::Kind,
     sync::{Feed, SyncOptions, Syncer},
 };
+use rulecast_rules::rule::Kind;
 
 use crate::support::{PATIENCE, Site, limit};
 
@@ -26,7 +26,7 @@ async fn a_mistyped_environment_is_a_warning_that_names_every_key() {
         });
         let options =
             SyncOptions { state_dir: None, first_load_timeout: PATIENCE, ..SyncOptions::default() };
-        let syncer = Syncer::start(site.store(), feeds.into(), options).await.unwrap();
+        let syncer = Syncer::start(site.store().into(), feeds.into(), options).await.unwrap();
         assert!(syncer.status().ready());
     }
 

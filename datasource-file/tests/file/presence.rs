@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use rulecast_core::{key::Key, store::PresenceStore, sync::keep_announced};
+use rulecast_core::{key::Key, store::Store, sync::keep_announced};
 use tokio::{sync::watch, task::JoinHandle, time};
 
 use crate::support::{PATIENCE, Site};
@@ -16,14 +16,14 @@ fn fleet() -> Key {
 
 fn announce(site: &Site, record: &str) -> (watch::Sender<String>, JoinHandle<()>) {
     let (sender, record) = watch::channel(record.to_owned());
-    let store = site.store();
-    (sender, tokio::spawn(async move { keep_announced(&*store, &fleet(), "../web", record).await }))
+    let store = Store::from(site.store());
+    (sender, tokio::spawn(async move { keep_announced(&store, &fleet(), "../web", record).await }))
 }
 
 async fn expect_listed(site: &Site, expected: &[&str]) {
     let listed = async {
         loop {
-            let mut records = site.store().records(&fleet()).await.unwrap();
+            let mut records = Store::from(site.store()).records(&fleet()).await.unwrap();
             records.sort();
             if records == expected {
                 return;
@@ -44,7 +44,7 @@ async fn each_process_keeps_its_own_record_until_it_leaves() {
     expect_listed(&site, &["a", "c"]).await;
     drop(first);
     first_task.await.unwrap();
-    assert_eq!(site.store().records(&fleet()).await.unwrap(), ["c"]);
+    assert_eq!(Store::from(site.store()).records(&fleet()).await.unwrap(), ["c"]);
     drop(second);
     second_task.await.unwrap();
     assert_eq!(fs::read_dir(site.rules()).unwrap().count(), 1);
@@ -71,6 +71,6 @@ async fn the_record_of_a_killed_process_expires() {
         let file = File::options().write(true).open(site.path(&name)).unwrap();
         file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
     }
-    assert_eq!(site.store().records(&fleet()).await.unwrap(), ["0"]);
+    assert_eq!(Store::from(site.store()).records(&fleet()).await.unwrap(), ["0"]);
     assert!(!site.path(".shop.instances/old.json").exists());
 }

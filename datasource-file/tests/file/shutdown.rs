@@ -5,7 +5,8 @@ use std::{
     sync::{Arc, Mutex, mpsc::RecvTimeoutError},
 };
 
-use rulecast_core::{DataSource, RuleConverter};
+use rulecast_core::DataSource;
+use rulecast_rules::RuleConverter;
 
 use crate::support::{Flow, Followed, PATIENCE, Site, counts, eventually, key, limit};
 

@@ -11,13 +11,13 @@ use std::{
 
 use futures_util::StreamExt;
 use rulecast_core::{
-    DataSource, DataSourceBuilder, RuleConverter,
+    DataSource, DataSourceBuilder,
     key::Key,
-    rule::FlowRule,
     store::{Changes, ReadStore, StoreError, Stored, async_trait},
     sync::{Event, Provenance},
 };
 use rulecast_datasource_file::FileStore;
+use rulecast_rules::{RuleConverter, rule::FlowRule};
 
 use crate::support::{Flow, Followed, Site, eventually, key, limit};
 

@@ -6,10 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rulecast_core::{
-    DataSource, DataSourceBuilder, RuleConverter, key::Key, rule::FlowRule, sync::Event,
-};
+use rulecast_core::{DataSource, DataSourceBuilder, key::Key, sync::Event};
 use rulecast_datasource_file::FileStore;
+use rulecast_rules::{RuleConverter, rule::FlowRule};
 use tempfile::TempDir;
 
 /// Only a failing test waits this long.

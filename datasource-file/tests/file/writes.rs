@@ -4,7 +4,7 @@ use std::fs;
 
 use rulecast_core::{
     key::Key,
-    store::{ReadStore, StoreError, WriteStore, write_confirmed},
+    store::{Store, StoreError},
 };
 use rulecast_datasource_file::FileStore;
 use tokio::task::JoinSet;
@@ -14,9 +14,9 @@ use crate::support::{Site, key};
 #[tokio::test]
 async fn a_write_needs_the_version_that_is_there() {
     let site = Site::new();
-    let store = site.store();
+    let store = Store::from(site.store());
     let conflict = Err(StoreError::Conflict(key()));
-    let first = write_confirmed(&*store, &key(), None, b"[1]").await.unwrap();
+    let first = store.write(&key(), None, b"[1]").await.unwrap();
     assert_eq!(store.swap(&key(), None, b"[2]").await, conflict);
     site.write("flow.json", "[3]");
     assert_eq!(store.swap(&key(), Some(&first.version), b"[2]").await, conflict);
@@ -31,7 +31,7 @@ async fn racing_writers_lose_no_write_and_see_no_part_of_one() {
     let site = Site::with("flow.json", "[0]");
     let mut writers = JoinSet::new();
     for _ in 0..6 {
-        let store = site.store();
+        let store = Store::from(site.store());
         writers.spawn(async move {
             let mut written = 0;
             while written < 10 {
@@ -54,7 +54,7 @@ async fn racing_writers_lose_no_write_and_see_no_part_of_one() {
 #[tokio::test]
 async fn a_document_over_the_limit_is_not_written() {
     let site = Site::new();
-    let written = write_confirmed(&*site.store(), &key(), None, &vec![b' '; 17 << 20]).await;
+    let written = Store::from(site.store()).write(&key(), None, &vec![b' '; 17 << 20]).await;
     assert_eq!(written, Err(StoreError::TooLarge { size: 17 << 20, limit: 16 << 20 }));
     assert!(!site.rules().exists());
 }
@@ -66,7 +66,7 @@ async fn a_write_keeps_the_name_the_link_and_the_permissions() {
     let site = Site::with("real", "[1]");
     fs::set_permissions(site.path("real"), PermissionsExt::from_mode(0o640)).unwrap();
     symlink("real", site.path("flow.yml")).unwrap();
-    let store = site.store();
+    let store = Store::from(site.store());
     let seen = store.read(&key()).await.unwrap().unwrap();
     store.swap(&key(), Some(&seen.version), b"[2]").await.unwrap();
     assert_eq!(fs::read(site.path("real")).unwrap(), b"[2]");
@@ -77,17 +77,20 @@ async fn a_write_keeps_the_name_the_link_and_the_permissions() {
 #[tokio::test]
 async fn only_documents_are_listed() {
     let site = Site::new();
-    assert_eq!(site.store().keys().await.unwrap(), []);
+    assert_eq!(Store::from(site.store()).keys().await.unwrap(), []);
     for name in ["a.json", "a.yml", "b.yaml", ".c.json", "a.json~", "notes.txt"] {
         site.write(name, "[]");
     }
-    assert_eq!(site.store().keys().await.unwrap(), ["a", "b"].map(|key| Key::new(key).unwrap()));
+    assert_eq!(
+        Store::from(site.store()).keys().await.unwrap(),
+        ["a", "b"].map(|key| Key::new(key).unwrap())
+    );
 }
 
 #[tokio::test]
 async fn a_file_and_a_directory_are_not_taken_for_each_other() {
     let site = Site::with("flow.json/inner", "[]");
-    let error = site.store().read(&key()).await.unwrap_err();
+    let error = Store::from(site.store()).read(&key()).await.unwrap_err();
     assert!(error.to_string().ends_with("not a regular file"), "{error}");
     let error = FileStore::new(site.path("flow.json/inner")).unwrap_err();
     assert!(error.to_string().contains("name the directory"), "{error}");

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rulecast_core::rule::{
+use rulecast_rules::rule::{
     AnyRule, AuthoritySpec, DegradeSpec, FlowSpec, Kind, ParamFlowSpec, Rules, Spec, SystemSpec,
 };
 

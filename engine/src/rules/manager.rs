@@ -3,7 +3,8 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use rulecast_core::{Property, PropertyListener, rule::Rule};
+use rulecast_base::{Property, PropertyListener};
+use rulecast_rules::rule::Rule;
 
 use super::Managed;
 use crate::engine::Inner;

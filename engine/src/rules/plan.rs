@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rulecast_core::rule::{
+use rulecast_rules::rule::{
     ANY_ORIGIN, AuthoritySpec, DegradeSpec, FlowSpec, OTHER_ORIGINS, ParamFlowSpec, Spec, Strategy,
     SystemSpec, pair,
 };

@@ -10,7 +10,7 @@ use std::{
 
 use foldhash::{HashSet, fast::RandomState};
 use hashbrown::HashTable;
-use rulecast_core::rule::{Rule, Spec, pair};
+use rulecast_rules::rule::{Rule, Spec, pair};
 use smallvec::SmallVec;
 
 use super::Scope;

@@ -9,7 +9,7 @@ use std::sync::{
 };
 
 use parking_lot::{Mutex, MutexGuard};
-use rulecast_core::rule::{DegradeGrade, DegradeRule, DegradeSpec};
+use rulecast_rules::rule::{DegradeGrade, DegradeRule, DegradeSpec};
 use serde::Serialize;
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rulecast_core::rule::{FlowSpec, Grade};
+use rulecast_rules::rule::{FlowSpec, Grade};
 
 use super::{
     WarmUp,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use rulecast_core::rule::{Grade, ParamFlowSpec};
+use rulecast_rules::rule::{Grade, ParamFlowSpec};
 
 use super::param_table::{Bucket, ParamTable};
 use crate::{Arg, chain::Attempt, clock::MILLISECOND, rules::Loaded};

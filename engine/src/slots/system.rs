@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rulecast_core::rule::SystemSpec;
+use rulecast_rules::rule::SystemSpec;
 
 use super::LoadProbe;
 use crate::{

@@ -7,7 +7,7 @@ use std::sync::atomic::{
 };
 
 use parking_lot::Mutex;
-use rulecast_core::rule::FlowSpec;
+use rulecast_rules::rule::FlowSpec;
 
 use crate::{
     clock::{Nanos, SECOND},

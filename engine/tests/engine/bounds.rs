@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use rulecast_core::rule::Kind;
 use rulecast_engine::Call;
+use rulecast_rules::rule::Kind;
 
 use crate::Bench;
 

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use rulecast_core::rule::Kind;
 use rulecast_engine::{Arg, Call, Engine, Load};
+use rulecast_rules::rule::Kind;
 
 use crate::Bench;
 

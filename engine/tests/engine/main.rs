@@ -10,8 +10,8 @@ mod waiting;
 
 use std::time::Duration;
 
-use rulecast_core::rule::{Kind, Rules};
 use rulecast_engine::{Call, Engine, EngineBuilder, ManualClock};
+use rulecast_rules::rule::{Kind, Rules};
 
 /// An engine on a clock of its own.
 struct Bench {

@@ -8,8 +8,8 @@ use std::{
     time::Duration,
 };
 
-use rulecast_core::rule::{FlowRule, Kind, Rules};
 use rulecast_engine::{Call, Engine, Load, LoadProbe, Outcome, Slot};
+use rulecast_rules::rule::{FlowRule, Kind, Rules};
 
 use crate::{Bench, rules};
 

@@ -8,8 +8,8 @@ use std::{
     thread,
 };
 
-use rulecast_core::rule::Kind;
 use rulecast_engine::{Arg, Call};
+use rulecast_rules::rule::Kind;
 
 use crate::Bench;
 
@@ -100,7 +100,7 @@ fn no_call_sees_half_of_a_document() {
     };
     let bench = Bench::new(Kind::Flow, &document(1));
     let version = |name| match bench.engine.entry(name).unwrap_err().rule() {
-        Some(rulecast_core::rule::AnyRule::Flow(rule)) => rule.warm_up_period_sec,
+        Some(rulecast_rules::rule::AnyRule::Flow(rule)) => rule.warm_up_period_sec,
         other => panic!("{other:?}"),
     };
     let sorted = race(

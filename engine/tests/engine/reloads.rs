@@ -3,11 +3,9 @@
 use std::{collections::VecDeque, time::Duration};
 
 use proptest::{prelude::*, test_runner::RngSeed};
-use rulecast_core::{
-    Property,
-    rule::{FlowRule, Kind},
-};
+use rulecast_base::Property;
 use rulecast_engine::{Arg, Call, Engine};
+use rulecast_rules::rule::{FlowRule, Kind};
 
 use crate::Bench;
 

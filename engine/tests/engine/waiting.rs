@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use rulecast_core::rule::Kind;
 use rulecast_engine::Engine;
+use rulecast_rules::rule::Kind;
 
 use crate::rules;
 

@@ -1,0 +1,28 @@
+//! What a center knows that explains why rules are not where they are expected.
+
+use serde::Serialize;
+
+use crate::key::Key;
+
+/// Something about a store that an operator should know.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(tag = "code", content = "params", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Finding {
+    /// A key that is missing exists in another group.
+    #[error("{key} exists in the group {group}; add ?group={group} to the source")]
+    InOtherGroup {
+        /// The key.
+        key: Key,
+        /// That group.
+        group: String,
+    },
+    /// A key is missing, and one with a similar name exists.
+    #[error("{key} does not exist, but {near} does")]
+    NearKey {
+        /// The key that is missing.
+        key: Key,
+        /// The one that exists.
+        near: Key,
+    },
+}

@@ -1,0 +1,230 @@
+//! A store of any abilities, as the rest of Rulecast uses it.
+
+use std::{fmt, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use backon::{ExponentialBuilder, Retryable};
+use futures_util::{FutureExt, StreamExt};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Ability, Actor, Changes, Finding, PresenceStore, ReadStore, Record, StoreError, Stored,
+    Version, WriteStore,
+};
+use crate::key::Key;
+
+/// How long a write waits for reads to catch up with it.
+const CONFIRM_WITHIN: Duration = Duration::from_secs(5);
+/// Where swaps are not atomic: how long a rival who has already compared may take to write.
+const RIVAL_WINDOW: Duration = Duration::from_millis(200);
+/// The pauses between the attempts of a request that is throttled.
+const THROTTLING: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_max_delay(Duration::from_secs(1))
+    .with_total_delay(Some(Duration::from_secs(20)))
+    .without_max_times()
+    .with_jitter();
+
+/// A config center or a directory. Clones share its connection.
+///
+/// What the store cannot do fails with [`StoreError::Lacks`]. A throttled request is repeated, and
+/// a panic in the store becomes an error.
+#[derive(Clone)]
+pub struct Store {
+    reader: Arc<dyn ReadStore>,
+    writer: Option<Arc<dyn WriteStore>>,
+    presence: Option<Arc<dyn PresenceStore>>,
+    /// Takes the place of `presence`.
+    presence_elsewhere: Option<Arc<dyn PresenceStore>>,
+}
+
+/// A store that does everything.
+impl<S: WriteStore + PresenceStore> From<Arc<S>> for Store {
+    fn from(store: Arc<S>) -> Self {
+        Self { presence: Some(store.clone()), ..Self::writing(store) }
+    }
+}
+
+impl Store {
+    /// A store that can only be read and watched.
+    pub fn reading(reader: Arc<dyn ReadStore>) -> Self {
+        Self { reader, writer: None, presence: None, presence_elsewhere: None }
+    }
+
+    /// A store that can be written too, but has no presence.
+    pub fn writing(store: Arc<dyn WriteStore>) -> Self {
+        Self { writer: Some(store.clone()), ..Self::reading(store) }
+    }
+
+    /// The same store, without the abilities that write to it.
+    pub fn read_only(self) -> Self {
+        Self { writer: None, presence: None, ..self }
+    }
+
+    /// The same store, with its instances listed in `other`.
+    pub fn with_presence_in(self, other: &Self) -> Result<Self, StoreError> {
+        Ok(Self { presence_elsewhere: Some(other.presence()?.clone()), ..self })
+    }
+
+    /// The same store, as `actor` is to use it.
+    pub fn acting_as(&self, actor: Actor<'_>) -> Self {
+        let Some(own) = self.reader.acting_as(actor) else { return self.clone() };
+        Self {
+            reader: own.reader,
+            writer: self.writer.as_ref().and(own.writer),
+            presence: self.presence.as_ref().and(own.presence),
+            presence_elsewhere: self.presence_elsewhere.clone(),
+        }
+    }
+
+    /// Whether the store has this ability. It may have to ask the server.
+    pub async fn can(&self, ability: Ability) -> bool {
+        match (ability, &self.writer) {
+            (Ability::List, _) => !matches!(self.keys().await, Err(StoreError::Lacks(_))),
+            (Ability::Presence, _) => self.presence().is_ok(),
+            (Ability::Write, writer) => writer.is_some(),
+            (Ability::AtomicSwap, Some(writer)) => writer.swaps_atomically().await,
+            (Ability::AtomicSwap, None) => false,
+        }
+    }
+
+    fn writer(&self) -> Result<&Arc<dyn WriteStore>, StoreError> {
+        self.writer.as_ref().ok_or(StoreError::Lacks(Ability::Write))
+    }
+
+    fn presence(&self) -> Result<&Arc<dyn PresenceStore>, StoreError> {
+        let presence = self.presence_elsewhere.as_ref().or(self.presence.as_ref());
+        presence.ok_or(StoreError::Lacks(Ability::Presence))
+    }
+
+    /// See [`ReadStore::read`].
+    pub async fn read(&self, key: &Key) -> Result<Option<Stored>, StoreError> {
+        request(|| self.reader.read(key)).await
+    }
+
+    /// See [`ReadStore::watch`].
+    pub async fn watch(&self, keys: &[Key]) -> Result<Changes, StoreError> {
+        let changes = AssertUnwindSafe(request(|| self.reader.watch(keys)).await?).catch_unwind();
+        Ok(changes.map(|change| change.unwrap_or_else(|_| Err(panicked()))).boxed())
+    }
+
+    /// See [`ReadStore::keys`].
+    pub async fn keys(&self) -> Result<Vec<Key>, StoreError> {
+        request(|| self.reader.keys()).await
+    }
+
+    /// See [`ReadStore::shows_partial_writes`].
+    pub fn shows_partial_writes(&self) -> bool {
+        self.reader.shows_partial_writes()
+    }
+
+    /// See [`ReadStore::findings`].
+    pub async fn findings(&self, keys: &[Key], fleet: Option<&Key>) -> Vec<Finding> {
+        AssertUnwindSafe(self.reader.findings(keys, fleet)).catch_unwind().await.unwrap_or_default()
+    }
+
+    /// See [`WriteStore::size_limit`].
+    pub fn size_limit(&self) -> Result<usize, StoreError> {
+        Ok(self.writer()?.size_limit())
+    }
+
+    /// Checks the size, and then does [`WriteStore::swap`] and no more. See [`write`](Self::write).
+    pub async fn swap(
+        &self,
+        key: &Key,
+        expected: Option<&Version>,
+        bytes: &[u8],
+    ) -> Result<(), StoreError> {
+        let writer = self.writer()?;
+        if bytes.len() > writer.size_limit() {
+            return Err(StoreError::TooLarge { size: bytes.len(), limit: writer.size_limit() });
+        }
+        request(|| writer.swap(key, expected, bytes)).await
+    }
+
+    /// Swaps, and returns the value once it has been read back.
+    ///
+    /// A write whose answer was lost counts as done if it reads back. Where the store cannot swap
+    /// atomically, reading back waits until a rival's write would have landed too.
+    pub async fn write(
+        &self,
+        key: &Key,
+        expected: Option<&Version>,
+        bytes: &[u8],
+    ) -> Result<Stored, StoreError> {
+        let unanswered = match self.swap(key, expected, bytes).await {
+            Ok(()) => None,
+            Err(error @ StoreError::Unreachable(_)) => Some(error),
+            Err(error) => return Err(error),
+        };
+        if !self.can(Ability::AtomicSwap).await {
+            sleep(RIVAL_WINDOW).await;
+        }
+        let deadline = Instant::now() + CONFIRM_WITHIN;
+        let mut pause = Duration::from_millis(2);
+        loop {
+            let failure = match self.read(key).await {
+                Ok(Some(stored)) if *stored.bytes == *bytes => return Ok(stored),
+                Ok(Some(stored)) if expected.is_none_or(|seen| !seen.matches(&stored.version)) => {
+                    return Err(match unanswered {
+                        None => StoreError::Overwritten(key.clone()),
+                        Some(_) => StoreError::Conflict(key.clone()),
+                    });
+                }
+                Ok(_) => StoreError::Unreachable(format!("the write to {key} did not read back")),
+                Err(error) => error,
+            };
+            if Instant::now() >= deadline {
+                return Err(unanswered.unwrap_or(failure));
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(50));
+        }
+    }
+
+    /// See [`PresenceStore::announce`].
+    pub async fn announce(
+        &self,
+        fleet: &Key,
+        instance: &str,
+        record: Record,
+    ) -> Result<(), StoreError> {
+        contained(self.presence()?.announce(fleet, instance, record)).await
+    }
+
+    /// See [`PresenceStore::records`].
+    pub async fn records(&self, fleet: &Key) -> Result<Vec<String>, StoreError> {
+        let presence = self.presence()?;
+        request(|| presence.records(fleet)).await
+    }
+}
+
+/// The store's address, without credentials.
+impl fmt::Display for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.reader.fmt(f)
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Store({self})")
+    }
+}
+
+/// Makes a request, again for as long as the server throttles it.
+async fn request<T, F>(attempt: impl Fn() -> F) -> Result<T, StoreError>
+where
+    F: Future<Output = Result<T, StoreError>>,
+{
+    let attempts = (|| contained(attempt())).retry(THROTTLING);
+    attempts.when(|error| matches!(error, StoreError::Throttled(_))).await
+}
+
+/// Turns a panic into an outage, from which every caller recovers by trying again.
+async fn contained<T>(work: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(panicked()))
+}
+
+fn panicked() -> StoreError {
+    StoreError::Unreachable("the store's client panicked".into())
+}

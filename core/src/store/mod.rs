@@ -1,0 +1,127 @@
+//! The contract between Rulecast and a config center.
+//!
+//! A store supplies only what is particular to it. It is built without I/O, connects on first use
+//! on the calling Tokio runtime, and connects again on the next call after a failure. Retry,
+//! last-good rules, snapshots and rollouts live above it.
+
+mod ability;
+mod error;
+mod finding;
+mod handle;
+mod value;
+
+use std::{fmt, net::IpAddr};
+
+pub use async_trait::async_trait;
+use futures_util::stream::BoxStream;
+use tokio::sync::watch;
+
+pub use self::{
+    ability::Ability,
+    error::StoreError,
+    finding::Finding,
+    handle::Store,
+    value::{Stored, Version},
+};
+use crate::key::Key;
+
+/// The most bytes that a presence record may take. Nacos allows 1,024 with the field's name.
+pub const RECORD_LIMIT: usize = 1000;
+
+/// An instance's presence record, as it changes. It closes when the instance stops.
+pub type Record = watch::Receiver<String>;
+
+/// On whose behalf a store is used.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Actor<'a> {
+    /// An instance at this address.
+    Instance(IpAddr),
+    /// An operator of this name.
+    Operator(&'a str),
+}
+
+/// A wake-up from a watch. Spurious ones are harmless.
+#[derive(Clone, Debug)]
+pub enum Change {
+    /// Any of the watched keys may have changed.
+    Any,
+    /// This key may have been created, changed or deleted.
+    Key(Key),
+    /// This key was given this value, which saves a read. Only for stores whose
+    /// [`Version::Revision`] rises with every write for as long as one watch lasts.
+    Value(Key, Stored),
+}
+
+/// The wake-ups of one watch. An error or the end of the stream means that the watch is broken.
+pub type Changes = BoxStream<'static, Result<Change, StoreError>>;
+
+/// A store that can be read and watched.
+///
+/// `Display` gives its address, without credentials.
+#[async_trait]
+pub trait ReadStore: fmt::Display + Send + Sync + 'static {
+    /// Reads a key from the store itself, never from a cache. A missing key is `None`.
+    async fn read(&self, key: &Key) -> Result<Option<Stored>, StoreError>;
+
+    /// Watches keys, which need not exist. Every change after this returns yields a wake-up, or
+    /// breaks the stream; so does a connection that has gone silent.
+    async fn watch(&self, keys: &[Key]) -> Result<Changes, StoreError>;
+
+    /// Lists the keys that exist, where the credentials allow it.
+    async fn keys(&self) -> Result<Vec<Key>, StoreError> {
+        Err(StoreError::Lacks(Ability::List))
+    }
+
+    /// Whether a read can show the first part of a write, as with a file that is appended to.
+    fn shows_partial_writes(&self) -> bool {
+        false
+    }
+
+    /// The same store as `actor` is to use it, for a center that tells its clients apart.
+    fn acting_as(&self, _actor: Actor<'_>) -> Option<Store> {
+        None
+    }
+
+    /// What is particular to this center, and explains why the instances of `fleet` may not run
+    /// what these keys hold. Whatever cannot be found out is left out.
+    async fn findings(&self, _keys: &[Key], _fleet: Option<&Key>) -> Vec<Finding> {
+        Vec::new()
+    }
+}
+
+/// A store that can be written.
+#[async_trait]
+pub trait WriteStore: ReadStore {
+    /// The largest value, in bytes, that the store accepts.
+    fn size_limit(&self) -> usize;
+
+    /// Whether the server itself compares in a [`swap`](Self::swap), so that two cannot both win.
+    async fn swaps_atomically(&self) -> bool {
+        true
+    }
+
+    /// Writes `bytes` if the key is still at `expected`, or still missing when that is `None`.
+    /// Otherwise fails with [`StoreError::Conflict`].
+    async fn swap(
+        &self,
+        key: &Key,
+        expected: Option<&Version>,
+        bytes: &[u8],
+    ) -> Result<(), StoreError>;
+}
+
+/// A store that knows which instances are alive.
+#[async_trait]
+pub trait PresenceStore: Send + Sync + 'static {
+    /// Keeps the latest `record` listed under `fleet` for as long as this process lives.
+    ///
+    /// Withdraws the record and returns `Ok` when the sender is dropped. Fails when the record
+    /// may have been lost, and is then called again. Two processes that claim one `instance`
+    /// each keep their own record.
+    async fn announce(&self, fleet: &Key, instance: &str, record: Record)
+    -> Result<(), StoreError>;
+
+    /// The records of the live instances, in any order.
+    async fn records(&self, fleet: &Key) -> Result<Vec<String>, StoreError>;
+}
