@@ -4,16 +4,20 @@ use std::sync::Arc;
 
 use rulecast_core::{
     store::Store,
-    url::{UrlError, split_scheme},
+    url::{UrlError, split_scheme, take_read_only},
 };
 
 use crate::file::FileStore;
 
 /// The store that `source` names: `nacos://`, `etcd://`, `zk://`, `file:DIR` or a directory.
 ///
-/// It connects when it is first used.
+/// It connects when it is first used. With the option `read_only=true`, it is never written.
 pub fn open_store(source: &str) -> Result<Store, UrlError> {
-    let source = source.trim();
+    let (source, read_only) = take_read_only(source.trim())?;
+    Ok(if read_only { open(&source)?.read_only() } else { open(&source)? })
+}
+
+fn open(source: &str) -> Result<Store, UrlError> {
     let scheme = split_scheme(source).map(|(scheme, _)| scheme.to_ascii_lowercase());
     match scheme.as_deref() {
         #[cfg(feature = "nacos")]

@@ -172,6 +172,24 @@ pub fn split_scheme(text: &str) -> Option<(&str, &str)> {
         .filter(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '+'))
 }
 
+/// Takes out the option `read_only`, which a source of any scheme may have, and gives its value.
+pub fn take_read_only(source: &str) -> Result<(String, bool), UrlError> {
+    let after_credentials = source.rfind('@').unwrap_or(0);
+    let Some(mark) = source[after_credentials..].find('?') else {
+        return Ok((source.into(), false));
+    };
+    let (address, query) = source.split_at(after_credentials + mark);
+    let (ours, others): (Vec<_>, Vec<_>) =
+        query[1..].split('&').partition(|pair| pair.split('=').next() == Some("read_only"));
+    let read_only = match ours[..] {
+        [] | ["read_only=false"] => false,
+        ["read_only=true"] => true,
+        _ => return Err(UrlError("read_only must be true or false, and given once".into())),
+    };
+    let mark = if others.is_empty() { "" } else { "?" };
+    Ok((format!("{address}{mark}{}", others.join("&")), read_only))
+}
+
 fn parse_credentials(userinfo: &str) -> Result<Credentials, UrlError> {
     let (username, password) = match userinfo.split_once(':') {
         Some((username, password)) => (username, decode(password)?),
@@ -250,6 +268,18 @@ mod tests {
             let shown = format!("{:?}", SourceUrl::parse(text, NACOS));
             assert!(!shown.contains("hunter2") && !shown.contains("bob"), "{shown}");
         }
+    }
+
+    #[test]
+    fn read_only_is_taken_from_the_options_alone() {
+        for (source, rest, read_only) in [
+            ("dir?read_only=true", "dir", true),
+            ("zk://h?a=1&read_only=false&b=2", "zk://h?a=1&b=2", false),
+            ("zk://u:p?read_only=true@h", "zk://u:p?read_only=true@h", false),
+        ] {
+            assert_eq!(take_read_only(source), Ok((rest.into(), read_only)));
+        }
+        assert!(take_read_only("dir?read_only").is_err());
     }
 
     #[test]

@@ -16,6 +16,7 @@ use rulecast_core::{
     key::Key,
     store::{
         Changes, PresenceStore, ReadStore, StoreError, Stored, Version, WriteStore, async_trait,
+        is_history_text,
     },
     url::{Scheme, SourceUrl, UrlError},
 };
@@ -26,8 +27,9 @@ const SCHEME: Scheme = Scheme { name: "etcd", default_port: 2379, options: &[] }
 
 /// etcd's default limit on a request, less room for the key and the framing.
 const SIZE_LIMIT: usize = 1536 * 1024 - 4096;
-/// How many keys one request lists.
-const PAGE: i64 = 2000;
+/// The fewest and the most keys that one request lists.
+const SHORTEST_PAGE: i64 = 16;
+const LONGEST_PAGE: i64 = 2048;
 
 /// An etcd cluster as a store. It talks to one member at a time.
 pub struct EtcdStore {
@@ -49,24 +51,33 @@ impl EtcdStore {
         format!("{}{key}", self.prefix)
     }
 
-    /// Everything under `prefix`, a page at a time.
+    /// Everything under `prefix`, a page at a time, but for most texts of histories. etcd loads
+    /// even the values that it does not send, so pages are short among those, and a run is skipped.
     async fn list(&self, prefix: &str, options: GetOptions) -> Result<Vec<KeyValue>, StoreError> {
         // No UTF-8 key holds the byte 0xff.
-        let options = &options.with_range([prefix.as_bytes(), &[0xff]].concat()).with_limit(PAGE);
+        let options = &options.with_range([prefix.as_bytes(), &[0xff]].concat());
         let mut found: Vec<KeyValue> = Vec::new();
+        let (mut after, mut limit) = (prefix.as_bytes().to_vec(), SHORTEST_PAGE);
         loop {
-            let after = found.last().map_or(prefix.as_bytes(), KeyValue::key);
-            let from = &[after, &[0]].concat();
+            let from = &[&after[..], &[0]].concat();
             let page = self.connector.query(|connection| async move {
-                connection.client.get(from, options.clone()).await
+                connection.client.get(from, options.clone().with_limit(limit)).await
             });
             let mut page = page.await?;
             found.extend(page.take_kvs());
-            if !page.more() {
-                return Ok(found);
-            }
+            let Some(last) = found.last().filter(|_| page.more()) else { return Ok(found) };
+            (after, limit) = match last.key_str().ok().and_then(end_of_numbered_texts) {
+                Some(end) => (end.into_bytes(), SHORTEST_PAGE),
+                None => (last.key().to_vec(), (limit * 2).min(LONGEST_PAGE)),
+            };
         }
     }
+}
+
+/// For `K.history.N`, a name that sorts after every other such text of `K`.
+fn end_of_numbered_texts(name: &str) -> Option<String> {
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    (stem != name && is_history_text(name)).then(|| format!("{stem}:"))
 }
 
 impl fmt::Display for EtcdStore {

@@ -5,31 +5,40 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
+    thread,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use rulecast_base::{Digest, text::MAX_DOCUMENT_BYTES};
 use rulecast_core::{
     key::Key,
     replace_file,
-    store::{StoreError, Stored, Version},
+    store::{Ability, StoreError, Stored, Version, is_history_text},
 };
 
 use crate::{if_present, store_error};
 
 const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
+/// The directory that holds the texts of every key's history.
+const HISTORY: &str = ".history";
+/// Over the longest step of the clock from which a kernel dates files.
+const CLOCK_TICK: Duration = Duration::from_millis(if cfg!(windows) { 17 } else { 11 });
 
 #[derive(Debug)]
 pub(crate) struct Files {
     pub root: PathBuf,
-    /// The one file of a source that was given a file and not a directory.
-    pub only: Option<PathBuf>,
+    /// The one key of a source that was given a file and not a directory, and that file.
+    pub only: Option<(Key, PathBuf)>,
 }
 
 impl Files {
-    /// The paths that a key may have, the one to create first.
+    /// The paths that a key may have, the one to create first. None, if it cannot exist here.
     pub fn candidates(&self, key: &Key) -> Vec<PathBuf> {
         match &self.only {
-            Some(path) => vec![path.clone()],
+            Some((only, path)) => Vec::from_iter((only == key).then(|| path.clone())),
+            None if is_history_text(key.as_str()) => {
+                vec![self.root.join(HISTORY).join(key.as_str())]
+            }
             None => EXTENSIONS.map(|extension| self.root.join(format!("{key}.{extension}"))).into(),
         }
     }
@@ -50,13 +59,12 @@ impl Files {
             }
         };
         within_limit(usize::try_from(about.len()).unwrap_or(usize::MAX))?;
-        let Some((real_path, bytes)) = if_present(path, read_bounded(path, about.len()))? else {
+        let Some((real_path, stored)) = if_present(path, read_bounded(path, about.len()))? else {
             // It was there a moment ago, as when Kubernetes removes the previous `..data`.
             return Err(StoreError::Busy(key.clone()));
         };
-        within_limit(bytes.len())?;
-        let version = Version::Checksum(Digest::of(&bytes).short());
-        Ok(Some((real_path, Stored { bytes: bytes.into(), version })))
+        within_limit(stored.bytes.len())?;
+        Ok(Some((real_path, stored)))
     }
 
     pub fn swap(
@@ -70,11 +78,22 @@ impl Files {
         // directory; for those, comparing just before the write has to do.
         let _lock = File::open(&self.root).inspect(|directory| drop(directory.lock()));
         let (path, version) = self.read(key)?.map(|(path, stored)| (path, stored.version)).unzip();
-        if version != expected {
+        if !Version::is_expected(version.as_ref(), expected.as_ref()) {
             return Err(StoreError::Conflict(key.clone()));
         }
-        let path = path.unwrap_or_else(|| self.candidates(key).swap_remove(0));
+        let path = path.or_else(|| self.candidates(key).into_iter().next());
+        let path = path.ok_or(StoreError::Lacks(Ability::Write))?;
+        if !is_history_text(key.as_str()) {
+            self.let_the_clock_tick();
+        }
         replace_file(&path, bytes).map_err(|error| store_error(&path, &error))
+    }
+
+    /// Waits until a new file would be dated later than the last one that was put in the directory.
+    fn let_the_clock_tick(&self) {
+        if let Ok(changed) = fs::metadata(&self.root).and_then(|about| about.modified()) {
+            thread::sleep(CLOCK_TICK.saturating_sub(changed.elapsed().unwrap_or_default()));
+        }
     }
 
     pub fn keys(&self) -> Result<Vec<Key>, StoreError> {
@@ -88,11 +107,25 @@ impl Files {
     }
 }
 
-fn read_bounded(path: &Path, expected_size: u64) -> io::Result<(PathBuf, Vec<u8>)> {
+fn read_bounded(path: &Path, expected_size: u64) -> io::Result<(PathBuf, Stored)> {
     let path = fs::canonicalize(path)?;
+    let file = File::open(&path)?;
     let mut bytes = Vec::with_capacity(expected_size as usize + 1);
-    File::open(&path)?.take(MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok((path, bytes))
+    (&file).take(MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    let checksum = Digest::of(&bytes).short();
+    let version = match file.metadata()?.modified()?.duration_since(UNIX_EPOCH) {
+        Ok(date) if !is_projected(&path) => {
+            Version::Dated { checksum, millis: date.as_millis() as u64 }
+        }
+        _ => Version::Checksum(checksum),
+    };
+    Ok((path, Stored { bytes: bytes.into(), version }))
+}
+
+/// Whether Kubernetes put the file there. At each update of a ConfigMap it writes all the files
+/// anew, into a directory named `..DATE`, so their dates do not tell which one changed.
+fn is_projected(real_path: &Path) -> bool {
+    real_path.iter().any(|part| part.as_encoded_bytes().starts_with(b".."))
 }
 
 fn within_limit(size: usize) -> Result<(), StoreError> {

@@ -75,7 +75,8 @@ impl FileStore {
 
 impl fmt::Display for FileStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "file:{}", self.files.only.as_ref().unwrap_or(&self.files.root).display())
+        let path = self.files.only.as_ref().map_or(&self.files.root, |(_, path)| path);
+        write!(f, "file:{}", path.display())
     }
 }
 
@@ -92,6 +93,10 @@ impl ReadStore for FileStore {
 
     async fn keys(&self) -> Result<Vec<Key>, StoreError> {
         self.blocking(|store| store.files.keys()).await
+    }
+
+    fn shows_partial_writes(&self) -> bool {
+        true
     }
 }
 
@@ -152,7 +157,7 @@ impl FileDataSource {
         let name = path.file_name().and_then(|name| Key::new(name.to_str()?).ok());
         let key = name.map_or_else(|| Key::new("file"), Ok)?;
         let root = path.parent().unwrap_or(&path).to_owned();
-        let store = FileStore::over(Files { root, only: Some(path) });
+        let store = FileStore::over(Files { root, only: Some((key.clone(), path)) });
         Ok(DataSource::builder(Arc::new(store), key, converter))
     }
 }

@@ -142,7 +142,7 @@ impl Watch {
         let mut wanted = HashSet::new();
         for key in &self.keys {
             let candidates = self.store.files.candidates(key);
-            let Some(parent) = candidates[0].parent() else { continue };
+            let Some(parent) = candidates.first().and_then(|path| path.parent()) else { continue };
             let Ok(directory) = fs::canonicalize(parent) else {
                 wanted.extend(parent.ancestors().find_map(|above| fs::canonicalize(above).ok()));
                 continue;

@@ -98,7 +98,7 @@ impl Writers {
     /// Whether `stored`, just read from `path`, is what its writer left. It is not if the file has
     /// changed since. Fails while a writer is at work.
     pub fn is_complete(&self, key: &Key, path: &Path, stored: &Stored) -> Result<bool, StoreError> {
-        if self.complete.lock().get(key) == Some(&stored.version) {
+        if self.complete.lock().get(key).is_some_and(|known| known.matches(&stored.version)) {
             return Ok(true);
         }
         self.catch_up(path.parent());

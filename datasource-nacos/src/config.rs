@@ -19,9 +19,11 @@ const NO_SUCH_MD5: &str = "00000000000000000000000000000000";
 const READ_ATTEMPTS: usize = 50;
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Config {
     pub content: String,
     pub md5: String,
+    last_modified: Option<u64>,
 }
 
 pub async fn read(rpc: &Rpc, key: &Key) -> Result<Option<Stored>, StoreError> {
@@ -29,9 +31,12 @@ pub async fn read(rpc: &Rpc, key: &Key) -> Result<Option<Stored>, StoreError> {
     for _ in 0..READ_ATTEMPTS {
         match rpc.ask("ConfigQueryRequest", &request).await? {
             Ok(answer) => {
-                let Config { content, md5 } = answer.parse()?;
-                let bytes = content.into_bytes().into();
-                return Ok(Some(Stored { bytes, version: Version::Checksum(md5) }));
+                let Config { content, md5: checksum, last_modified } = answer.parse()?;
+                let version = match last_modified {
+                    Some(millis @ 1..) => Version::Dated { checksum, millis },
+                    _ => Version::Checksum(checksum),
+                };
+                return Ok(Some(Stored { bytes: content.into_bytes().into(), version }));
             }
             Err(Rejection { code: NOT_FOUND, .. }) => return Ok(None),
             Err(Rejection { message, .. }) if message.contains("being modified") => {
@@ -52,10 +57,7 @@ pub async fn publish(
     let mut request = about(rpc, key);
     request["content"] = content.into();
     request["additionMap"] = json!({ "type": "json" });
-    request["casMd5"] = match expected {
-        Some(Version::Checksum(md5)) => md5.as_str().into(),
-        _ => NO_SUCH_MD5.into(),
-    };
+    request["casMd5"] = expected.and_then(Version::checksum).unwrap_or(NO_SUCH_MD5).into();
     Ok(rpc.ask("ConfigPublishRequest", &request).await?.map(drop))
 }
 

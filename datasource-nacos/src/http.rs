@@ -23,9 +23,9 @@ use crate::{
 const LOGIN_PATHS: [&str; 2] = ["/v1/auth/users/login", "/v3/auth/user/login"];
 /// Less than a whole request may take, so that the error names the port at fault.
 const TIMEOUT: Duration = Duration::from_secs(8);
-/// A 2.x listing includes the content of each config.
 const MAX_ANSWER_BYTES: usize = 64 << 20;
-const PAGE_SIZE: usize = 100;
+/// A search gives the content of each config, so a page of the largest must fit in an answer.
+const PAGE_SIZE: usize = 10;
 
 pub type Token = Option<Arc<str>>;
 
@@ -80,6 +80,21 @@ impl Http {
 
     /// The dataIds in the group.
     pub async fn data_ids(&self) -> Result<Vec<String>, StoreError> {
+        let Settings { namespace, group, .. } = &*self.settings;
+        let v1 = format!("/v1/cs/history/configs?tenant={namespace}");
+        let v3 =
+            format!("/v3/admin/cs/history/configs?namespaceId={}", self.settings.namespace_id());
+        // This index leaves out the content. r-nacos lacks it, and it takes the right to read the
+        // whole namespace.
+        let Ok(Value::Array(index)) = self.get_either(&v1, &v3).await else {
+            return self.search_for_data_ids().await;
+        };
+        let ours =
+            index.iter().filter(|item| item["group"] == *group || item["groupName"] == *group);
+        Ok(ours.filter_map(|item| Some(item["dataId"].as_str()?.into())).collect())
+    }
+
+    async fn search_for_data_ids(&self) -> Result<Vec<String>, StoreError> {
         let mut data_ids = Vec::new();
         for number in 1.. {
             let page = format!("search=accurate&dataId=&pageSize={PAGE_SIZE}&pageNo={number}");
@@ -102,15 +117,19 @@ impl Http {
             .map_err(|_| StoreError::Refused(format!("Nacos gave no details of {key}")))
     }
 
-    /// Asks about the group's configs, by the API of 2.x, or else that of 3.x.
+    /// Asks about the group's configs.
     async fn configs(&self, v3_path: &str, query: &str) -> Result<Value, StoreError> {
         let Settings { namespace, group, .. } = &*self.settings;
         let v1 = encode(&[("tenant", namespace), ("group", group)]);
         let v3 = encode(&[("namespaceId", self.settings.namespace_id()), ("groupName", group)]);
-        let mut answer = match self.get(&format!("/v1/cs/configs?{v1}&{query}")).await {
-            Err(StoreError::Refused(_)) => {
-                self.get(&format!("/v3/admin/cs/config{v3_path}?{v3}&{query}")).await?
-            }
+        let v3 = format!("/v3/admin/cs/config{v3_path}?{v3}&{query}");
+        self.get_either(&format!("/v1/cs/configs?{v1}&{query}"), &v3).await
+    }
+
+    /// Asks by the API of 2.x, or else by that of 3.x.
+    async fn get_either(&self, v1: &str, v3: &str) -> Result<Value, StoreError> {
+        let mut answer = match self.get(v1).await {
+            Err(StoreError::Refused(_)) => self.get(v3).await?,
             outcome => outcome?,
         };
         Ok(answer.get_mut("data").map(Value::take).unwrap_or(answer))

@@ -102,7 +102,8 @@ impl WriteStore for NacosStore {
         let content = str::from_utf8(bytes)
             .map_err(|_| StoreError::Refused("Nacos stores only UTF-8 text".into()))?;
         // r-nacos ignores the md5 of a write, and Nacos ignores it when the key has been deleted.
-        if self.read(key).await?.map(|stored| stored.version).as_ref() != expected {
+        let found = self.read(key).await?.map(|stored| stored.version);
+        if !Version::is_expected(found.as_ref(), expected) {
             return Err(StoreError::Conflict(key.clone()));
         }
         let connection = self.connector.connect().await?;

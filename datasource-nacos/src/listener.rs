@@ -6,7 +6,7 @@ use futures_util::Stream;
 use parking_lot::Mutex;
 use rulecast_core::{
     key::Key,
-    store::{Change, StoreError, Stored, Version},
+    store::{Change, StoreError, Stored},
 };
 use serde_json::{Value, json};
 use tokio::{
@@ -57,10 +57,7 @@ impl Listener {
     /// Notes the outcome of a read.
     pub fn saw(&self, key: &Key, found: Option<&Stored>) {
         if let Some(seen) = self.seen.lock().get_mut(key) {
-            *seen = match found.map(|stored| &stored.version) {
-                Some(Version::Checksum(md5)) => md5.clone(),
-                _ => String::new(),
-            };
+            *seen = found.and_then(|stored| stored.version.checksum()).unwrap_or_default().into();
         }
     }
 

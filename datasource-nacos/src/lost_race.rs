@@ -54,7 +54,9 @@ pub async fn settle_refusal(
         tracing::warn!(%key, %error, "Nacos may serve a write that it refused; save the key in its console");
         None
     });
-    if is_conflict(&rejection) || restored.is_some_and(|version| Some(&version) != expected) {
+    if is_conflict(&rejection)
+        || restored.is_some_and(|version| !Version::is_expected(Some(&version), expected))
+    {
         StoreError::Conflict(key.clone())
     } else {
         rejection.into()
@@ -87,7 +89,7 @@ async fn stop_serving(
     }
     let mut served = refused.to_owned();
     for _ in 0..ATTEMPTS {
-        let Config { content, md5 } = rpc.http.config_in_database(key).await?;
+        let Config { content, md5, .. } = rpc.http.config_in_database(key).await?;
         let version = Version::Checksum(md5);
         if content == served || config::publish(rpc, key, Some(&version), &content).await?.is_ok() {
             return Ok(Some(version));

@@ -2,7 +2,7 @@
 
 use rulecast_core::{
     key::Key,
-    store::{StoreError, Version},
+    store::{StoreError, Version, is_history_text},
 };
 use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, Error, Permission};
 
@@ -65,7 +65,7 @@ pub async fn keys(client: &Client, root: &str) -> Result<Vec<Key>, StoreError> {
     let top = root.strip_suffix('/').filter(|top| !top.is_empty()).unwrap_or(root);
     let (mut keys, mut unvisited, mut found) = (Vec::new(), vec![top.to_owned()], 0);
     while let Some(path) = unvisited.pop() {
-        let (children, stat) = match client.get_children(&path).await {
+        let (mut children, stat) = match client.get_children(&path).await {
             Ok(node) => node,
             Err(Error::NoNode) => continue,
             Err(Error::NoAuth) if path != top => continue,
@@ -74,6 +74,8 @@ pub async fn keys(client: &Client, root: &str) -> Result<Vec<Key>, StoreError> {
         if stat.data_length > 0 && stat.ephemeral_owner == 0 {
             keys.extend(path.strip_prefix(root).and_then(|name| Key::new(name).ok()));
         }
+        // A fleet's node has a child for each instance, and holds no key.
+        children.retain(|name| !is_history_text(name) && !name.ends_with(".instances"));
         found += children.len();
         if found > MAX_LISTED {
             return Err(StoreError::Refused(format!("{top} has too many nodes to list")));

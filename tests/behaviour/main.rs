@@ -51,6 +51,8 @@ fn behaviours_of(product: Product) -> Vec<Behaviour> {
         documents::listing,
         writes::a_stale_version_is_a_conflict,
         writes::two_racing_writers,
+        writes::a_later_write_never_has_a_lower_order,
+        writes::history_texts_are_kept_but_not_listed,
         presence::records_follow_their_instances,
         presence::namesakes_keep_their_own_records,
         presence::a_dead_instance_disappears,

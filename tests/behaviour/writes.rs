@@ -1,6 +1,10 @@
 //! No write is lost.
 
-use rulecast_core::store::{Store, StoreError, Stored};
+use futures_util::future::try_join_all;
+use rulecast::{
+    Key,
+    store::{Store, StoreError, Stored},
+};
 use rulecast_tests::{Center, Product, Setup, eventually, is_official_nacos};
 
 use crate::stage::{Stage, blocking, open, wait};
@@ -27,6 +31,37 @@ pub fn a_stale_version_is_a_conflict(stage: &Stage) {
     comes_to_hold(stage, &store, None);
     assert_eq!(write(edited.as_ref(), "revived"), conflict);
     assert_eq!(center.read(key.as_str()), None);
+}
+
+pub fn a_later_write_never_has_a_lower_order(stage: &Stage) {
+    let (store, keys) = (stage.center().store(), [stage.key.clone(), stage.key.rollout()]);
+    let order = |key| wait(store.read(key)).unwrap().unwrap().version.order().unwrap();
+    let mut orders = Vec::new();
+    for (round, key) in keys.iter().cycle().take(12).enumerate() {
+        let seen = wait(store.read(key)).unwrap().map(|stored| stored.version);
+        // Each key returns to bytes that it has held before.
+        wait(store.write(key, seen.as_ref(), format!("[{}]", round % 4).as_bytes())).unwrap();
+        orders.push(order(key));
+    }
+    assert!(orders.is_sorted(), "{orders:?}");
+    // Nacos on MySQL keeps whole seconds.
+    assert!(orders.is_sorted_by(|a, b| a < b) || orders.iter().all(|order| order % 1000 == 0));
+    assert_eq!(order(&keys[0]), orders[10], "a write of another key moved it");
+}
+
+pub fn history_texts_are_kept_but_not_listed(stage: &Stage) {
+    let (store, history) = (stage.center().store(), stage.key.history());
+    let slots = (1..=40).map(|slot| slot.to_string()).chain(["damaged".into()]);
+    let texts: Vec<Key> = slots.map(|slot| format!("{history}.{slot}").parse().unwrap()).collect();
+    let listed = [stage.key.clone(), history, stage.key.rollout()];
+    let writes = texts.iter().chain(&listed).map(|key| store.write(key, None, b"- not: [JSON"));
+    wait(try_join_all(writes)).unwrap();
+
+    let mut keys = wait(store.keys()).unwrap();
+    keys.retain(|key| key.as_str().starts_with(stage.key.as_str()));
+    keys.sort();
+    assert_eq!(keys, listed);
+    assert_eq!(stage.center().read(texts[0].as_str()).unwrap(), "- not: [JSON");
 }
 
 pub fn two_racing_writers(stage: &Stage) {

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Ability, Actor, Changes, Finding, PresenceStore, ReadStore, Record, StoreError, Stored,
-    Version, WriteStore,
+    Version, WriteStore, is_history_text,
 };
 use crate::key::Key;
 
@@ -109,7 +109,9 @@ impl Store {
 
     /// See [`ReadStore::keys`].
     pub async fn keys(&self) -> Result<Vec<Key>, StoreError> {
-        request(|| self.reader.keys()).await
+        let mut keys = request(|| self.reader.keys()).await?;
+        keys.retain(|key| !is_history_text(key.as_str()));
+        Ok(keys)
     }
 
     /// See [`ReadStore::shows_partial_writes`].

@@ -31,6 +31,13 @@ pub const RECORD_LIMIT: usize = 1000;
 /// An instance's presence record, as it changes. It closes when the instance stops.
 pub type Record = watch::Receiver<String>;
 
+/// Whether `name` is one of the texts that a history keeps: `K.history.N` or `K.history.damaged`.
+/// They are many and may be large, so listings pass over them.
+pub fn is_history_text(name: &str) -> bool {
+    name.rsplit_once(".history.")
+        .is_some_and(|(_, slot)| slot == "damaged" || slot.parse::<u32>().is_ok())
+}
+
 /// On whose behalf a store is used.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -68,7 +75,8 @@ pub trait ReadStore: fmt::Display + Send + Sync + 'static {
     /// breaks the stream; so does a connection that has gone silent.
     async fn watch(&self, keys: &[Key]) -> Result<Changes, StoreError>;
 
-    /// Lists the keys that exist, where the credentials allow it.
+    /// Lists the keys that exist, where the credentials allow it, but no [history
+    /// text](is_history_text).
     async fn keys(&self) -> Result<Vec<Key>, StoreError> {
         Err(StoreError::Lacks(Ability::List))
     }

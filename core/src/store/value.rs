@@ -51,4 +51,12 @@ impl Version {
     pub fn matches(&self, other: &Self) -> bool {
         self == other || self.checksum().is_some_and(|own| other.checksum() == Some(own))
     }
+
+    /// Whether a swap that expects `expected` may replace `found`. `None` is a missing key.
+    pub fn is_expected(found: Option<&Self>, expected: Option<&Self>) -> bool {
+        match (found, expected) {
+            (Some(found), Some(expected)) => found.matches(expected),
+            _ => found == expected,
+        }
+    }
 }

@@ -10,7 +10,12 @@ pub struct Files(pub Arc<Site>);
 
 impl Files {
     fn path(&self, key: &str) -> PathBuf {
-        self.0.file(&format!("{ROOT}/{key}.json")).into()
+        let name = if key.contains(".history.") {
+            format!(".history/{key}")
+        } else {
+            format!("{key}.json")
+        };
+        self.0.file(&format!("{ROOT}/{name}")).into()
     }
 }
 
