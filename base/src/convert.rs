@@ -16,6 +16,12 @@ pub trait Converter<S: ?Sized, T>: Send + Sync + 'static {
     fn convert_with_warnings(&self, source: &S) -> Result<Parsed<T>, BoxError> {
         Ok(Parsed { value: self.convert(source)?, warnings: Vec::new() })
     }
+
+    /// Whether `source`, which gave `new`, may be only the first part of what is being written,
+    /// so that something in `old` would be lost by applying it at once.
+    fn may_be_unfinished(&self, _source: &S, _new: &T, _old: &T) -> bool {
+        false
+    }
 }
 
 impl<S: ?Sized, T, E, F> Converter<S, T> for F

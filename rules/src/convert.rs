@@ -5,7 +5,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     read::{self, Parsed},
-    rule::{Kind, Rule, Rules, Spec},
+    rule::{Kind, Rule, Rules, Spec, pair},
 };
 
 /// Reads rules from JSON or YAML, as [`read::read_rules`] does.
@@ -35,6 +35,15 @@ impl<S: Spec> Converter<str, Vec<Rule<S>>> for RuleConverter<Rule<S>> {
     fn convert_with_warnings(&self, text: &str) -> Result<Parsed<Vec<Rule<S>>>, BoxError> {
         Ok(read::read_rules(text.as_bytes())?)
     }
+
+    fn may_be_unfinished(&self, text: &str, new: &Vec<Rule<S>>, old: &Vec<Rule<S>>) -> bool {
+        read::is_open_ended(text) && lacks_a_role(new, old)
+    }
+}
+
+fn lacks_a_role<S: Spec>(new: &[Rule<S>], old: &[Rule<S>]) -> bool {
+    let partners = pair(old.iter().map(|rule| &**rule), new.iter().map(|rule| &**rule));
+    partners.iter().flatten().count() < old.len()
 }
 
 /// A kind reads documents of its rules.
@@ -45,6 +54,18 @@ impl Converter<str, Rules> for Kind {
 
     fn convert_with_warnings(&self, text: &str) -> Result<Parsed<Rules>, BoxError> {
         Ok(Rules::read(*self, text.as_bytes())?)
+    }
+
+    fn may_be_unfinished(&self, text: &str, new: &Rules, old: &Rules) -> bool {
+        read::is_open_ended(text)
+            && match (new, old) {
+                (Rules::Flow(new), Rules::Flow(old)) => lacks_a_role(new, old),
+                (Rules::Degrade(new), Rules::Degrade(old)) => lacks_a_role(new, old),
+                (Rules::ParamFlow(new), Rules::ParamFlow(old)) => lacks_a_role(new, old),
+                (Rules::System(new), Rules::System(old)) => lacks_a_role(new, old),
+                (Rules::Authority(new), Rules::Authority(old)) => lacks_a_role(new, old),
+                _ => false,
+            }
     }
 }
 

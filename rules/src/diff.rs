@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     for_any_kind,
-    rule::{ANY_ORIGIN, AnyRule, Kind, Rule, Rules, Spec, pair},
+    rule::{ANY_ORIGIN, AnyRule, Kind, Rule, Rules, Spec, pair, unused::is_bookkeeping},
 };
 
 /// One rule that was added, removed or changed.
@@ -63,31 +63,38 @@ pub fn diff(old: &Rules, new: &Rules) -> Vec<RuleChange> {
     }
 }
 
-fn changes<'a, S: Spec>(old: &'a [Rule<S>], new: &'a [Rule<S>]) -> Vec<RuleChange>
+/// For each new rule, the old one that it continues, even with another grade or origin.
+pub(crate) fn continued<'a, S: Spec>(old: &'a [Rule<S>], new: &'a [Rule<S>]) -> Vec<Option<usize>> {
+    let partners = pair(old.iter().map(|rule| &**rule), new.iter().map(|rule| &**rule));
+    let mut taken = vec![false; old.len()];
+    partners.iter().flatten().for_each(|&index| taken[index] = true);
+    let target = |rule: &'a Rule<S>| (rule.role().resource, rule.role().regex);
+    let mut spare: HashMap<_, Vec<usize>> = HashMap::new();
+    for index in (0..old.len()).rev().filter(|&index| !taken[index]) {
+        spare.entry(target(&old[index])).or_default().push(index);
+    }
+    let both = new.iter().zip(partners);
+    both.map(|(rule, partner)| partner.or_else(|| spare.get_mut(&target(rule))?.pop())).collect()
+}
+
+fn changes<S: Spec>(old: &[Rule<S>], new: &[Rule<S>]) -> Vec<RuleChange>
 where
     AnyRule: From<Rule<S>>,
 {
-    let partners = pair(old.iter().map(|rule| &**rule), new.iter().map(|rule| &**rule));
+    let partners = continued(old, new);
     let mut continued = vec![false; old.len()];
-    partners.iter().flatten().for_each(|&index| continued[index] = true);
-
-    // A rule whose grade or origin changed reads best as a change, too.
-    let target = |rule: &'a Rule<S>| (rule.role().resource, rule.role().regex);
-    let mut spare: HashMap<_, Vec<usize>> = HashMap::new();
-    for index in (0..old.len()).rev().filter(|&index| !continued[index]) {
-        spare.entry(target(&old[index])).or_default().push(index);
-    }
-
     let mut found = Vec::new();
     for (rule, partner) in new.iter().zip(partners) {
-        let Some(index) = partner.or_else(|| spare.get_mut(&target(rule))?.pop()) else {
+        let Some(index) = partner else {
             found.push(RuleChange::Added { rule: rule.clone().into() });
             continue;
         };
         continued[index] = true;
-        if old[index] != *rule {
-            let fields = changed_fields(&*old[index], &**rule);
-            found.push(RuleChange::Changed { rule: rule.clone().into(), fields });
+        if old[index] != *rule || !old[index].unused.is_copy_of(&rule.unused) {
+            let fields = changed_fields(&old[index], rule);
+            if !fields.is_empty() {
+                found.push(RuleChange::Changed { rule: rule.clone().into(), fields });
+            }
         }
     }
     let removed = old.iter().zip(continued).filter(|(_, continued)| !continued);
@@ -95,14 +102,14 @@ where
     found
 }
 
-fn fields_of(rule: &impl Serialize) -> serde_json::Map<String, Value> {
+pub(crate) fn fields_of(rule: &impl Serialize) -> serde_json::Map<String, Value> {
     match serde_json::to_value(rule) {
         Ok(Value::Object(fields)) => fields,
         _ => serde_json::Map::new(),
     }
 }
 
-fn changed_fields<S: Spec>(old: &S, new: &S) -> Vec<FieldChange> {
+fn changed_fields<S: Spec>(old: &Rule<S>, new: &Rule<S>) -> Vec<FieldChange> {
     let (mut old, mut new) = (fields_of(old), fields_of(new));
     for field in old.keys() {
         new.entry(field).or_insert(Value::Null);
@@ -112,7 +119,10 @@ fn changed_fields<S: Spec>(old: &S, new: &S) -> Vec<FieldChange> {
         field,
         to,
     });
-    both.filter(|change| change.from != change.to).collect()
+    both.filter(|change| {
+        change.from != change.to && change.field != "id" && !is_bookkeeping(&change.field)
+    })
+    .collect()
 }
 
 impl RuleChange {
@@ -158,6 +168,7 @@ impl fmt::Display for RuleChange {
 fn is_telling(kind: Kind, field: &str, value: &Value) -> bool {
     let default = match (kind, field) {
         (_, "id" | "resource" | "clusterConfig") | (Kind::Flow, "limitApp") => return false,
+        _ if is_bookkeeping(field) => return false,
         (_, "count" | "paramIdx") | (Kind::Degrade, "grade") | (Kind::Authority, _) => return true,
         (Kind::System, _) => "-1",
         (_, "limitApp") => "\"default\"",

@@ -7,5 +7,6 @@ mod convert;
 pub mod diff;
 pub mod read;
 pub mod rule;
+mod write;
 
 pub use self::convert::{JsonConverter, RuleConverter, YamlConverter};

@@ -1,13 +1,15 @@
 //! Hands each spec its fields by name, and accounts for those that it did not ask for.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
 use super::{
     Diagnostic, dialect, excerpt, look_alike,
     node::{Node, Value},
     scalar::Scalar,
 };
-use crate::rule::{ANY_ORIGIN, Code, Field, Kind, Rule, Spec, same_name};
+use crate::rule::{
+    ANY_ORIGIN, Code, Field, Kind, Rule, Spec, Unused, same_name, unused::is_bookkeeping,
+};
 
 /// A document can earn a warning a line; the first ones say enough.
 const MAX_WARNINGS: usize = 100;
@@ -39,7 +41,7 @@ impl<'t> Reader<'t> {
         let id = fields.take(Field::Id).and_then(|node| i64::from_value(&node.value));
         let mut rule = Rule::new(S::read(&mut fields)?)
             .map_err(|error| fields.diagnostic(error.field, error.problem))?;
-        rule.id = id;
+        (rule.id, rule.unused) = (id, fields.unused());
         fields.warn_of_unread();
         Ok(rule)
     }
@@ -76,17 +78,20 @@ impl<'r, 't> Fields<'r, 't> {
             let message = format!("expected {what} with its fields, found {}", object.value);
             return Err(self.locate(object.at, message));
         };
-        for (name, node) in entries.iter().filter(|(_, node)| !matches!(node.value, Value::Null)) {
+        for (name, node) in entries {
             let Some(field) = Field::named(name) else {
                 self.unknown.push((name, node));
                 continue;
             };
+            if matches!(node.value, Value::Null) {
+                continue;
+            }
             if field == Field::Resource {
                 self.resource.get_or_insert(node);
             }
             self.present |= 1 << field as u32;
             if let Some(first) = self.known[field as usize].replace(node)
-                && first != node
+                && !first.value.means(&node.value)
                 && field != Field::Id
             {
                 let problem = format!("is given twice, as {} and as {}", first.value, node.value);
@@ -106,7 +111,8 @@ impl<'r, 't> Fields<'r, 't> {
     }
 
     fn check_is(&self, kind: Kind) -> Result<(), Diagnostic> {
-        for (name, node) in &self.unknown {
+        let given = self.unknown.iter().filter(|(_, node)| !matches!(node.value, Value::Null));
+        for (name, node) in given.filter(|(name, _)| !is_bookkeeping(name)) {
             if let Some(dialect) = dialect::foreign(name) {
                 let name = excerpt(name);
                 return Err(self.locate(node.at, format!("{name:?} is a field of {dialect}")));
@@ -169,7 +175,9 @@ impl<'r, 't> Fields<'r, 't> {
         };
         let number = i64::from_value(value);
         let found = T::VALUES.iter().find(|(_, code, names)| match (number, value) {
-            (None, Value::Text(text)) => names.iter().any(|name| same_name(name, text)),
+            (None, Value::Text(text) | Value::Word(text)) => {
+                names.iter().any(|name| same_name(name, text))
+            }
             _ => number == Some(*code),
         });
         found.map(|(variant, ..)| *variant).ok_or_else(|| {
@@ -197,7 +205,7 @@ impl<'r, 't> Fields<'r, 't> {
 
     pub(crate) fn origin(&mut self) -> Result<Arc<str>, Diagnostic> {
         let named = match self.take(Field::LimitApp) {
-            Some(node) if node.value == Value::Text(Cow::Borrowed(ANY_ORIGIN)) => None,
+            Some(node) if node.value.text() == Some(ANY_ORIGIN) => None,
             _ => self.name(Field::LimitApp)?,
         };
         Ok(named.unwrap_or_else(|| self.reader.any_origin.clone()))
@@ -272,11 +280,22 @@ impl<'r, 't> Fields<'r, 't> {
         }
     }
 
+    /// The fields that have not been asked for.
+    pub(crate) fn unused(&self) -> Unused {
+        let unread = members(self.present & !self.asked)
+            .filter_map(|field| Some((field.name(), self.known[field as usize]?)));
+        let all = unread.chain(self.unknown.iter().copied());
+        all.map(|(name, node)| (name.to_owned(), node.value.to_json())).collect()
+    }
+
     fn warn_of_unread(&mut self) {
-        for field in members(self.present & !self.asked).filter(|field| !field.is_bookkeeping()) {
+        for field in members(self.present & !self.asked) {
             self.warn_if(true, field, "has no effect in this kind of rule");
         }
         for (name, node) in std::mem::take(&mut self.unknown) {
+            if is_bookkeeping(name) || matches!(node.value, Value::Null) {
+                continue;
+            }
             self.warn(|fields| {
                 let nearest = members(fields.asked)
                     .map(|field| (likeness(name, field), field))
@@ -309,6 +328,13 @@ const MIN_LIKENESS: f64 = 0.55;
 fn likeness(name: &str, field: Field) -> f64 {
     let [name, field] = [excerpt(name), field.name()].map(str::to_ascii_lowercase);
     strsim::normalized_damerau_levenshtein(&name, &field)
+}
+
+/// The field that an unknown one is most likely a misspelling of.
+pub(crate) fn misspelt_field(name: &str) -> Option<&'static str> {
+    let fields = Field::ALL.iter().map(|&field| (likeness(name, field), field.name()));
+    let nearest = fields.max_by(|a, b| a.0.total_cmp(&b.0));
+    nearest.filter(|(likeness, _)| (0.75..1.0).contains(likeness)).map(|(_, name)| name)
 }
 
 fn members(mut set: u64) -> impl Iterator<Item = Field> {

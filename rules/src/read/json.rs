@@ -49,6 +49,10 @@ pub(super) fn plain(text: &str) -> String {
     plain
 }
 
+pub(super) fn has_comments(text: &str) -> bool {
+    plain(text).bytes().zip(text.bytes()).any(|(now, was)| now != was && was != b',')
+}
+
 /// Restates an error in `plain`, which has lost the line ends in block comments, as one in `text`.
 fn syntax_error(text: &str, plain: &str, error: &serde_json::Error) -> Diagnostic {
     let lines_before = plain.split_inclusive('\n').take(error.line().saturating_sub(1));
@@ -170,7 +174,7 @@ impl<'a> Visitor<'a> for Fill<'a, '_> {
     fn visit_u64<E>(self, number: u64) -> Result<(), E> {
         match i64::try_from(number) {
             Ok(number) => self.with(Value::Integer(number)),
-            Err(_) => self.with(Value::Text(number.to_string().into())),
+            Err(_) => self.with(Value::Word(number.to_string().into())),
         }
     }
 

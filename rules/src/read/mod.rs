@@ -21,8 +21,8 @@ pub use rulecast_base::{
 
 #[doc(hidden)]
 pub use self::fields::Fields;
-pub(crate) use self::json::deserialize_json;
 use self::{budget::Budget, fields::Reader, node::Node};
+pub(crate) use self::{fields::misspelt_field, json::deserialize_json};
 use crate::rule::{Rule, Spec};
 
 /// The deepest nesting of lists and objects.
@@ -49,6 +49,34 @@ pub fn read_rules<S: Spec>(document: &[u8]) -> Result<Parsed<Vec<Rule<S>>>, Diag
         collect(&text, |each| yaml::each_rule(&text, each))
             .map_err(|error| look_alike::point_out(error, &text))
     }
+}
+
+/// Whether a JSON or YAML document has comments, which are lost when its rules are written.
+pub fn has_comments(text: &str) -> bool {
+    let text = text.trim_start_matches('\u{feff}');
+    if is_json(text) { json::has_comments(text) } else { yaml::has_comments(text) }
+}
+
+/// Whether a valid document could be the first part of a longer one.
+pub(crate) fn is_open_ended(text: &str) -> bool {
+    let text = text.trim_start_matches('\u{feff}');
+    !is_json(text) && yaml::is_open_ended(text)
+}
+
+/// Places the refusal of a rule where that rule stands in its document.
+pub(crate) fn refuse_rule(document: &[u8], refusal: Diagnostic) -> Diagnostic {
+    let Ok(text) = decode(document) else { return refusal };
+    let mut number = 0;
+    let each: EachRule<'_> = &mut |node| {
+        number += 1;
+        if refusal.rule == Some(number) { Err(refusal.clone().at(&text, node.at)) } else { Ok(()) }
+    };
+    let outcome = if is_json(&text) {
+        json::each_rule(&text, &json::plain(&text), each)
+    } else {
+        yaml::each_rule(&text, each)
+    };
+    outcome.err().unwrap_or(refusal)
 }
 
 fn collect<S: Spec>(

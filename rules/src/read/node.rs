@@ -10,8 +10,11 @@ pub(crate) enum Value<'a> {
     Bool(bool),
     Integer(i64),
     Float(f64),
-    /// A string. Every YAML scalar is one, so that a resource named `1.10` keeps its name.
+    /// A string in quotes.
     Text(Cow<'a, str>),
+    /// A YAML scalar without quotes, as it is spelt, so that a resource named `1.10` keeps its
+    /// name. A JSON integer beyond `i64` is one too.
+    Word(Cow<'a, str>),
     List(Vec<Node<'a>>),
     Object(Vec<(Cow<'a, str>, Node<'a>)>),
 }
@@ -29,9 +32,44 @@ impl Node<'_> {
     }
 }
 
+impl Value<'_> {
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) | Self::Word(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Whether the two are equal but for quotes.
+    pub fn means(&self, other: &Self) -> bool {
+        self == other || self.text().is_some() && self.text() == other.text()
+    }
+
+    pub fn to_json(&self) -> serde_json::Value {
+        match self {
+            Self::Null => serde_json::Value::Null,
+            Self::Bool(flag) => (*flag).into(),
+            Self::Integer(number) => (*number).into(),
+            Self::Float(number) => (*number).into(),
+            Self::Word(word) if let Ok(flag) = word.parse::<bool>() => flag.into(),
+            Self::Word(word)
+                if let Ok(number) = word.parse::<serde_json::Number>()
+                    && number.to_string() == **word =>
+            {
+                number.into()
+            }
+            Self::Text(text) | Self::Word(text) => text.as_ref().into(),
+            Self::List(items) => items.iter().map(|item| item.value.to_json()).collect(),
+            Self::Object(fields) => {
+                fields.iter().map(|(name, node)| (name.as_ref(), node.value.to_json())).collect()
+            }
+        }
+    }
+}
+
 impl PartialEq for Node<'_> {
     fn eq(&self, other: &Self) -> bool {
-        self.value == other.value
+        self.value.means(&other.value)
     }
 }
 
@@ -42,7 +80,7 @@ impl fmt::Display for Value<'_> {
             Self::Bool(flag) => flag.fmt(f),
             Self::Integer(number) => number.fmt(f),
             Self::Float(number) => write!(f, "{number:?}"),
-            Self::Text(text) => write!(f, "{:?}", excerpt(text)),
+            Self::Text(text) | Self::Word(text) => write!(f, "{:?}", excerpt(text)),
             Self::List(_) => f.write_str("a list"),
             Self::Object(_) => f.write_str("an object"),
         }

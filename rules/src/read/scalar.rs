@@ -18,7 +18,7 @@ impl Scalar for f64 {
         let number = match value {
             Value::Integer(number) => *number as f64,
             Value::Float(number) => *number,
-            Value::Text(text) => text.trim().parse().ok()?,
+            Value::Text(text) | Value::Word(text) => text.trim().parse().ok()?,
             _ => return None,
         };
         // Adding zero turns -0 into 0.
@@ -32,7 +32,9 @@ impl Scalar for i64 {
     fn from_value(value: &Value<'_>) -> Option<Self> {
         match value {
             Value::Integer(number) => Some(*number),
-            Value::Text(text) if let Ok(number) = text.trim().parse() => Some(number),
+            Value::Text(text) | Value::Word(text) if let Ok(number) = text.trim().parse() => {
+                Some(number)
+            }
             _ => f64::from_value(value)
                 .filter(|number| number.fract() == 0.0 && number.abs() < i64::MAX as f64)
                 .map(|number| number as i64),
@@ -63,11 +65,13 @@ impl Scalar for bool {
         match value {
             Value::Bool(flag) => Some(*flag),
             Value::Integer(number @ (0 | 1)) => Some(*number == 1),
-            Value::Text(text) => match text.trim().to_ascii_lowercase().as_str() {
-                "true" | "yes" | "on" | "1" => Some(true),
-                "false" | "no" | "off" | "0" => Some(false),
-                _ => None,
-            },
+            Value::Text(text) | Value::Word(text) => {
+                match text.trim().to_ascii_lowercase().as_str() {
+                    "true" | "yes" | "on" | "1" => Some(true),
+                    "false" | "no" | "off" | "0" => Some(false),
+                    _ => None,
+                }
+            }
             _ => None,
         }
     }
@@ -78,7 +82,7 @@ impl Scalar for Arc<str> {
 
     fn from_value(value: &Value<'_>) -> Option<Self> {
         match value {
-            Value::Text(text) => Some(text.as_ref().into()),
+            Value::Text(text) | Value::Word(text) => Some(text.as_ref().into()),
             Value::Null | Value::List(_) | Value::Object(_) => None,
             number_or_flag => Some(number_or_flag.to_string().into()),
         }

@@ -44,6 +44,24 @@ pub(super) fn each_rule(text: &str, each: EachRule<'_>) -> Result<(), Diagnostic
     }
 }
 
+fn events(text: &str) -> impl Iterator<Item = (Event<'_>, usize)> {
+    let mut parser = Parser::new_from_str_with_options(text, options! { emit_comments: true });
+    std::iter::from_fn(move || parser.next_event()?.ok())
+        .map(|(event, span)| (event, span.start.byte_offset().unwrap_or(0)))
+        .take_while(|(event, _)| !matches!(event, Event::StreamEnd { .. }))
+}
+
+pub(super) fn has_comments(text: &str) -> bool {
+    text.contains('#') && events(text).any(|(event, _)| matches!(event, Event::Comment { .. }))
+}
+
+/// Whether more rules could follow: neither brackets nor a closing `...` end the document.
+pub(super) fn is_open_ended(text: &str) -> bool {
+    let root = events(text).find(|(event, _)| event.is_node());
+    root.is_some_and(|(_, at)| !text.get(at..).is_some_and(|root| root.starts_with(['[', '{'])))
+        && !text.trim_end().ends_with("\n...")
+}
+
 fn is_null(text: &str, style: ScalarStyle) -> bool {
     matches!(style, ScalarStyle::Plain { .. })
         && matches!(text, "" | "~" | "null" | "Null" | "NULL")
@@ -89,6 +107,7 @@ impl<'a> Tree<'a> {
         let anchor = event.anchor_id();
         let value = match event {
             Event::Scalar { value, style, .. } if is_null(&value, style) => Value::Null,
+            Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } => Value::Word(value),
             Event::Scalar { value, .. } => Value::Text(value),
             Event::Alias { anchor_id, .. } => {
                 let Some(target) = self.anchors.get(&anchor_id) else {
@@ -116,7 +135,8 @@ impl<'a> Tree<'a> {
         let mut fields = Vec::with_capacity(if depth <= 2 { 8 } else { 0 });
         let mut merged = Vec::new();
         while let Some(Node { at, value: name }) = self.item(depth)? {
-            let (Value::Text(name), Some(node)) = (name, self.item(depth)?) else {
+            let (Value::Text(name) | Value::Word(name), Some(node)) = (name, self.item(depth)?)
+            else {
                 return Err(self.error("expected the name of a field", at));
             };
             match node.value {
@@ -167,7 +187,7 @@ fn charge(budget: &mut usize, node: &Node<'_>, depth: usize) -> Result<(), Strin
             spend(fields.iter().map(|(name, _)| name.len()).sum())?;
             fields.iter().try_for_each(|(_, value)| charge(budget, value, depth + 1))
         }
-        Value::Text(text) => spend(text.len()),
+        Value::Text(text) | Value::Word(text) => spend(text.len()),
         _ => spend(0),
     }
 }

@@ -1,11 +1,16 @@
 use serde::Serialize;
 
-use super::Field;
+use super::{Field, Unused};
 use crate::read::{Diagnostic, Fields};
 
 /// Settings for Java's token server. Rulecast has none, and only passes them on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct ClusterConfig(serde_json::Map<String, serde_json::Value>);
+pub struct ClusterConfig {
+    #[serde(flatten)]
+    known: serde_json::Map<String, serde_json::Value>,
+    #[serde(flatten)]
+    unused: Unused,
+}
 
 const NUMBERS: [Field; 9] = [
     Field::FlowId,
@@ -32,7 +37,7 @@ impl ClusterConfig {
             }
             let field = Field::FallbackToLocalWhenFail;
             config.extend(fields.get::<bool>(field)?.map(|flag| (field.to_string(), flag.into())));
-            Ok(Box::new(Self(config)))
+            Ok(Box::new(Self { known: config, unused: fields.unused() }))
         })?;
         let wanted = fields.get(Field::ClusterMode)?.unwrap_or(false);
         let usable = config.as_ref().is_some_and(|config| config.suits_java());
@@ -48,7 +53,7 @@ impl ClusterConfig {
 
     fn suits_java(&self) -> bool {
         let number = |field: Field, default| {
-            self.0.get(field.name()).and_then(serde_json::Value::as_i64).unwrap_or(default)
+            self.known.get(field.name()).and_then(serde_json::Value::as_i64).unwrap_or(default)
         };
         let (samples, window) =
             (number(Field::SampleCount, 10), number(Field::WindowIntervalMs, 1000));

@@ -70,21 +70,6 @@ fields! {
     ResourceTimeoutStrategy = "resourceTimeoutStrategy",
     AcquireRefuseStrategy = "acquireRefuseStrategy",
     Rule = "rule",
-    App = "app",
-    Ip = "ip",
-    Port = "port",
-    GmtCreate = "gmtCreate",
-    GmtModified = "gmtModified",
-    PassCount = "passCount",
-    Cut = "cut",
-}
-
-impl Field {
-    /// Whether the Dashboard, or an old Sentinel, writes this field for its own use.
-    pub fn is_bookkeeping(self) -> bool {
-        use Field::{App, Cut, GmtCreate, GmtModified, Ip, PassCount, Port};
-        matches!(self, App | Ip | Port | GmtCreate | GmtModified | PassCount | Cut)
-    }
 }
 
 impl fmt::Display for Field {

@@ -18,11 +18,13 @@ mod code;
 mod degrade;
 mod field;
 mod flow;
+pub(crate) mod java_syntax;
 mod pairing;
 mod param;
 pub(crate) mod pattern;
 mod set;
 mod system;
+pub(crate) mod unused;
 
 use std::{fmt::Debug, ops::Deref, sync::Arc};
 
@@ -41,7 +43,7 @@ pub use self::{
     set::{AnyRule, Rules},
     system::{SystemRule, SystemSpec},
 };
-pub(crate) use self::{code::Code, field::Field};
+pub(crate) use self::{code::Code, field::Field, unused::Unused};
 use crate::read::{Diagnostic, Fields};
 
 /// The `limitApp` that stands for every caller.
@@ -108,6 +110,8 @@ pub struct Rule<S> {
     pub(crate) id: Option<i64>,
     #[serde(flatten)]
     spec: S,
+    #[serde(flatten)]
+    pub(crate) unused: Unused,
     #[serde(skip)]
     pub(crate) pattern: Option<Arc<Pattern>>,
 }
@@ -120,7 +124,7 @@ impl<S: Spec> Rule<S> {
         require(named, Field::Resource, "must not be blank")?;
         spec.validate()?;
         let pattern = regex.then(|| Pattern::compile(resource).map(Arc::new)).transpose()?;
-        Ok(Self { id: None, spec, pattern })
+        Ok(Self { id: None, spec, unused: Unused::default(), pattern })
     }
 
     /// Whether the rule covers the resource of this name. A system rule covers none by name.

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{
     ANY_ORIGIN, ClusterConfig, ControlBehavior, Field, Grade, Kind, Role, Rule, RuleError, Spec,
-    flow::require_plain_if_regex, is_false, require, require_count, require_int,
+    Unused, flow::require_plain_if_regex, is_false, require, require_count, require_int,
 };
 use crate::read::{Diagnostic, Fields, excerpt};
 
@@ -23,6 +23,8 @@ pub struct ParamItem {
     pub class_type: Option<Arc<str>>,
     /// Its threshold.
     pub count: u32,
+    #[serde(flatten)]
+    unused: Unused,
 }
 
 impl ParamItem {
@@ -48,6 +50,7 @@ impl ParamItem {
             object: fields.require(Field::Object, "the value that this item is for")?,
             class_type: fields.name(Field::ClassType)?,
             count: fields.require(Field::Count, "the threshold for this value")?,
+            unused: fields.unused(),
         })
     }
 }
@@ -138,7 +141,12 @@ impl ParamFlowSpec {
     /// Gives `value` a threshold of its own.
     pub fn item(mut self, value: impl ToString, count: u32) -> Self {
         let object = value.to_string().into();
-        self.param_flow_item_list.push(ParamItem { object, class_type: None, count });
+        self.param_flow_item_list.push(ParamItem {
+            object,
+            class_type: None,
+            count,
+            unused: Unused::default(),
+        });
         self
     }
 

@@ -6,6 +6,7 @@ mod limits;
 mod properties;
 mod saved_forms;
 mod syntax;
+mod writing;
 
 use rulecast_rules::{
     read::{Diagnostic, Parsed},
