@@ -1,56 +1,57 @@
-//! Putting what the sync loop chose into the engine.
+//! The one place that hands a source's rules to a started engine.
 
 use std::sync::Arc;
 
+use enum_map::EnumMap;
 use parking_lot::Mutex;
-use rulecast_core::{fleet::Counts, sync::Choice};
+use rulecast_core::{fleet, sync::Choice};
+use rulecast_engine::internal::{self, Supplier};
 
 use crate::{
-    Channel, Engine,
+    Channel, Engine, Provenance,
     meter::Meter,
     rule::{Kind, Rules},
 };
 
 pub(crate) struct Applier {
     engine: Engine,
-    kinds: [Mutex<Applied>; Kind::ALL.len()],
-}
-
-#[derive(Default)]
-struct Applied {
-    rules: Option<Arc<Rules>>,
-    meter: Option<Arc<Meter>>,
+    meters: EnumMap<Kind, Mutex<Option<Arc<Meter>>>>,
 }
 
 impl Applier {
     pub fn new(engine: Engine) -> Self {
-        Self { engine, kinds: Default::default() }
+        Self { engine, meters: EnumMap::default() }
     }
 
+    /// Puts `choice` in force, and starts counting if it is a new step of a rollout.
     pub fn apply(&self, kind: Kind, choice: &Choice<Rules>) {
-        let rules = choice.running.as_ref().map(|running| running.value.clone());
-        let mut applied = self.kinds[kind as usize].lock();
-        if applied.rules.as_ref().map(Arc::as_ptr) != rules.as_ref().map(Arc::as_ptr) {
-            // With no stable document, the end of a rollout leaves no rules.
-            self.engine.load(rules.as_deref().unwrap_or(&Rules::empty(kind)));
-            applied.rules = rules;
-        }
-        let shadowed = choice.trial.as_ref().filter(|trial| trial.shadowed);
-        self.engine.set_shadow(kind, shadowed.map(|trial| &*trial.candidate));
-
-        let previous = applied.meter.take();
-        applied.meter = choice.trial.as_ref().map(|trial| match previous {
+        let mut meter = self.meters[kind].lock();
+        compose(&self.engine, kind, choice);
+        let previous = meter.take();
+        *meter = choice.trial.as_ref().map(|trial| match previous {
             Some(meter) if meter.step == step_of(choice) => meter,
             _ => Arc::new(Meter::start(&self.engine, trial, step_of(choice), previous.as_deref())),
         });
     }
 
     /// The traffic since `choice` was put in force, if it is a step of a rollout.
-    pub fn counts(&self, kind: Kind, choice: &Choice<Rules>) -> Option<Counts> {
+    pub fn counts(&self, kind: Kind, choice: &Choice<Rules>) -> Option<fleet::Counts> {
         choice.trial.as_ref()?;
-        let meter = self.kinds[kind as usize].lock().meter.clone()?;
+        let meter = self.meters[kind].lock().clone()?;
         (meter.step == step_of(choice)).then(|| meter.read(&self.engine))
     }
+}
+
+/// Offers the engine what the sync loop chose. The source's document outranks the rules that the
+/// program loads itself, and those outrank the bundled fallback.
+fn compose(engine: &Engine, kind: Kind, choice: &Choice<Rules>) {
+    let (source, fallback) = match &choice.running {
+        Some(running) if running.from == Provenance::Fallback => (None, Some(&*running.value)),
+        running => (running.as_ref().map(|running| &*running.value), None),
+    };
+    internal::offer(engine, kind, &[(Supplier::Source, source), (Supplier::Fallback, fallback)]);
+    let shadowed = choice.trial.as_ref().filter(|trial| trial.shadowed);
+    internal::set_shadow(engine, kind, shadowed.map(|trial| &*trial.candidate));
 }
 
 /// The rollout's sequence number, and this instance's part in it.

@@ -1,5 +1,7 @@
 //! What the `resource` attribute expands to. It is no part of the API.
 
+pub use rulecast_engine::internal::Watched;
+
 use crate::{Blocked, Outcome};
 
 /// Tells how a call ended from what it returned. For a `Result`, method lookup finds

@@ -1,29 +1,62 @@
-//! Counting the calls on the resources that a rollout changes.
+//! Counting calls over time: for metrics, and on the resources that a rollout changes.
 
-use std::collections::HashSet;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
+use parking_lot::Mutex;
 use rulecast_core::{fleet, sync::Trial};
+use rulecast_engine::internal::{self, PatternIndex};
 
 use crate::{
-    Channel, Counts, Engine, Stats,
+    Channel, Counts, Engine, ResourceStats, Stats,
     diff::diff,
     rule::{AnyRule, Kind, Rules},
 };
 
+/// Each resource's totals at the last reading. A sum of totals will not do, since the engine drops
+/// the counters of idle resources.
+#[derive(Debug, Default)]
+pub(crate) struct Readings(HashMap<Arc<str>, Counts>);
+
+impl Readings {
+    /// Takes the totals, and gives what each name has added since the last time.
+    pub fn advance(
+        &mut self,
+        totals: impl IntoIterator<Item = (Arc<str>, Counts)>,
+    ) -> HashMap<Arc<str>, Counts> {
+        let earlier = std::mem::take(&mut self.0);
+        // Several sets of shared counters go by the name `(overflow)`.
+        for (name, total) in totals {
+            let sum = self.0.entry(name).or_default();
+            *sum = *sum + total;
+        }
+        let added = self.0.iter().map(|(name, &total)| {
+            // Totals that fell belong to counters that were dropped, and have begun again.
+            let before = (earlier.get(name).copied())
+                .filter(|before| before.passed <= total.passed && before.blocked <= total.blocked);
+            (name.clone(), total - before.unwrap_or_default())
+        });
+        added.collect()
+    }
+}
+
 /// The calls since one step of a rollout.
 pub(crate) struct Meter {
     pub step: (Option<u64>, Channel),
-    scope: Scope,
-    start: Counts,
-    shadow_start: Counts,
+    changed: ChangedResources,
+    /// The calls in the engine, and in its shadow.
+    tallies: Mutex<[(Readings, Counts); 2]>,
     rate_before: Option<u16>,
 }
 
-/// The calls that the changed rules cover.
-struct Scope {
+/// The resources that a rollout's changed rules cover.
+struct ChangedResources {
     kind: Kind,
     names: HashSet<String>,
     patterns: Vec<AnyRule>,
+    index: PatternIndex,
 }
 
 impl Meter {
@@ -33,53 +66,59 @@ impl Meter {
         step: (Option<u64>, Channel),
         previous: Option<&Self>,
     ) -> Self {
-        let scope = Scope::of(trial);
+        let changed = ChangedResources::of(trial);
         let rate_before = match previous {
             _ if step.1 != Channel::Candidate => None,
             Some(previous) if previous.step.1 == Channel::Candidate => previous.rate_before,
             _ => {
-                let Counts { passed, blocked, .. } = scope.sum(engine, |stats| stats.last_minute);
+                let minutes = changed.read(engine, |stats| stats.last_minute);
+                let Counts { passed, blocked, .. } =
+                    minutes.into_iter().map(|(_, counts)| counts).sum();
                 let rate = blocked.saturating_mul(10_000).checked_div(passed + blocked);
                 rate.and_then(|rate| rate.try_into().ok())
             }
         };
-        let (start, shadow_start) = scope.totals(engine);
-        Self { step, scope, start, shadow_start: shadow_start.unwrap_or_default(), rate_before }
+        let meter = Self { step, changed, tallies: Mutex::default(), rate_before };
+        meter.read(engine);
+        meter.tallies.lock().iter_mut().for_each(|(_, sum)| *sum = Counts::default());
+        meter
     }
 
     pub fn read(&self, engine: &Engine) -> fleet::Counts {
-        let (total, shadow) = self.scope.totals(engine);
-        let Counts { passed, blocked, .. } = total - self.start;
-        let would_block = shadow.map(|shadow| (shadow - self.shadow_start).blocked);
+        let [own, shadow] = &mut *self.tallies.lock();
+        let add_up = |(readings, sum): &mut (Readings, Counts), engine: &Engine| {
+            let added = readings.advance(self.changed.read(engine, |stats| stats.total));
+            *sum = *sum + added.into_values().sum();
+            *sum
+        };
+        let Counts { passed, blocked, .. } = add_up(own, engine);
+        let would_block = internal::shadow(engine, self.changed.kind)
+            .map(|engine| add_up(shadow, &engine).blocked);
         fleet::Counts { passed, blocked, would_block, rate_before: self.rate_before }
     }
 }
 
-impl Scope {
+impl ChangedResources {
     fn of(trial: &Trial<Rules>) -> Self {
         let kind = trial.candidate.kind();
         let changes =
             diff(trial.stable.as_deref().unwrap_or(&Rules::empty(kind)), &trial.candidate);
-        let rules = changes.iter().map(|change| change.rule());
-        let (patterns, named): (Vec<_>, Vec<_>) = rules.partition(|rule| rule.is_pattern());
-        let names = named.into_iter().map(|rule| rule.resource().to_owned()).collect();
-        Self { kind, names, patterns: patterns.into_iter().cloned().collect() }
+        let rules = changes.iter().map(|change| change.rule().clone());
+        let (patterns, named): (Vec<_>, Vec<_>) = rules.partition(AnyRule::is_pattern);
+        let names = named.iter().map(|rule| rule.resource().to_owned()).collect();
+        let index = PatternIndex::new(patterns.iter().map(AnyRule::resource));
+        Self { kind, names, patterns, index }
     }
 
-    fn sum(&self, engine: &Engine, part: fn(&Stats) -> Counts) -> Counts {
+    fn read(&self, engine: &Engine, part: fn(&Stats) -> Counts) -> Vec<(Arc<str>, Counts)> {
         if self.kind == Kind::System {
-            return part(&engine.inbound_stats());
+            return vec![(Arc::default(), part(&engine.inbound_stats()))];
         }
-        let covered = |name: &str| {
-            self.names.contains(name) || self.patterns.iter().any(|rule| rule.covers(name))
+        let is_changed = |name: &str| {
+            self.names.contains(name)
+                || self.index.candidates(name).into_iter().any(|at| self.patterns[at].covers(name))
         };
-        engine.stats_where(covered).iter().map(|resource| part(&resource.all)).sum()
-    }
-
-    /// The totals of the engine, and of its shadow if it has one.
-    fn totals(&self, engine: &Engine) -> (Counts, Option<Counts>) {
-        let total = |engine: &Engine| self.sum(engine, |stats| stats.total);
-        let shadow = engine.shadow(self.kind).as_ref().map(total);
-        (total(engine), shadow)
+        let read = |stats: ResourceStats| (stats.resource, part(&stats.all));
+        engine.stats_where(is_changed).into_iter().map(read).collect()
     }
 }

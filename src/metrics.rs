@@ -29,6 +29,7 @@ use rulecast_core::sync::Companion;
 use crate::{
     BreakerState, Counts, Engine, Event, Layout, ResourceStats, Status,
     diff::Printable,
+    meter::Readings,
     rule::{Kind, Rules},
 };
 
@@ -45,11 +46,12 @@ pub struct EngineMetrics {
     /// The names that have a label of their own. A recorder never forgets one, so neither do we.
     labelled: HashSet<Arc<str>>,
     labels_used: [usize; 2],
-    recorded: HashMap<Arc<str>, Counts>,
+    recorded: Readings,
 }
 
+/// What the resources that share one label have done since the last recording.
 #[derive(Default)]
-struct Figures {
+struct LabelSample {
     counts: Counts,
     in_flight: u64,
     breaker: Option<BreakerState>,
@@ -63,31 +65,23 @@ impl EngineMetrics {
             app: app_label(app),
             labelled: HashSet::new(),
             labels_used: [0; 2],
-            recorded: HashMap::new(),
+            recorded: Readings::default(),
         }
     }
 
     /// Records what has happened since the last time.
     pub fn record(&mut self) {
-        let recorded = std::mem::take(&mut self.recorded);
-        let mut by_label: HashMap<Arc<str>, Figures> = HashMap::new();
-        // Several sets of shared counters go by the name `(overflow)`.
-        for namesakes in self.engine.stats_where(|_| true).chunk_by(|a, b| a.resource == b.resource)
-        {
-            let name = &namesakes[0].resource;
-            let total: Counts = namesakes.iter().map(|stats| stats.all.total).sum();
-            // An idle resource's counters may have been dropped, and have begun again.
-            let before = (recorded.get(name).copied())
-                .filter(|before| before.passed <= total.passed && before.blocked <= total.blocked);
-            let figures = by_label.entry(self.label_of(&namesakes[0])).or_default();
-            figures.counts = figures.counts + (total - before.unwrap_or_default());
-            for stats in namesakes {
-                figures.in_flight += stats.all.in_flight;
-                figures.breaker = figures.breaker.max(stats.breakers.iter().copied().max());
-            }
-            self.recorded.insert(name.clone(), total);
+        let resources = self.engine.stats_where(|_| true);
+        let totals = resources.iter().map(|stats| (stats.resource.clone(), stats.all.total));
+        let mut added = self.recorded.advance(totals);
+        let mut by_label: HashMap<Arc<str>, LabelSample> = HashMap::new();
+        for stats in &resources {
+            let sample = by_label.entry(self.label_of(stats)).or_default();
+            sample.counts = sample.counts + added.remove(&stats.resource).unwrap_or_default();
+            sample.in_flight += stats.all.in_flight;
+            sample.breaker = sample.breaker.max(stats.breakers.iter().copied().max());
         }
-        for (name, Figures { counts, in_flight, breaker }) in by_label {
+        for (name, LabelSample { counts, in_flight, breaker }) in by_label {
             let labels = [self.app.clone(), Label::new("resource", Printable(&name).to_string())];
             counter!("rulecast_passed_total", labels.iter()).increment(counts.passed);
             counter!("rulecast_blocked_total", labels.iter()).increment(counts.blocked);
@@ -96,7 +90,7 @@ impl EngineMetrics {
             counter!("rulecast_response_time_microseconds_total", labels.iter())
                 .increment(counts.rt_micros);
             gauge!("rulecast_in_flight", labels.iter()).set(in_flight as f64);
-            // Also without a breaker, or one that was removed while open would stay open here.
+            // It is set without a breaker too, or one that was removed while open would stay so.
             gauge!("rulecast_breaker_state", labels.iter()).set(breaker.unwrap_or_default() as u8);
         }
     }

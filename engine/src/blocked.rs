@@ -2,19 +2,26 @@ use std::fmt;
 
 use rulecast_rules::rule::{AnyRule, Kind};
 
-use crate::{chain::Step, route_cache::HeldRoute};
+use crate::{route::Step, thread_cache::HeldRoute};
 
 /// A call that was not let in, and the rule or slot that stopped it.
 #[derive(Clone)]
 pub struct Blocked {
-    pub(crate) route: HeldRoute,
-    pub(crate) step: usize,
+    route: HeldRoute,
+    step: usize,
+    /// The name that was called, where the route does not have it.
+    name: Option<Box<str>>,
 }
 
 impl Blocked {
+    #[inline]
+    pub(crate) fn new(route: HeldRoute, step: usize, resource: &str) -> Self {
+        Self { name: route.is_shared.then(|| resource.into()), route, step }
+    }
+
     /// The resource that was called.
     pub fn resource(&self) -> &str {
-        &self.route.key.resource
+        self.name.as_deref().unwrap_or(&self.route.resource)
     }
 
     /// The kind of the rule; `None` if a [`Slot`](crate::Slot) of your own blocked the call.

@@ -1,6 +1,4 @@
-use std::sync::Arc;
-
-use crate::{Arg, Blocked, Engine, Entry};
+use crate::arg::Arg;
 
 /// What a call says about itself. A plain `&str` converts into one.
 ///
@@ -27,13 +25,14 @@ pub struct Call<'a> {
     /// Whether system rules cover it.
     pub inbound: bool,
     pub(crate) resource_hash: Option<u64>,
+    /// Whether the name may be junk, which is not to be listed unless a rule covers it.
+    pub(crate) is_doubtful: bool,
 }
 
 impl<'a> Call<'a> {
     /// One outbound call of `resource`.
     #[inline]
     pub fn new(resource: &'a str) -> Self {
-        let resource_hash = None;
         Self {
             resource,
             origin: "",
@@ -41,7 +40,8 @@ impl<'a> Call<'a> {
             args: &[],
             count: 1,
             inbound: false,
-            resource_hash,
+            resource_hash: None,
+            is_doubtful: false,
         }
     }
 
@@ -80,27 +80,5 @@ impl<'a, T: AsRef<str> + ?Sized> From<&'a T> for Call<'a> {
     #[inline]
     fn from(resource: &'a T) -> Self {
         Self::new(resource.as_ref())
-    }
-}
-
-/// A resource whose name has been looked at once and for all. It follows reloads.
-#[derive(Clone, Debug)]
-pub struct Handle {
-    pub(crate) engine: Engine,
-    pub(crate) name: Arc<str>,
-    pub(crate) hash: u64,
-}
-
-impl Handle {
-    /// [`Engine::entry`] on this resource.
-    #[inline]
-    pub fn entry(&self) -> Result<Entry, Blocked> {
-        self.engine.entry(self.call())
-    }
-
-    /// A call of this resource, to add to or to enter in another way.
-    #[inline]
-    pub fn call(&self) -> Call<'_> {
-        Call { resource_hash: Some(self.hash), ..Call::new(&self.name) }
     }
 }

@@ -1,20 +1,38 @@
-use std::{any::Any, fmt, sync::Arc, time::Duration};
+//! An engine: its settings, and the ways into it.
 
-use parking_lot::Mutex;
-use rulecast_rules::{
-    for_any_kind,
-    rule::{AnyRule, AuthoritySpec, DegradeSpec, FlowSpec, Kind, ParamFlowSpec, Rules, SystemSpec},
+use std::{
+    any::Any,
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
+use arc_swap::ArcSwap;
+use enum_map::EnumMap;
+use parking_lot::Mutex;
+use rulecast_rules::rule::{Kind, Rules};
+
 use crate::{
-    Admission, Blocked, BreakerChange, Call, Entry, Handle, LoadProbe, Managed, ManualClock,
-    ResourceStats, RuleManager, Slot, Stats,
-    chain::{self, Attempt, Waiting},
-    clock::Clock,
+    admission::Admission,
+    blocked::Blocked,
+    book::RuleBook,
+    call::Call,
+    clock::{Clock, ManualClock},
+    entry::Entry,
+    lookup,
+    offers::{Offers, Supplier},
+    outcome::Outcome,
     registry::Registry,
-    route_cache::RouteCache,
-    rules::Registration,
-    slots::{HostProbe, ParamTable},
+    resource::ResourceStats,
+    slots::{
+        Attempt, BreakerChange, BreakerListener, HostProbe, LastStep, LoadProbe, ParamTable,
+        Services, Slot, ValuesInFlight, Waiting,
+    },
+    stats::Stats,
+    thread_cache::HeldRoute,
 };
 
 /// Enforces rules. It is cheap to clone, and clones share their rules and statistics.
@@ -22,41 +40,108 @@ use crate::{
 pub struct Engine {
     pub(crate) inner: Arc<Inner>,
     /// What feeds the rules. It has its own handles on `inner`, so it cannot live in there.
-    owner: Option<Arc<dyn Any + Send + Sync>>,
+    pub(crate) owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 pub(crate) struct Inner {
-    pub routes: RouteCache,
     pub registry: Registry,
+    pub offers: Offers,
     /// The property that each kind's manager follows.
-    pub registrations: [Mutex<Option<Registration>>; Kind::ALL.len()],
+    pub registrations: EnumMap<Kind, Mutex<Option<Registration>>>,
+    pub shadows: ArcSwap<EnumMap<Kind, Option<Engine>>>,
+    pub changing_shadows: Mutex<()>,
+    last_step: Option<Arc<dyn LastStep>>,
+    probe_is_users: bool,
+    /// Whether routes may stay behind in the threads' caches. Those of a shadow may not, nor those
+    /// with custom slots: both must be freed with their engine.
+    pub may_be_plain: bool,
+    /// Whether that holds and there are no shadows, so that the route alone decides a call.
+    pub is_plain: AtomicBool,
+}
+
+/// Stops following a property when it is dropped.
+pub(crate) struct Registration(pub Box<dyn Fn() + Send + Sync>);
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        (self.0)();
+    }
 }
 
 impl Drop for Inner {
-    /// Spare routes keep the services for a while yet.
     fn drop(&mut self) {
-        self.registry.services.probe.set_needed(false);
-        self.registry.services.params.forget_buckets();
+        self.registry.services().probe.set_needed(false);
     }
 }
 
-/// What an engine's routes share.
-pub(crate) struct Services {
-    pub clock: Clock,
-    pub params: ParamTable,
-    pub probe: Arc<dyn LoadProbe>,
-    probe_is_users: bool,
-    pub slots: Vec<Arc<dyn Slot>>,
-    pub breaker_listeners: Vec<BreakerListener>,
-}
+impl Inner {
+    pub fn load(&self, rules: &Rules) {
+        self.offers.set(&self.registry, rules.kind(), &[(Supplier::Program, Some(rules))]);
+    }
 
-impl Services {
-    pub fn holds_user_code(&self) -> bool {
-        self.probe_is_users || !self.slots.is_empty() || !self.breaker_listeners.is_empty()
+    /// Decides a call. `now` wraps an entry that may run at once, and `later` is given any other
+    /// admission. It is inlined, so that the usual entry is put together in the caller's registers.
+    #[inline(always)]
+    fn decide<T>(
+        &self,
+        call: &Call<'_>,
+        waiting: Waiting,
+        now: impl FnOnce(Entry) -> T,
+        later: impl FnOnce(Admission) -> Result<T, Blocked>,
+    ) -> Result<T, Blocked> {
+        let mut attempt = Attempt::new(call, self.registry.services(), waiting);
+        let route = lookup::route(&self.registry, &mut attempt);
+        let verdict = route.decide(&mut attempt);
+        if attempt.wait > 0 || !self.is_plain.load(Relaxed) {
+            return later(self.conclude(route, &mut attempt, verdict)?);
+        }
+        match verdict {
+            Ok(()) => Ok(now(Entry::new(route, &mut attempt))),
+            Err(step) => Err(Blocked::new(route, step, call.resource)),
+        }
+    }
+
+    /// Shows a decided call to the shadows, and then asks the last step.
+    #[cold]
+    fn conclude(
+        &self,
+        mut route: HeldRoute,
+        attempt: &mut Attempt<'_>,
+        verdict: Result<(), usize>,
+    ) -> Result<Admission, Blocked> {
+        if !self.may_be_plain {
+            route.leave_no_spare();
+        }
+        let (call, blamed) = (attempt.call, verdict.err().map(|step| route.steps[step].kind()));
+        let mut mirrored = self.mirror(attempt, blamed);
+        if let Err(step) = verdict {
+            mirrored.iter_mut().for_each(|entry| entry.set_outcome(Outcome::Blocked));
+            return Err(Blocked::new(route, step, call.resource));
+        }
+        let needs_name = route.is_shared && !attempt.services.slots.is_empty();
+        let mut entry = Entry::new(route, attempt);
+        if needs_name || !mirrored.is_empty() {
+            let extras = entry.extras.get_or_insert_default();
+            (extras.name, extras.shadows) = (needs_name.then(|| call.resource.into()), mirrored);
+        }
+        Ok(Admission::of(entry, self.last_step.as_ref().and_then(|step| step.confirm(call))))
+    }
+
+    /// The entries of the shadows that let the call in. `blamed` is the kind of the step that
+    /// blocked it, if one did; the shadows of other kinds then never see it.
+    fn mirror(&self, attempt: &Attempt<'_>, blamed: Option<Option<Kind>>) -> Vec<Entry> {
+        let waiting = if attempt.may_wait() { Waiting::LeftToCaller } else { Waiting::Never };
+        let shadows = self.shadows.load();
+        let shown = shadows.iter().filter(|(kind, _)| blamed.is_none_or(|by| by == Some(*kind)));
+        let enter = |shadow: &Engine| {
+            shadow
+                .inner
+                .decide(attempt.call, waiting, |entry| entry, Admission::without_waiting)
+                .ok()
+        };
+        shown.filter_map(|(_, shadow)| enter(shadow.as_ref()?)).collect()
     }
 }
-
-type BreakerListener = Box<dyn Fn(&BreakerChange<'_>) + Send + Sync>;
 
 /// The settings of an [`Engine`].
 #[derive(Default)]
@@ -65,9 +150,11 @@ pub struct EngineBuilder {
     clock: Option<Clock>,
     probe: Option<Arc<dyn LoadProbe>>,
     slots: Vec<Arc<dyn Slot>>,
+    pub(crate) last_step: Option<Arc<dyn LastStep>>,
     breaker_listeners: Vec<BreakerListener>,
     max_names: Option<usize>,
     max_values: Option<usize>,
+    is_shadow: bool,
 }
 
 impl EngineBuilder {
@@ -97,8 +184,8 @@ impl EngineBuilder {
     }
 
     /// How many resources, and how many origins and contexts, get counters of their own when no
-    /// rule needs them to; 10,000 unless set. As many again are kept for those that a pattern or
-    /// an `other` rule covers. Beyond that, newcomers share counters, and so share their limits.
+    /// rule needs them to; 10,000 unless set. Those that a pattern or an `other` rule covers
+    /// have twice that room to themselves. Beyond that, newcomers share counters, and so share their limits.
     pub fn max_names(self, names: usize) -> Self {
         Self { max_names: Some(names), ..self }
     }
@@ -109,21 +196,41 @@ impl EngineBuilder {
     }
 
     /// An engine with no rules.
-    pub fn build(self) -> Engine {
+    pub fn build(mut self) -> Engine {
+        self.slots.extend(self.last_step.clone().map(|step| step as Arc<dyn Slot>));
+        let (probe_is_users, may_be_plain) =
+            (self.probe.is_some(), self.slots.is_empty() && !self.is_shadow);
         let services = Services {
             clock: self.clock.unwrap_or_else(Clock::system),
             params: ParamTable::new(self.max_values.unwrap_or(1 << 18)),
-            probe_is_users: self.probe.is_some(),
+            values_in_flight: Arc::new(ValuesInFlight::new()),
             probe: self.probe.unwrap_or_else(|| Arc::new(HostProbe::default())),
             slots: self.slots,
-            breaker_listeners: self.breaker_listeners,
+            breaker_listeners: Arc::new(self.breaker_listeners),
         };
         let inner = Inner {
-            routes: RouteCache::default(),
             registry: Registry::new(services, self.max_names.unwrap_or(10_000)),
-            registrations: Default::default(),
+            offers: Offers::default(),
+            registrations: EnumMap::default(),
+            shadows: ArcSwap::default(),
+            changing_shadows: Mutex::default(),
+            last_step: self.last_step,
+            probe_is_users,
+            may_be_plain,
+            is_plain: may_be_plain.into(),
         };
         Engine { inner: Arc::new(inner), owner: None }
+    }
+
+    /// An engine with no rules that has the time and the load of `engine`.
+    pub(crate) fn shadow_of(engine: &Inner) -> Engine {
+        let Services { clock, probe, .. } = engine.registry.services();
+        let shadow = Self { clock: Some(clock.clone()), is_shadow: true, ..Self::default() };
+        // A shadow may read the user's probe, but has no say in whether that runs.
+        match engine.probe_is_users.then(|| probe.clone()) {
+            Some(probe) => shadow.load_probe(move || probe.read()).build(),
+            None => shadow.build(),
+        }
     }
 }
 
@@ -138,16 +245,11 @@ impl Engine {
         EngineBuilder::default()
     }
 
-    /// A handle on the same engine that also keeps `owner` alive, as do its clones.
-    pub fn keeping(&self, owner: Arc<dyn Any + Send + Sync>) -> Self {
-        Self { inner: self.inner.clone(), owner: Some(owner) }
-    }
-
     /// Lets a call in, or says what blocked it. If a queueing rule makes the call wait, this
     /// blocks the thread; in async code use [`entry_async`](Self::entry_async).
     #[inline]
     pub fn entry<'a>(&self, call: impl Into<Call<'a>>) -> Result<Entry, Blocked> {
-        self.decide(&call.into(), Waiting::Asleep)
+        self.inner.decide(&call.into(), Waiting::Asleep, |entry| entry, Admission::wait_asleep)
     }
 
     /// As [`entry`](Self::entry), but waits without blocking, on any runtime. Dropping the future
@@ -156,7 +258,7 @@ impl Engine {
     pub async fn entry_async<'a>(&self, call: impl Into<Call<'a>>) -> Result<Entry, Blocked> {
         match self.admit(call)? {
             Admission::Now(entry) => Ok(entry),
-            Admission::Queued(turn) => Ok(turn.wait().await),
+            Admission::Queued(turn) => turn.wait().await,
         }
     }
 
@@ -164,114 +266,37 @@ impl Engine {
     /// futures by hand.
     #[inline]
     pub fn admit<'a>(&self, call: impl Into<Call<'a>>) -> Result<Admission, Blocked> {
-        self.decide(&call.into(), Waiting::LeftToCaller).map(Admission::of)
+        self.inner.decide(&call.into(), Waiting::LeftToCaller, Admission::Now, Ok)
     }
 
     /// As [`entry`](Self::entry), but a call that would have to wait is blocked, and takes no turn.
     #[inline]
     pub fn try_entry<'a>(&self, call: impl Into<Call<'a>>) -> Result<Entry, Blocked> {
-        self.decide(&call.into(), Waiting::Never)
+        self.inner.decide(&call.into(), Waiting::Never, |entry| entry, Admission::without_waiting)
     }
 
     /// A handle that saves hashing the name on each call.
     pub fn handle(&self, resource: &str) -> Handle {
-        let hash = self.inner.routes.hash(resource);
-        Handle { engine: self.clone(), name: self.inner.registry.shared_name(resource), hash }
-    }
-
-    /// The result is put together here, in the caller's code, from a few words. Handing a whole
-    /// entry back through memory would take a fifth of a call's time.
-    #[inline(always)]
-    pub(crate) fn decide(&self, call: &Call<'_>, waiting: Waiting) -> Result<Entry, Blocked> {
-        let route = self.inner.routes.get(call, &self.inner.registry);
-        let mut attempt = Attempt::new(call, waiting);
-        match chain::decide(&route, &mut attempt) {
-            Ok(()) => Ok(Entry::new(route, attempt)),
-            Err(step) => Err(Blocked { route, step }),
+        Handle {
+            engine: self.clone(),
+            name: resource.into(),
+            hash: self.inner.registry.hash(resource),
         }
     }
 
-    /// The manager of the flow rules.
-    pub fn flow(&self) -> RuleManager<'_, FlowSpec> {
-        self.manager()
+    pub(crate) fn book(&self) -> Arc<RuleBook> {
+        self.inner.registry.book.load_full()
     }
 
-    /// The manager of the circuit breakers.
-    pub fn degrade(&self) -> RuleManager<'_, DegradeSpec> {
-        self.manager()
-    }
-
-    /// The manager of the hot-parameter rules.
-    pub fn param_flow(&self) -> RuleManager<'_, ParamFlowSpec> {
-        self.manager()
-    }
-
-    /// The manager of the system rules.
-    pub fn system(&self) -> RuleManager<'_, SystemSpec> {
-        self.manager()
-    }
-
-    /// The manager of the authority rules.
-    pub fn authority(&self) -> RuleManager<'_, AuthoritySpec> {
-        self.manager()
-    }
-
-    fn manager<S: Managed>(&self) -> RuleManager<'_, S> {
-        RuleManager::new(&self.inner)
-    }
-
-    /// Replaces the rules of whichever kind `rules` has.
+    /// Replaces the rules of whichever kind `rules` has. On an engine that follows a source, they
+    /// are in force only while the source has no document of that kind.
     pub fn load(&self, rules: &Rules) {
-        for_any_kind!(Rules, rules, rules => self.inner.registry.load(rules.clone()));
+        self.inner.load(rules);
     }
 
     /// The rules of one kind that are in force.
     pub fn rules(&self, kind: Kind) -> Rules {
-        self.inner.registry.book().rules(kind)
-    }
-
-    /// For each of [`rules`](Self::rules), whether any call has reached it.
-    pub fn reach(&self, kind: Kind) -> (Rules, Vec<bool>) {
-        let book = self.inner.registry.book();
-        (book.rules(kind), book.reach(kind))
-    }
-
-    /// The rules of one kind that no call has reached. A misspelt resource shows here.
-    pub fn unreached(&self, kind: Kind) -> Vec<AnyRule> {
-        self.inner.registry.book().unreached(kind)
-    }
-
-    /// Starts or stops showing calls to a second engine that has `candidate` as its rules of `kind`.
-    /// That one never delays or blocks a call; its statistics tell what it would have done.
-    pub fn set_shadow(&self, kind: Kind, candidate: Option<&Rules>) {
-        let registry = &self.inner.registry;
-        match (candidate, self.shadow(kind)) {
-            (None, None) => {}
-            (None, Some(_)) => registry.set_shadow(kind, None),
-            (Some(candidate), Some(shadow)) => shadow.load(candidate),
-            (Some(candidate), None) => {
-                let services = &registry.services;
-                let mut shadow =
-                    EngineBuilder { clock: Some(services.clock.clone()), ..Default::default() };
-                if services.probe_is_users {
-                    // It may read the probe, but has no say in whether that runs.
-                    let probe = services.probe.clone();
-                    shadow = shadow.load_probe(move || probe.read());
-                }
-                let shadow = shadow.build();
-                shadow.load(candidate);
-                registry.set_shadow(kind, Some(shadow));
-            }
-        }
-    }
-
-    /// The engine that shadows this kind.
-    pub fn shadow(&self, kind: Kind) -> Option<Self> {
-        let book = self.inner.registry.book();
-        book.shadows
-            .iter()
-            .find(|(shadowed, _)| *shadowed == kind)
-            .map(|(_, engine)| engine.clone())
+        self.book().rules(kind)
     }
 
     /// The statistics of one resource, once it has been called.
@@ -281,25 +306,27 @@ impl Engine {
 
     /// The statistics of each resource whose name `wanted` accepts, in order of name.
     pub fn stats_where(&self, wanted: impl Fn(&str) -> bool) -> Vec<ResourceStats> {
-        let registry = &self.inner.registry;
+        let (registry, services) = (&self.inner.registry, self.inner.registry.services());
+        // A reader can afford all the housekeeping that calls have not got round to.
+        let now = services.clock.now();
+        while lookup::keep_house(registry, now) {}
+
         let mut resources = registry.resources();
         resources.retain(|resource| wanted(&resource.name));
         resources.sort_by(|a, b| a.name.cmp(&b.name));
-        resources
-            .iter()
-            .map(|resource| resource.stats(&registry.book(), &registry.services))
-            .collect()
+        let book = self.book();
+        resources.iter().map(|resource| resource.stats(&book, services)).collect()
     }
 
     /// The statistics of all inbound calls together.
     pub fn inbound_stats(&self) -> Stats {
         let registry = &self.inner.registry;
-        registry.inbound.stats(registry.services.clock.now())
+        registry.commons.inbound.stats(registry.services().clock.now())
     }
 
     /// The time on this engine's clock, since 1970.
     pub fn now(&self) -> Duration {
-        Duration::from_nanos(self.inner.registry.services.clock.now())
+        Duration::from_nanos(self.inner.registry.services().clock.now())
     }
 }
 
@@ -322,5 +349,27 @@ impl fmt::Debug for Engine {
             shown.field(kind.name(), &self.rules(kind).len());
         }
         shown.field("fed", &self.owner.is_some()).finish()
+    }
+}
+
+/// A resource whose name has been hashed once and for all. It follows reloads.
+#[derive(Clone, Debug)]
+pub struct Handle {
+    engine: Engine,
+    name: Arc<str>,
+    hash: u64,
+}
+
+impl Handle {
+    /// [`Engine::entry`] on this resource.
+    #[inline]
+    pub fn entry(&self) -> Result<Entry, Blocked> {
+        self.engine.entry(self.call())
+    }
+
+    /// A call of this resource, to add to or to enter in another way.
+    #[inline]
+    pub fn call(&self) -> Call<'_> {
+        Call { resource_hash: Some(self.hash), ..Call::new(&self.name) }
     }
 }

@@ -1,59 +1,100 @@
-use std::{fmt, time::Duration};
+use std::{
+    cell::Cell,
+    fmt,
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
 
-use crate::{chain::Attempt, clock::Nanos, route_cache::HeldRoute, slots::HeldValues};
+use pin_project_lite::pin_project;
 
-/// How a call ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// It did its work.
-    Success,
-    /// It failed. Breakers count it.
-    Error,
-    /// Its caller gave up. It counts as slow if it already was, and otherwise not at all.
-    Cancelled,
-    /// It never ran: a later check blocked it, or its caller left the queue.
-    Blocked,
+use crate::{
+    blocked::Blocked,
+    clock::Nanos,
+    outcome::Outcome,
+    route::Ending,
+    slots::{Attempt, HeldValues},
+    thread_cache::HeldRoute,
+};
+
+thread_local! {
+    /// While a call's unfinished work is being dropped, the outcome of that call. The calls that
+    /// the work had begun end in the same way.
+    static CUT_SHORT: Cell<Option<Outcome>> = const { Cell::new(None) };
 }
 
 /// A call that was let in. Dropping it ends the call.
 ///
-/// The call counts as a success unless it was told otherwise, or its thread is panicking.
+/// [`run`](Self::run) and [`run_async`](Self::run_async) tell breakers how the work ended, however
+/// it did. An entry that is merely dropped is a success, unless it was told otherwise, its thread
+/// is panicking, or it is part of another call's work that is dropped unfinished.
 #[must_use = "the call ends when its entry is dropped"]
 pub struct Entry {
     pub(crate) route: HeldRoute,
     started: Nanos,
     pub(crate) wait: Nanos,
     count: u32,
-    outcome: Outcome,
+    /// `None` until it is told.
+    pub(crate) outcome: Option<Outcome>,
     held: HeldValues,
-    /// The same call in the engines that shadow this one, as a linked list.
-    pub(crate) shadow: Option<Box<Entry>>,
+    pub(crate) extras: Option<Box<Extras>>,
+}
+
+/// What few entries need.
+#[derive(Default)]
+pub(crate) struct Extras {
+    /// The name that was called, where a custom slot needs it and the route does not have it.
+    pub name: Option<Box<str>>,
+    /// The same call in the engines that shadow this one.
+    pub shadows: Vec<Entry>,
 }
 
 impl Entry {
     #[inline]
-    pub(crate) fn new(route: HeldRoute, attempt: Attempt<'_>) -> Self {
-        let Attempt { call, now: started, wait, held, shadow, .. } = attempt;
-        Self { route, started, wait, count: call.count, outcome: Outcome::Success, held, shadow }
+    pub(crate) fn new(route: HeldRoute, attempt: &mut Attempt<'_>) -> Self {
+        let &mut Attempt { call, now: started, wait, .. } = attempt;
+        let held = std::mem::take(&mut attempt.held);
+        Self { route, started, wait, count: call.count, outcome: None, held, extras: None }
+    }
+
+    /// Does the call's work, and ends the call: as an error if the work gives one, or panics.
+    #[inline]
+    pub fn run<T, E>(self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        self.finish(work())
+    }
+
+    /// As [`run`](Self::run), for async work. If the future is dropped before the work is done, as
+    /// by a timeout, the call is [`Outcome::Abandoned`].
+    #[inline]
+    pub fn run_async<T, E>(
+        self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> impl Future<Output = Result<T, E>> {
+        let watched = Watched::new(self, work);
+        async move {
+            let (result, entry) = watched.await;
+            entry.finish(result)
+        }
     }
 
     /// Marks the call as failed. Java's `Tracer.trace`.
     #[inline]
     pub fn set_error(&mut self) {
-        self.outcome = Outcome::Error;
+        self.set_outcome(Outcome::Error);
     }
 
-    /// Sets how the call counts when the entry is dropped. In a future that may be dropped, set
-    /// [`Outcome::Cancelled`] first and the real outcome last.
+    /// Sets how the call counts when the entry is dropped.
     #[inline]
     pub fn set_outcome(&mut self, outcome: Outcome) {
-        self.outcome = outcome;
+        self.outcome = Some(outcome);
     }
 
-    /// Ends the call, as an error if `result` is one, and hands `result` back.
+    /// Ends the call, as an error if `result` is one, and hands `result` back. Code that can leave
+    /// before it gets here, by a `?` or at an `.await`, belongs in [`run`](Self::run) or
+    /// [`run_async`](Self::run_async).
     #[inline]
     pub fn finish<T, E>(mut self, result: Result<T, E>) -> Result<T, E> {
-        self.outcome = if result.is_ok() { Outcome::Success } else { Outcome::Error };
+        self.set_outcome(if result.is_ok() { Outcome::Success } else { Outcome::Error });
         result
     }
 
@@ -61,18 +102,49 @@ impl Entry {
     pub fn waited(&self) -> Duration {
         Duration::from_nanos(self.wait)
     }
+
+    fn resource(&self) -> &str {
+        self.extras
+            .as_ref()
+            .and_then(|extras| extras.name.as_deref())
+            .unwrap_or(&self.route.resource)
+    }
+
+    /// Turns a call that was counted as passed into one that the last step blocked.
+    pub(crate) fn revoke(mut self) -> Blocked {
+        for gate in &self.route.gates {
+            gate.node.uncount_passed(self.count, self.started);
+            gate.node.count_blocked(self.count);
+        }
+        self.set_outcome(Outcome::Blocked);
+        Blocked::new(self.route.clone(), self.route.steps.len() - 1, self.resource())
+    }
+
+    #[inline]
+    fn final_outcome(&self) -> Outcome {
+        let outcome = match (self.outcome, CUT_SHORT.get()) {
+            _ if std::thread::panicking() => return Outcome::Error,
+            (None | Some(Outcome::Abandoned), Some(outer)) => outer,
+            (own, _) => own.unwrap_or(Outcome::Success),
+        };
+        if outcome == Outcome::Abandoned && self.route.inbound {
+            Outcome::Cancelled
+        } else {
+            outcome
+        }
+    }
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        let outcome = if std::thread::panicking() { Outcome::Error } else { self.outcome };
-        let route = &*self.route;
+        let (route, outcome, started) = (&*self.route, self.final_outcome(), self.started);
         let now = route.clock.now();
-        let elapsed = now.saturating_sub(self.started);
+        let elapsed = now.saturating_sub(started);
         route.gates.iter().for_each(|gate| gate.leave(now, self.count, elapsed, outcome));
-        route.release(&self.held, route.steps.len(), outcome, self.started, now);
-        if let Some(shadow) = &mut self.shadow {
-            shadow.outcome = outcome;
+        let ending = || Ending { resource: self.resource(), outcome, started, now };
+        route.release(&self.held, route.steps.len(), ending);
+        if let Some(extras) = &mut self.extras {
+            extras.shadows.iter_mut().for_each(|shadow| shadow.set_outcome(outcome));
         }
     }
 }
@@ -80,8 +152,57 @@ impl Drop for Entry {
 impl fmt::Debug for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Entry")
-            .field("resource", &self.route.key.resource)
+            .field("resource", &self.resource())
             .field("outcome", &self.outcome)
             .finish_non_exhaustive()
+    }
+}
+
+pin_project! {
+    /// A call's work. It gives the work's output and the entry, or abandons the call if dropped.
+    pub struct Watched<F> {
+        #[pin]
+        work: Option<F>,
+        entry: Option<Entry>,
+    }
+
+    impl<F> PinnedDrop for Watched<F> {
+        fn drop(this: Pin<&mut Self>) {
+            let mut this = this.project();
+            if let Some(entry) = this.entry {
+                let _outer = Restore(CUT_SHORT.replace(Some(entry.final_outcome())));
+                this.work.set(None);
+            }
+        }
+    }
+}
+
+/// Puts the earlier value of [`CUT_SHORT`] back, even if a destructor panics.
+struct Restore(Option<Outcome>);
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        CUT_SHORT.set(self.0);
+    }
+}
+
+impl<F> Watched<F> {
+    /// Watches the work of the call that `entry` let in.
+    #[inline]
+    pub fn new(mut entry: Entry, work: F) -> Self {
+        entry.set_outcome(Outcome::Abandoned);
+        Self { work: Some(work), entry: Some(entry) }
+    }
+}
+
+impl<F: Future> Future for Watched<F> {
+    type Output = (F::Output, Entry);
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let work = this.work.as_pin_mut().expect("it is taken only on drop");
+        let output = ready!(work.poll(context));
+        Poll::Ready((output, this.entry.take().expect("polled after completion")))
     }
 }

@@ -16,36 +16,46 @@
 //!
 //! # How a call is decided
 //!
-//! The first call of a thread with some resource, origin and context compiles a *route*: the checks
-//! that apply, in order, and the counters to update. Later calls find it with one hash lookup and
-//! walk it (`chain.rs`). A reload marks the resources whose rules changed, and their routes are
-//! compiled again around the state that they already have.
+//! The first call with some resource, origin and context compiles a *route*: the checks that apply,
+//! in order, and the counters to update (`route.rs`). Later calls find it in their thread's cache
+//! (`lookup.rs`). After a reload each route is compiled again, around the state that its rules
+//! already have (`binding.rs`).
 
 mod admission;
 mod arg;
+mod binding;
 mod blocked;
+mod book;
 mod call;
-mod chain;
 mod clock;
 mod engine;
 mod entry;
+#[doc(hidden)]
+pub mod internal;
+mod lookup;
+mod manager;
+mod offers;
+mod outcome;
+mod pool;
 mod registry;
 mod resource;
 mod route;
-mod route_cache;
 mod rules;
 mod slots;
 mod stats;
+mod thread_cache;
 
 pub use self::{
     admission::{Admission, Turn},
     arg::{Arg, ToArg},
     blocked::Blocked,
-    call::{Call, Handle},
+    call::Call,
     clock::ManualClock,
-    engine::{Engine, EngineBuilder},
-    entry::{Entry, Outcome},
-    rules::{Managed, RuleManager},
+    engine::{Engine, EngineBuilder, Handle},
+    entry::Entry,
+    manager::{Managed, RuleManager},
+    outcome::Outcome,
+    resource::ResourceStats,
     slots::{BreakerChange, BreakerState, Load, LoadProbe, Slot},
-    stats::{Counts, ResourceStats, Stats},
+    stats::{Counts, Stats},
 };

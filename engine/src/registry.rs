@@ -1,254 +1,298 @@
 //! The rules in force and the resources that have been called, within a bound on memory.
+//!
+//! No timer runs. A call that finds housekeeping due does one small slice of it, and the slices
+//! are spaced so that every name is reviewed once in a round.
 
-use std::sync::{
-    Arc, Once,
-    atomic::{
-        AtomicU64, AtomicUsize,
-        Ordering::{Acquire, Relaxed},
+use std::{
+    hash::BuildHasher,
+    sync::{
+        Arc, LazyLock, OnceLock,
+        atomic::{
+            AtomicU64,
+            Ordering::{Acquire, Relaxed, Release},
+        },
     },
 };
 
 use arc_swap::ArcSwap;
-use foldhash::HashMap;
-use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard};
-use rulecast_rules::rule::{Kind, Rule};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use parking_lot::{Mutex, RwLock};
+use rulecast_rules::rule::Rules;
 
 use crate::{
-    Engine, Managed,
+    book::RuleBook,
+    call::Call,
     clock::{Nanos, SECOND},
-    engine::Services,
-    resource::Resource,
-    rules::{RuleBook, Scope, Table},
-    stats::Node,
+    pool::{Pool, Pools},
+    resource::{Commons, OVERFLOW, PartName, Resource},
+    route::Route,
+    rules::Coverage,
+    slots::{Need, Services},
 };
 
-/// A longer name gets counters of its own only if a rule names it.
-pub(crate) const MAX_NAME_BYTES: usize = 1024;
-/// Names that match the same patterns share one overflow. Past this many, the rest share one more,
-/// to which every pattern applies.
-const MAX_OVERFLOWS: usize = 256;
-const SWEEP_EVERY: Nanos = 5 * SECOND;
+/// The name under which statistics list the doubtful names that no rule covers.
+pub(crate) const UNKNOWN: &str = "(unknown)";
+const SHARDS: usize = 64;
+const ROUND: Nanos = 5 * SECOND;
+/// The tenants of each pool that one slice of housekeeping reviews.
+const SLICE: usize = 8;
 
-/// How much a name needs counters of its own.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Need {
-    /// Only to be listed.
-    Statistics,
-    /// A pattern, or `other`, limits it apart from its like.
-    Covered,
-    /// A rule names it. The rules' own size bounds these.
-    Named,
-}
+/// One for the process, so that a handle's hash is right for a shadow engine too.
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+static STAMPS_GIVEN: AtomicU64 = AtomicU64::new(0);
 
-/// The room for names that no rule names.
-pub(crate) struct Budget {
-    used: AtomicUsize,
-    limit: usize,
-    exhausted: Once,
-}
+/// Tells whether a route that a thread has cached is still the right one. A stamp is never used
+/// twice, by any engine.
+pub(crate) type Stamp = u64;
+/// The stamp while the rules are being swapped, under which nothing is cached.
+pub(crate) const SWAPPING: Stamp = 0;
 
-impl Budget {
-    fn new(limit: usize) -> Self {
-        Self { used: AtomicUsize::new(0), limit, exhausted: Once::new() }
-    }
-
-    fn allows(&self, need: Need) -> bool {
-        let used = self.used.load(Relaxed);
-        match need {
-            Need::Statistics => used < self.limit,
-            Need::Covered => used < self.limit.saturating_mul(2),
-            Need::Named => true,
-        }
-    }
-
-    /// Racing callers may overdraw it by one each.
-    pub fn take(&self, need: Need) -> bool {
-        let allowed = self.allows(need);
-        if !allowed {
-            self.exhausted.call_once(|| {
-                let limit = self.limit;
-                tracing::warn!(
-                    limit,
-                    "too many distinct names; new ones share counters and limits"
-                );
-            });
-        } else if need != Need::Named {
-            self.used.fetch_add(1, Relaxed);
-        }
-        allowed
-    }
+fn new_stamp() -> Stamp {
+    STAMPS_GIVEN.fetch_add(1, Relaxed) + 1
 }
 
 #[derive(Default)]
-struct Resources {
-    own: HashMap<Arc<str>, Arc<Resource>>,
-    overflows: HashMap<Scope, Arc<Resource>>,
+#[repr(align(64))]
+struct Shard(RwLock<HashTable<(u64, Arc<Resource>)>>);
+
+/// The progress of a round of housekeeping.
+#[derive(Default)]
+struct Round {
+    slices_left: usize,
+    pause: Nanos,
 }
 
 pub(crate) struct Registry {
-    pub services: Arc<Services>,
-    pub inbound: Arc<Node>,
-    pub splits: Budget,
-    names: Budget,
-    /// Replaced only under the write lock of `resources`, together with the marking of routes.
-    book: ArcSwap<RuleBook>,
-    resources: RwLock<Resources>,
-    reloading: Mutex<()>,
-    next_sweep: AtomicU64,
+    pub commons: Commons,
+    pub book: ArcSwap<RuleBook>,
+    stamp: AtomicU64,
+    hasher: RandomState,
+    /// Keeps the keys of two engines apart in a thread's cache.
+    pub salt: u64,
+    shards: Box<[Shard]>,
+    names: Pools<Arc<Resource>>,
+    /// Names that find no room share one resource with those that match the same patterns.
+    overflows: Pool<Arc<Resource>>,
+    /// The resource of the names that find no room and have no rule.
+    unruled: OnceLock<Arc<Resource>>,
+    /// The resource of the names that find no room in `overflows` either.
+    last_resort: OnceLock<Arc<Resource>>,
+    unknown: OnceLock<Arc<Resource>>,
+    next_slice: AtomicU64,
+    /// Swapping the book takes this too, so that no name is evicted just as a rule comes to need it.
+    round: Mutex<Round>,
 }
+
+/// The resource that counts a name's calls.
+pub(crate) type Found<'a> = std::borrow::Cow<'a, Arc<Resource>>;
 
 impl Registry {
     pub fn new(services: Services, max_names: usize) -> Self {
         Self {
-            inbound: Arc::new(Node::new(services.clock.now())),
-            services: Arc::new(services),
-            splits: Budget::new(max_names),
-            names: Budget::new(max_names),
+            next_slice: AtomicU64::new(services.clock.now()),
+            commons: Commons::new(services, max_names),
             book: ArcSwap::default(),
-            resources: RwLock::default(),
-            reloading: Mutex::default(),
-            next_sweep: AtomicU64::new(0),
+            stamp: AtomicU64::new(new_stamp()),
+            hasher: HASHER.clone(),
+            salt: new_stamp().wrapping_mul(0x9e37_79b9),
+            shards: (0..SHARDS).map(|_| Shard::default()).collect(),
+            names: Pools::new(max_names),
+            overflows: Pool::new(max_names.max(256)),
+            unruled: OnceLock::new(),
+            last_resort: OnceLock::new(),
+            unknown: OnceLock::new(),
+            round: Mutex::default(),
         }
     }
 
-    pub fn book(&self) -> Arc<RuleBook> {
-        self.book.load_full()
+    #[inline]
+    pub fn services(&self) -> &Services {
+        &self.commons.services
+    }
+
+    /// Read it before anything that is to be cached under it.
+    #[inline]
+    pub fn stamp(&self) -> Stamp {
+        self.stamp.load(Acquire)
+    }
+
+    #[inline]
+    pub fn hash(&self, text: &str) -> u64 {
+        self.hasher.hash_one(text.as_bytes())
+    }
+
+    /// The table itself uses the lowest and the highest bits of a hash.
+    fn shard(&self, hash: u64) -> &RwLock<HashTable<(u64, Arc<Resource>)>> {
+        &self.shards[(hash >> 32) as usize % SHARDS].0
     }
 
     pub fn resources(&self) -> Vec<Arc<Resource>> {
-        let resources = self.resources.read();
-        resources.own.values().chain(resources.overflows.values()).cloned().collect()
+        let mut all = Vec::new();
+        for Shard(shard) in &self.shards {
+            all.extend(shard.read().iter().map(|(_, resource)| resource.clone()));
+        }
+        let shared = [&self.unruled, &self.last_resort, &self.unknown];
+        all.extend(shared.into_iter().filter_map(OnceLock::get).cloned());
+        all
     }
 
-    pub fn routes_per_thread(&self) -> usize {
-        self.names.limit.saturating_mul(4).saturating_add(2 * self.book.load().len() + 16)
+    fn find(&self, hash: u64, is_wanted: impl Fn(&Coverage) -> bool) -> Option<Arc<Resource>> {
+        let shard = self.shard(hash).read();
+        let found = shard.find(hash, |(other, it)| *other == hash && is_wanted(&it.coverage));
+        found.map(|(_, resource)| resource.clone())
     }
 
-    /// The name as its routes will hold it, so that comparing the two is comparing pointers.
-    pub fn shared_name(&self, name: &str) -> Arc<str> {
-        let (resource, ..) = self.resolve(name);
-        if resource.is_shared() { name.into() } else { resource.name.clone() }
+    /// The resource of a name that has counters of its own.
+    fn own(&self, name: &str, hash: u64) -> Option<Arc<Resource>> {
+        self.find(hash, |coverage| matches!(coverage, Coverage::Name(own) if **own == *name))
     }
 
-    /// The resource that counts the calls of `name`, its version, and the rules of that version.
-    pub fn resolve(&self, name: &str) -> (Arc<Resource>, u64, Arc<RuleBook>) {
-        self.sweep_if_crowded();
-        let found = |resource: &Arc<Resource>, book| {
-            (resource.clone(), resource.version.load(Acquire), book)
+    /// The resource that counts a call, which is made if there is room.
+    pub fn resolve(&self, call: &Call<'_>, hash: u64, book: &RuleBook) -> Found<'_> {
+        let name = call.resource;
+        if let Some(resource) = self.own(name, hash) {
+            return Found::Owned(resource);
+        }
+        let patterns = book.patterns_matching(name);
+        let need = match patterns.is_empty() {
+            _ if book.names(name) => Need::Named,
+            true if call.is_doubtful => return self.fixed(&self.unknown, UNKNOWN, no_patterns),
+            true => Need::Statistics,
+            false => Need::Covered,
         };
-        loop {
-            let resources = self.resources.read();
-            let book = self.book();
-            if let Some(resource) = resources.own.get(name) {
-                return found(resource, book);
-            }
-            drop(resources);
-
-            let patterns = if book.names(name) { None } else { Some(book.patterns_matching(name)) };
-            let need = match &patterns {
-                None => Need::Named,
-                Some(patterns) if patterns.is_empty() => Need::Statistics,
-                Some(_) => Need::Covered,
-            };
-            let fits = need == Need::Named || name.len() <= MAX_NAME_BYTES;
-            let scope = match patterns {
-                Some(patterns) if !(fits && self.names.take(need)) => Scope::Patterns(patterns),
-                _ => Scope::Name(name.into()),
-            };
-            let resources = self.resources.upgradable_read();
-            if self.book.load().generation != book.generation {
-                continue;
-            }
-            let full = resources.overflows.len() >= MAX_OVERFLOWS && need == Need::Covered;
-            let scope = match scope {
-                Scope::Patterns(_) if full && !resources.overflows.contains_key(&scope) => {
-                    Scope::EveryPattern
-                }
-                scope => scope,
-            };
-            if let Some(resource) = resources.overflows.get(&scope) {
-                return found(resource, book);
-            }
-            let mut resources = RwLockUpgradableReadGuard::upgrade(resources);
-            let new = Arc::new(Resource::new(scope.clone(), self.services.clock.now()));
-            let resource = match scope {
-                Scope::Name(name) => resources.own.entry(name).or_insert(new),
-                scope => resources.overflows.entry(scope).or_insert(new),
-            };
-            return found(resource, book);
+        if let Some(pool) = self.names.room_for(name, need) {
+            let name: Arc<str> = name.into();
+            return Found::Owned(self.insert(hash, name.clone(), Coverage::Name(name), pool));
         }
-    }
-
-    /// Makes room by dropping what is idle. Below the bounds nothing is ever dropped.
-    fn sweep_if_crowded(&self) {
-        if self.names.allows(Need::Statistics) && self.splits.allows(Need::Statistics) {
-            return;
+        if patterns.is_empty() {
+            return self.fixed(&self.unruled, OVERFLOW, no_patterns);
         }
-        let now = self.services.clock.now();
-        let claim = |due| (now >= due).then_some(now + SWEEP_EVERY);
-        if self.next_sweep.fetch_update(Relaxed, Relaxed, claim).is_err() {
-            return;
-        }
-        let Resources { own, overflows } = &mut *self.resources.write();
-        let book = self.book();
-        let (mut names, mut splits) = (0, 0);
-        let mut keep = |resource: &Resource| {
-            let is_named = !resource.is_shared() && book.names(&resource.name);
-            if !is_named && resource.is_idle(now) {
-                resource.invalidate_routes();
-                return false;
-            }
-            names += usize::from(!is_named && !resource.is_shared());
-            splits += resource.sweep_splits(now);
-            true
-        };
-        own.retain(|_, resource| keep(resource));
-        overflows.retain(|_, resource| keep(resource));
-        self.names.used.store(names, Relaxed);
-        self.splits.used.store(splits, Relaxed);
-    }
-
-    /// Replaces one kind's rules.
-    pub fn load<S: Managed>(&self, rules: Arc<Vec<Rule<S>>>) {
-        let _one_at_a_time = self.reloading.lock();
-        let old = self.book();
-        let before = S::table(&old);
-        if Arc::ptr_eq(&before.rules, &rules) {
-            return;
-        }
-        let table = Arc::new(Table::new(rules, before));
-        let mut book = old.next();
-        *S::table_mut(&mut book) = table.clone();
-        if S::KIND == Kind::System {
-            self.services.probe.set_needed(book.needs_load_probe());
-        }
-        let all = S::KIND == Kind::System || !table.has_patterns_of(before);
-        self.swap(book, |name| all || !table.agrees_on(name, before));
-    }
-
-    pub fn set_shadow(&self, kind: Kind, shadow: Option<Engine>) {
-        let _one_at_a_time = self.reloading.lock();
-        let mut book = self.book().next();
-        book.shadows.retain(|(shadowed, _)| *shadowed != kind);
-        book.shadows.extend(shadow.map(|engine| (kind, engine)));
-        self.swap(book, |_| true);
-    }
-
-    /// No call sees half of this: one whose route is marked waits for the lock before it compiles
-    /// a new one, and by then every route is marked.
-    fn swap(&self, book: RuleBook, is_affected: impl Fn(&str) -> bool) {
-        let resources = self.resources.upgradable_read();
-        let own = resources.own.values().filter(|resource| is_affected(&resource.name));
-        let affected: Vec<_> = own.chain(resources.overflows.values()).cloned().collect();
-        let unnamed = affected.iter().filter(|resource| {
-            !book.names(&resource.name) && self.book.load().names(&resource.name)
+        let hash = self.hasher.hash_one(&patterns[..]);
+        let found = self.find(hash, |coverage| {
+            matches!(coverage, Coverage::Patterns(texts) if texts.iter().map(|text| &**text).eq(patterns.iter().copied()))
         });
-        self.names.used.fetch_add(unnamed.count(), Relaxed);
-
-        let resources = RwLockUpgradableReadGuard::upgrade(resources);
-        affected.iter().for_each(|resource| resource.invalidate_routes());
-        let old = self.book.swap(Arc::new(book));
-        drop(resources);
-        drop(old);
+        match found {
+            Some(resource) => Found::Owned(resource),
+            None if self.overflows.has_room() => {
+                let coverage = Coverage::Patterns(patterns.into_iter().map(Into::into).collect());
+                Found::Owned(self.insert(hash, OVERFLOW.into(), coverage, &self.overflows))
+            }
+            None => self.fixed(&self.last_resort, OVERFLOW, || Coverage::EveryPattern),
+        }
     }
+
+    fn fixed<'a>(
+        &self,
+        place: &'a OnceLock<Arc<Resource>>,
+        name: &str,
+        coverage: fn() -> Coverage,
+    ) -> Found<'a> {
+        let new = || Resource::new(name.into(), coverage(), self.services().clock.now());
+        Found::Borrowed(place.get_or_init(new))
+    }
+
+    #[cold]
+    fn insert(
+        &self,
+        hash: u64,
+        name: Arc<str>,
+        coverage: Coverage,
+        pool: &Pool<Arc<Resource>>,
+    ) -> Arc<Resource> {
+        let mut shard = self.shard(hash).write();
+        let entry = shard.entry(hash, |(_, it)| it.coverage == coverage, |(hash, _)| *hash);
+        let entry = entry.or_insert_with(|| {
+            let resource = Resource::new(name, coverage, self.services().clock.now());
+            pool.add(resource.clone());
+            (hash, resource)
+        });
+        entry.get().1.clone()
+    }
+
+    pub fn route(&self, resource: &Arc<Resource>, call: &Call<'_>, book: &RuleBook) -> Arc<Route> {
+        // A rule names the related resource, though perhaps only in a later book than `book`.
+        let node_of = |name: &str| {
+            let (hash, name) = (self.hash(name), Arc::<str>::from(name));
+            self.insert(hash, name.clone(), Coverage::Name(name), self.names.named()).node.clone()
+        };
+        resource.route(call, book, &self.commons, &node_of)
+    }
+
+    /// Replaces one kind's rules. No call sees half of that: every cached route loses its stamp
+    /// before any call can see the new book. The caller makes one load at a time.
+    pub fn load(&self, rules: &Rules) {
+        let Some(book) = self.book.load().with(rules, self.services()) else { return };
+        let round = self.round.lock();
+        self.stamp.store(SWAPPING, Release);
+        let old = self.book.swap(Arc::new(book));
+        self.stamp.store(new_stamp(), Release);
+        drop(round);
+        // Calls hold a book only to find a route. The last to let go would pay for freeing it.
+        (0..100).take_while(|_| Arc::strong_count(&old) > 1).for_each(|_| std::thread::yield_now());
+    }
+
+    #[inline]
+    pub fn housekeeping_is_due(&self, now: Nanos) -> bool {
+        now >= self.next_slice.load(Relaxed)
+    }
+
+    /// Does one slice of housekeeping, and says so, if one is due and no one else is at it.
+    pub fn keep_house(&self, now: Nanos) -> bool {
+        let Some(mut round) = self.round.try_lock().filter(|_| self.housekeeping_is_due(now))
+        else {
+            return false;
+        };
+        let parts = &self.commons.parts;
+        if round.slices_left == 0 {
+            let tenants = self.names.longest().max(parts.longest()).max(self.overflows.len());
+            round.slices_left = tenants.div_ceil(SLICE).max(1);
+            round.pause = ROUND / round.slices_left as Nanos;
+        }
+        round.slices_left -= 1;
+        // After a lull the slices catch up, by the rest of this round and the whole of the next.
+        let due = self.next_slice.load(Relaxed).max(now.saturating_sub(2 * ROUND));
+        self.next_slice.store(due + round.pause, Relaxed);
+
+        let (book, services) = (self.book.load(), self.services());
+        let assess = |resource: &Arc<Resource>| resource.assess(&book, services, now);
+        self.names.review(
+            SLICE,
+            |resource| Some(assess(resource)),
+            |resource| self.evict(&resource),
+        );
+        self.overflows.review(SLICE, |resource| match assess(&resource) {
+            (_, false) => Some(resource),
+            (_, true) => {
+                self.evict(&resource);
+                None
+            }
+        });
+        let evict_part = |part: PartName| {
+            part.evict();
+            self.stamp.store(new_stamp(), Release);
+        };
+        parts.review(SLICE, |part| part.assess(&book, services, now), evict_part);
+        true
+    }
+
+    fn evict(&self, resource: &Arc<Resource>) {
+        let hash = match &resource.coverage {
+            Coverage::Patterns(texts) => self.hasher.hash_one(&texts[..]),
+            _ => self.hash(&resource.name),
+        };
+        let mut shard = self.shard(hash).write();
+        if let Ok(entry) = shard.find_entry(hash, |(_, other)| Arc::ptr_eq(other, resource)) {
+            entry.remove();
+        }
+        if shard.len() < shard.capacity() / 4 {
+            shard.shrink_to_fit(|(hash, _)| *hash);
+        }
+        self.stamp.store(new_stamp(), Release);
+        resource.node.retire();
+    }
+}
+
+fn no_patterns() -> Coverage {
+    Coverage::Patterns(Box::default())
 }

@@ -1,150 +1,287 @@
-//! One resource's counters, and the state of its rules.
+//! One resource: its counters, the state of its rules, and its routes.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Release},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
+use enum_map::EnumMap;
+use parking_lot::{Mutex, MutexGuard};
+use serde::Serialize;
 
 use crate::{
-    ResourceStats,
+    binding::Binding,
+    book::RuleBook,
+    call::Call,
     clock::{Nanos, SECOND},
-    engine::Services,
-    registry::{MAX_NAME_BYTES, Need, Registry},
-    rules::{Plan, RuleBook, Scope},
-    stats::Node,
+    pool::Pools,
+    route::Route,
+    rules::Coverage,
+    slots::{BreakerState, Draft, Need, Services, Split},
+    stats::{Gate, Node, Stats},
 };
 
 /// The name under which statistics list what has no counters of its own.
 pub(crate) const OVERFLOW: &str = "(overflow)";
+/// Java's name for the context of a call that names none.
+const DEFAULT_CONTEXT: &str = "sentinel_default_context";
 /// Counters that are idle for this long hold nothing, and may be dropped.
 const STATISTICS_MEMORY: Nanos = 61 * SECOND;
+/// The routes that one origin keeps, one for each context and direction.
+const MAX_ROUTES: usize = 64;
 
-/// A way in which a resource's calls are counted apart.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Split {
-    Origin,
-    Context,
+/// The statistics of one resource.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ResourceStats {
+    /// Its name. Names that share their counters are `(overflow)`, and paths that the layer does not
+    /// know are `(unknown)`.
+    pub resource: Arc<str>,
+    /// Whether any rule but a system rule covers it.
+    pub has_rules: bool,
+    /// All its calls.
+    pub all: Stats,
+    /// The calls that named an origin.
+    pub origins: BTreeMap<Arc<str>, Stats>,
+    /// The calls that named a context.
+    pub contexts: BTreeMap<Arc<str>, Stats>,
+    /// The state of each of its breakers.
+    pub breakers: Vec<BreakerState>,
+}
+
+/// What all the resources of one engine share.
+pub(crate) struct Commons {
+    pub services: Services,
+    pub inbound: Arc<Node>,
+    pub parts: Pools<PartName>,
+    /// Each kept route with both an origin and a context holds a clone, so its count is theirs.
+    pairs: Arc<()>,
+    max_pairs: usize,
+}
+
+impl Commons {
+    pub fn new(services: Services, max_names: usize) -> Self {
+        Self {
+            inbound: Arc::new(Node::new(services.clock.now())),
+            services,
+            parts: Pools::new(max_names),
+            pairs: Arc::default(),
+            max_pairs: max_names.saturating_mul(4),
+        }
+    }
 }
 
 pub(crate) struct Resource {
     pub name: Arc<str>,
-    /// Rises when its routes are out of date.
-    pub version: AtomicU64,
+    pub coverage: Coverage,
     pub node: Arc<Node>,
-    scope: Scope,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    plan: Option<Arc<Plan>>,
-    /// By [`Split`].
-    splits: Option<Box<[Parts; 2]>>,
+    binding: Binding,
+    /// The routes with neither an origin nor a context.
+    routes: Vec<KeptRoute>,
+    parts: Option<Box<EnumMap<Split, Parts>>>,
 }
 
 #[derive(Default)]
 struct Parts {
-    own: HashMap<Arc<str>, Arc<Node>>,
-    overflow: Option<Arc<Node>>,
+    /// A tree, since growing a hash table would stall one call.
+    own: BTreeMap<Arc<str>, Part>,
+    overflow: Option<Part>,
+}
+
+/// One origin or context of a resource. A route that has both is kept by its origin.
+struct Part {
+    node: Arc<Node>,
+    routes: Vec<KeptRoute>,
+}
+
+struct KeptRoute {
+    route: Arc<Route>,
+    generation: u64,
+    context: Option<Arc<Node>>,
+    _pair: Option<Arc<()>>,
+}
+
+impl Drop for KeptRoute {
+    fn drop(&mut self) {
+        self.route.withdraw();
+    }
+}
+
+fn drop_outdated(routes: &mut Vec<KeptRoute>, generation: u64) {
+    routes.retain(|kept| {
+        kept.generation == generation && !kept.context.as_deref().is_some_and(Node::is_retired)
+    });
 }
 
 impl Resource {
-    pub fn new(scope: Scope, now: Nanos) -> Self {
-        let name = if let Scope::Name(name) = &scope { name.clone() } else { OVERFLOW.into() };
-        let node = Arc::new(Node::new(now));
-        Self { name, version: AtomicU64::new(0), node, scope, state: Mutex::default() }
+    pub fn new(name: Arc<str>, coverage: Coverage, now: Nanos) -> Arc<Self> {
+        Arc::new(Self { name, coverage, node: Arc::new(Node::new(now)), state: Mutex::default() })
     }
 
-    /// Whether it stands for all the names that came too late for counters of their own.
+    /// Whether it stands for many names, which have no counters of their own.
     pub fn is_shared(&self) -> bool {
-        !matches!(self.scope, Scope::Name(_))
+        !matches!(self.coverage, Coverage::Name(_))
     }
 
-    pub fn invalidate_routes(&self) {
-        self.version.fetch_add(1, Release);
-    }
-
-    /// Its rules and their state, as of `book` or a later one.
-    pub fn plan(&self, book: &RuleBook, services: &Services) -> Arc<Plan> {
+    /// Its state, as of `book` or a later one.
+    fn state(&self, book: &RuleBook, services: &Services) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
-        match &state.plan {
-            Some(plan) if plan.generation >= book.generation => plan.clone(),
-            old => {
-                let plan = Plan::new(book, &self.scope, old.as_deref(), services);
-                state.plan.insert(Arc::new(plan)).clone()
+        state.binding.update(book, &self.coverage, services);
+        state
+    }
+
+    /// The route of a call. `node_of` gives the counters of another resource.
+    pub fn route(
+        self: &Arc<Self>,
+        call: &Call<'_>,
+        book: &RuleBook,
+        commons: &Commons,
+        node_of: &dyn Fn(&str) -> Arc<Node>,
+    ) -> Arc<Route> {
+        let State { binding, routes, parts } = &mut *self.state(book, &commons.services);
+        let context = if call.context.is_empty() { DEFAULT_CONTEXT } else { call.context };
+        let has_context =
+            !call.context.is_empty() || binding.need(Split::Context, context) == Need::Named;
+        let (mut routes, mut origin_node, mut context_node) = (routes, None, None);
+        if has_context || !call.origin.is_empty() {
+            // Contexts come first, so that `routes` ends up as the origin's if there are both.
+            for (split, parts) in parts.get_or_insert_default().iter_mut().rev() {
+                let (name, node) = match split {
+                    Split::Context if has_context => (context, &mut context_node),
+                    Split::Origin if !call.origin.is_empty() => (call.origin, &mut origin_node),
+                    _ => continue,
+                };
+                let part = self.part(parts, split, name, binding, commons);
+                (*node, routes) = (Some(&part.node), &mut part.routes);
             }
         }
+
+        let is_wanted = |kept: &&KeptRoute| {
+            (kept.generation, kept.route.inbound) == (binding.generation, call.inbound)
+                && kept.context.as_ref().map(Arc::as_ptr) == context_node.map(Arc::as_ptr)
+        };
+        if let Some(kept) = routes.iter().find(is_wanted) {
+            return kept.route.clone();
+        }
+
+        let mut gates = vec![Gate::new(self.node.clone())];
+        let mut add_gate = |node: Option<&Arc<Node>>| {
+            gates.push(Gate::new(node?.clone()));
+            Some(gates.len() - 1)
+        };
+        let draft = Draft {
+            resource: &self.name,
+            origin: call.origin,
+            context,
+            origin_gate: add_gate(origin_node).unwrap_or(Draft::RESOURCE_GATE),
+            context_gate: add_gate(context_node).unwrap_or(Draft::RESOURCE_GATE),
+            inbound_gate: add_gate(call.inbound.then_some(&commons.inbound)),
+            gates,
+            first_step: 0,
+            services: &commons.services,
+            node_of,
+        };
+        let route = Arc::new(Route::compile(binding, draft, self.is_shared()));
+        let pair = origin_node.and(context_node).map(|_| commons.pairs.clone());
+        let has_room =
+            pair.as_ref().is_none_or(|pair| Arc::strong_count(pair) <= commons.max_pairs);
+        let (generation, context) = (binding.generation, context_node.cloned());
+        let kept = KeptRoute { route: route.clone(), generation, context, _pair: pair };
+        drop_outdated(routes, generation);
+        if has_room && routes.len() < MAX_ROUTES {
+            routes.reserve_exact(1);
+            routes.push(kept);
+        }
+        route
     }
 
-    /// The counters of one origin or context, and whether they are its own.
-    pub fn split(
-        &self,
+    /// The counters of one origin or context: its own, or else those that latecomers share.
+    fn part<'a>(
+        self: &Arc<Self>,
+        parts: &'a mut Parts,
         split: Split,
         name: &str,
-        need: Need,
-        registry: &Registry,
-    ) -> (Arc<Node>, bool) {
-        let mut state = self.state.lock();
-        let parts = &mut state.splits.get_or_insert_default()[split as usize];
-        if let Some(node) = parts.own.get(name) {
-            return (node.clone(), true);
-        }
-        let new_node = || Arc::new(Node::new(registry.services.clock.now()));
-        if (need == Need::Named || name.len() <= MAX_NAME_BYTES) && registry.splits.take(need) {
-            (parts.own.entry(name.into()).or_insert_with(new_node).clone(), true)
-        } else {
-            (parts.overflow.get_or_insert_with(new_node).clone(), false)
-        }
-    }
-
-    /// Whether it has been idle for longer than its statistics and its rules remember.
-    pub fn is_idle(&self, now: Nanos) -> bool {
-        let rules_memory = self.state.lock().plan.as_ref().map_or(0, |plan| plan.memory());
-        self.node.is_idle_for(STATISTICS_MEMORY.max(rules_memory), now)
-    }
-
-    /// Drops its idle origins and contexts, and says how many of the rest no rule names.
-    pub fn sweep_splits(&self, now: Nanos) -> usize {
-        let State { plan, splits } = &mut *self.state.lock();
-        let mut unnamed = 0;
-        for (split, parts) in [Split::Origin, Split::Context]
-            .into_iter()
-            .zip(splits.iter_mut().flat_map(|s| s.iter_mut()))
+        binding: &Binding,
+        commons: &Commons,
+    ) -> &'a mut Part {
+        let new_part =
+            || Part { node: Arc::new(Node::new(commons.services.clock.now())), routes: Vec::new() };
+        if !parts.own.contains_key(name)
+            && let Some(pool) = commons.parts.room_for(name, binding.need(split, name))
         {
-            let before = parts.own.len();
-            parts.own.retain(|_, node| !node.is_idle_for(STATISTICS_MEMORY, now));
-            if parts.own.len() < before {
-                parts.own.shrink_to_fit();
-                self.invalidate_routes();
-            }
-            let is_named = |name: &str| plan.as_ref().is_some_and(|plan| plan.names(split, name));
-            unnamed += parts.own.keys().filter(|name| !is_named(name)).count();
+            let name: Arc<str> = name.into();
+            parts.own.insert(name.clone(), new_part());
+            pool.add(PartName { resource: self.clone(), split, name });
         }
-        unnamed
+        parts.own.get_mut(name).unwrap_or_else(|| parts.overflow.get_or_insert_with(new_part))
+    }
+
+    /// Drops outdated routes. Says what the rules need of it, and whether it has been idle for
+    /// longer than its statistics and its rules remember.
+    pub fn assess(&self, book: &RuleBook, services: &Services, now: Nanos) -> (Need, bool) {
+        let State { binding, routes, parts } = &mut *self.state(book, services);
+        drop_outdated(routes, binding.generation);
+        for overflow in
+            parts.iter_mut().flat_map(|all| all.values_mut()).flat_map(|parts| &mut parts.overflow)
+        {
+            drop_outdated(&mut overflow.routes, binding.generation);
+        }
+        let need = match binding.has_own_rules() {
+            _ if !self.is_shared() && book.names(&self.name) => return (Need::Named, false),
+            true => Need::Covered,
+            false => Need::Statistics,
+        };
+        (need, self.node.is_idle_for(STATISTICS_MEMORY.max(binding.memory()), now))
     }
 
     pub fn stats(&self, book: &RuleBook, services: &Services) -> ResourceStats {
         let now = services.clock.now();
-        let plan = self.plan(book, services);
-        let state = self.state.lock();
-        let [origins, contexts] = [Split::Origin, Split::Context].map(|split| {
-            let Some(parts) = state.splits.as_ref().map(|splits| &splits[split as usize]) else {
-                return Default::default();
-            };
-            let overflow = parts.overflow.iter().map(|node| (OVERFLOW.into(), node));
-            let own = parts.own.iter().map(|(name, node)| (name.clone(), node));
-            own.chain(overflow).map(|(name, node)| (name, node.stats(now))).collect()
+        let state = self.state(book, services);
+        let has_rules = state.binding.has_own_rules();
+        let breakers = state.binding.degrade.iter().map(|(_, breaker)| breaker.state()).collect();
+        let nodes = [Split::Origin, Split::Context].map(|split| {
+            let parts = state.parts.iter().flat_map(|parts| {
+                let own = parts[split].own.iter().map(|(name, part)| (name.clone(), part));
+                own.chain(parts[split].overflow.iter().map(|part| (OVERFLOW.into(), part)))
+            });
+            parts.map(|(name, part)| (name, part.node.clone())).collect::<Vec<_>>()
         });
-        ResourceStats {
-            resource: self.name.clone(),
-            has_rules: plan.has_own_rules(),
-            all: self.node.stats(now),
-            origins,
-            contexts,
-            breakers: plan.degrade.iter().map(|(_, breaker)| breaker.state()).collect(),
+        // Calls may be waiting for the lock, and there can be thousands of nodes to read.
+        drop(state);
+        let [origins, contexts] = nodes
+            .map(|nodes| nodes.into_iter().map(|(name, node)| (name, node.stats(now))).collect());
+        let (resource, all) = (self.name.clone(), self.node.stats(now));
+        ResourceStats { resource, has_rules, all, origins, contexts, breakers }
+    }
+}
+
+/// Names an origin or context that has counters of its own.
+pub(crate) struct PartName {
+    resource: Arc<Resource>,
+    split: Split,
+    name: Arc<str>,
+}
+
+impl PartName {
+    /// As [`Resource::assess`]; `None` once its resource is gone.
+    pub fn assess(&self, book: &RuleBook, services: &Services, now: Nanos) -> Option<(Need, bool)> {
+        if self.resource.node.is_retired() {
+            return None;
+        }
+        let State { binding, parts, .. } = &mut *self.resource.state(book, services);
+        let part = parts.as_mut()?[self.split].own.get_mut(&self.name)?;
+        drop_outdated(&mut part.routes, binding.generation);
+        Some((binding.need(self.split, &self.name), part.node.is_idle_for(STATISTICS_MEMORY, now)))
+    }
+
+    pub fn evict(self) {
+        let parts = &mut self.resource.state.lock().parts;
+        if let Some(part) =
+            parts.as_mut().and_then(|parts| parts[self.split].own.remove(&self.name))
+        {
+            part.node.retire();
         }
     }
 }

@@ -1,67 +1,107 @@
-//! Everything about a call that its resource, origin and context decide, worked out once.
+//! The slot chain of the calls with one resource, origin and context, worked out once.
+//!
+//! A call is decided in two phases. First each step looks, in Java's order, and the first to object
+//! is the one that is blamed. Then the call is counted, by atomic steps that fail rather than pass
+//! a limit, so that callers who looked at the same moment cannot all get in.
 
-use std::sync::{Arc, atomic::Ordering::Acquire};
-
-use rulecast_rules::rule::{
-    ANY_ORIGIN, AuthorityStrategy, FlowSpec, Kind, OTHER_ORIGINS, Strategy,
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
 };
-use smallvec::SmallVec;
+
+use rulecast_rules::rule::{AnyRule, Kind};
 
 use crate::{
-    Call, Engine, Outcome,
-    chain::Step,
+    binding::Binding,
     clock::{Clock, Nanos},
-    engine::Services,
-    registry::{Need, Registry},
-    resource::{Resource, Split},
-    rules::Plan,
-    slots::{BreakerCheck, FlowCheck, HeldValues, ParamCheck, SystemCheck},
-    stats::{Gate, Node},
+    outcome::Outcome,
+    slots::{self, Attempt, Check, Draft, HeldValues, Slot, ValuesInFlight, with_kinds},
+    stats::Gate,
 };
 
-/// Java's name for the context of a call that names none.
-const DEFAULT_CONTEXT: &str = "sentinel_default_context";
-
-pub(crate) struct RouteKey {
-    pub resource: Arc<str>,
-    origin: Box<str>,
-    context: Box<str>,
-    inbound: bool,
-}
-
-impl RouteKey {
-    #[inline]
-    pub fn is(&self, call: &Call<'_>) -> bool {
-        self.inbound == call.inbound
-            && same(&self.resource, call.resource)
-            && same(&self.origin, call.origin)
-            && same(&self.context, call.context)
-    }
-}
-
-/// `a == b`, without a call of `memcmp` for the usual lengths. That is a tenth of a call's time,
-/// and far more on the dangling pointer of an empty string.
-#[inline(always)]
-fn same(a: &str, b: &str) -> bool {
-    fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
-    }
-    let (a, b) = (a.as_bytes(), b.as_bytes());
-    a.len() == b.len()
-        && match a.len() {
-            0 => true,
-            8..=16 => same_ends::<8>(a, b),
-            17..=32 => same_ends::<16>(a, b),
-            _ => std::ptr::eq(a, b) || a == b,
+macro_rules! steps {
+    ($($(#[$doc:meta])* $field:ident: $kind:ident($spec:ident) => $check:ident,)+) => {
+        /// One link of the chain.
+        pub(crate) enum Step {
+            $($kind(slots::$check),)+
+            Custom(Arc<dyn Slot>),
         }
+
+        impl Step {
+            fn compile_all(binding: &Binding, draft: &mut Draft<'_>) -> Box<[Self]> {
+                let mut steps = Vec::new();
+                $(
+                    draft.first_step = steps.len();
+                    let checks = slots::$check::compile(&binding.$field, draft);
+                    steps.extend(checks.into_iter().map(Self::$kind));
+                )+
+                steps.extend(draft.services.slots.iter().cloned().map(Self::Custom));
+                steps.into()
+            }
+
+            #[inline]
+            fn admits(&self, attempt: &mut Attempt<'_>) -> bool {
+                match self {
+                    $(Self::$kind(check) => check.admits(attempt),)+
+                    Self::Custom(slot) => slot.admits(attempt.call),
+                }
+            }
+
+            fn hears_outcomes(&self) -> bool {
+                match self {
+                    $(Self::$kind(_) => slots::$check::HEARS_OUTCOMES,)+
+                    Self::Custom(_) => true,
+                }
+            }
+
+            fn finish(&self, ending: &Ending<'_>) {
+                let &Ending { resource, outcome, started, now } = ending;
+                match self {
+                    $(Self::$kind(check) => check.finish(outcome, started, now),)+
+                    Self::Custom(slot) => {
+                        slot.finish(resource, outcome, Duration::from_nanos(now.saturating_sub(started)));
+                    }
+                }
+            }
+
+            pub fn kind(&self) -> Option<Kind> {
+                match self {
+                    $(Self::$kind(_) => Some(Kind::$kind),)+
+                    Self::Custom(_) => None,
+                }
+            }
+
+            pub fn rule(&self) -> Option<AnyRule> {
+                match self {
+                    $(Self::$kind(check) => Some(check.loaded().rule.clone().into()),)+
+                    Self::Custom(_) => None,
+                }
+            }
+        }
+    };
 }
 
-/// Each thread compiles its own, so its reference count is not contended.
+with_kinds!(steps);
+
+/// How a call ended, for the steps that admitted it.
+pub(crate) struct Ending<'a> {
+    pub resource: &'a str,
+    pub outcome: Outcome,
+    pub started: Nanos,
+    pub now: Nanos,
+}
+
+/// All threads share a route. A thread's cache may keep it after its engine is gone, so it holds
+/// nothing large, and of the user's code only custom slots.
 pub(crate) struct Route {
-    pub key: RouteKey,
-    pub hash: u64,
-    resource: Arc<Resource>,
-    version: u64,
+    /// The name of the resource that counts its calls.
+    pub resource: Arc<str>,
+    /// Whether that resource counts other names too, and so is not the name that was called.
+    pub is_shared: bool,
+    pub inbound: bool,
     pub clock: Clock,
     pub steps: Box<[Step]>,
     /// The counters of the resource and, if there are any, of the origin, the context and all
@@ -69,219 +109,88 @@ pub(crate) struct Route {
     pub gates: Box<[Gate]>,
     /// The steps from here on want to know how a call ends.
     first_observer: usize,
-    pub shadows: Box<[(Kind, Engine)]>,
-    pub services: Arc<Services>,
-    pub has_own_counters: bool,
-    /// A spare route can outlive its engine, so it must keep nothing alive that anyone would notice.
-    pub may_be_spare: bool,
+    values_in_flight: Arc<ValuesInFlight>,
+    is_withdrawn: AtomicBool,
 }
 
 impl Route {
+    pub fn compile(binding: &Binding, mut draft: Draft<'_>, is_shared: bool) -> Self {
+        let steps = Step::compile_all(binding, &mut draft);
+        Self {
+            resource: draft.resource.clone(),
+            is_shared,
+            inbound: draft.inbound_gate.is_some(),
+            clock: draft.services.clock.clone(),
+            first_observer: steps.iter().position(Step::hears_outcomes).unwrap_or(steps.len()),
+            steps,
+            gates: draft.gates.into(),
+            values_in_flight: draft.services.values_in_flight.clone(),
+            is_withdrawn: AtomicBool::new(false),
+        }
+    }
+
+    /// Tells the threads' caches that they may drop this route.
+    pub fn withdraw(&self) {
+        self.is_withdrawn.store(true, Relaxed);
+    }
+
+    pub fn is_withdrawn(&self) -> bool {
+        self.is_withdrawn.load(Relaxed)
+    }
+
+    /// Decides a call and counts it, or gives the step that blocks it.
+    pub fn decide(&self, attempt: &mut Attempt<'_>) -> Result<(), usize> {
+        let (count, now) = (attempt.call.count, attempt.now);
+        self.gates.iter().for_each(|gate| gate.node.advance(now));
+
+        let objection = self.steps.iter().position(|step| !step.admits(attempt));
+        let (step, steps_passed) = match objection {
+            Some(step) => (step, step),
+            None => match self.count_in(count, now) {
+                Ok(()) => return Ok(()),
+                Err(step) => (step, self.steps.len()),
+            },
+        };
+
+        self.gates.iter().for_each(|gate| gate.node.count_blocked(count));
+        self.release(&attempt.held, steps_passed, || Ending {
+            resource: attempt.call.resource,
+            outcome: Outcome::Blocked,
+            started: now,
+            now,
+        });
+        Err(step)
+    }
+
+    /// Counts the call at every gate or at none. On failure, gives the step whose limit it lost a
+    /// race for.
     #[inline]
-    pub fn is_current(&self) -> bool {
-        self.resource.version.load(Acquire) == self.version
+    fn count_in(&self, count: u32, now: Nanos) -> Result<(), usize> {
+        for (index, gate) in self.gates.iter().enumerate() {
+            if let Err(step) = gate.enter(count) {
+                self.gates[..index].iter().for_each(|gate| gate.undo(count, now));
+                return Err(step);
+            }
+        }
+        Ok(())
     }
 
     /// Gives back what a call held, and tells the first `steps_passed` steps how it ended.
     #[inline(always)]
-    pub fn release(
+    pub fn release<'a>(
         &self,
         held: &HeldValues,
         steps_passed: usize,
-        outcome: Outcome,
-        started: Nanos,
-        now: Nanos,
+        ending: impl FnOnce() -> Ending<'a>,
     ) {
         for &value in held {
-            self.services.params.release(value);
+            self.values_in_flight.release(value);
         }
         if self.first_observer < steps_passed {
-            for step in &self.steps[self.first_observer..steps_passed] {
-                step.finish(outcome, started, now, self);
-            }
-        }
-    }
-
-    pub fn compile(call: &Call<'_>, hash: u64, registry: &Registry) -> Self {
-        let services = registry.services.clone();
-        let (resource, version, book) = registry.resolve(call.resource);
-        let plan = resource.plan(&book, &services);
-        let mut draft = Draft::new(call, &plan, &resource, registry);
-
-        draft.add_authority();
-        if call.inbound {
-            draft.add_system();
-        }
-        let params = plan.param.iter().map(|(loaded, state)| ParamCheck::new(loaded, state));
-        draft.steps.extend(params.map(Step::Param));
-        draft.add_flow();
-        let first_observer = draft.steps.len();
-        let breakers = plan.degrade.iter().map(|(loaded, state)| BreakerCheck::new(loaded, state));
-        draft.steps.extend(breakers.map(Step::Breaker));
-        draft.steps.extend(services.slots.iter().cloned().map(Step::Custom));
-
-        let Draft { steps, gates, has_own_counters, .. } = draft;
-        let name = if resource.is_shared() { call.resource.into() } else { resource.name.clone() };
-        Self {
-            key: RouteKey {
-                resource: name,
-                origin: call.origin.into(),
-                context: call.context.into(),
-                inbound: call.inbound,
-            },
-            hash,
-            may_be_spare: has_own_counters
-                && book.shadows.is_empty()
-                && !services.holds_user_code(),
-            resource,
-            version,
-            clock: services.clock.clone(),
-            steps: steps.into(),
-            gates: gates.into_boxed_slice(),
-            first_observer,
-            shadows: book.shadows.clone().into(),
-            services,
-            has_own_counters,
-        }
-    }
-}
-
-/// A route under construction.
-struct Draft<'a> {
-    call: &'a Call<'a>,
-    plan: &'a Plan,
-    registry: &'a Registry,
-    context: &'a str,
-    /// Whether a flow rule names the call's origin, so that `other` does not cover it.
-    origin_is_named: bool,
-    steps: Vec<Step>,
-    gates: SmallVec<[Gate; 4]>,
-    origin_gate: usize,
-    context_gate: usize,
-    has_own_counters: bool,
-}
-
-impl<'a> Draft<'a> {
-    fn new(
-        call: &'a Call<'a>,
-        plan: &'a Plan,
-        resource: &Resource,
-        registry: &'a Registry,
-    ) -> Self {
-        let flow = || plan.flow.iter().map(|(loaded, _)| &loaded.rule);
-        let context = if call.context.is_empty() { DEFAULT_CONTEXT } else { call.context };
-        let mut draft = Self {
-            call,
-            plan,
-            registry,
-            context,
-            origin_is_named: plan.names(Split::Origin, call.origin),
-            steps: Vec::new(),
-            gates: SmallVec::new(),
-            origin_gate: 0,
-            context_gate: 0,
-            has_own_counters: !resource.is_shared(),
-        };
-        draft.add_gate(resource.node.clone());
-        let mut split = |split, name, need| {
-            let (node, is_own) = resource.split(split, name, need, registry);
-            draft.has_own_counters &= is_own;
-            draft.add_gate(node)
-        };
-        let origin_gate = (!call.origin.is_empty()).then(|| {
-            let need = if plan.names(Split::Origin, call.origin) {
-                Need::Named
-            } else if flow().any(|rule| &*rule.limit_app == OTHER_ORIGINS) {
-                Need::Covered
-            } else {
-                Need::Statistics
-            };
-            split(Split::Origin, call.origin, need)
-        });
-        let context_gate = if plan.names(Split::Context, context) {
-            Some(split(Split::Context, context, Need::Named))
-        } else {
-            (!call.context.is_empty()).then(|| split(Split::Context, context, Need::Statistics))
-        };
-        draft.origin_gate = origin_gate.unwrap_or_default();
-        draft.context_gate = context_gate.unwrap_or_default();
-        draft
-    }
-
-    fn add_gate(&mut self, node: Arc<Node>) -> usize {
-        self.gates.push(Gate::new(node));
-        self.gates.len() - 1
-    }
-
-    fn add_authority(&mut self) {
-        for loaded in &self.plan.authority {
-            loaded.mark_reached();
-            let listed = loaded.rule.origins().any(|origin| origin == self.call.origin);
-            if listed == (loaded.rule.strategy == AuthorityStrategy::Deny) {
-                self.steps.push(Step::Authority(loaded.clone()));
-            }
-        }
-    }
-
-    fn add_system(&mut self) {
-        let gate = self.add_gate(self.registry.inbound.clone());
-        for check in SystemCheck::all(&self.plan.system, self.registry) {
-            check.limit(&mut self.gates[gate], self.steps.len());
-            self.steps.push(Step::System(check));
-        }
-    }
-
-    fn add_flow(&mut self) {
-        for (loaded, state) in &self.plan.flow {
-            let rule = &loaded.rule;
-            if !self.covers_origin(rule) {
-                continue;
-            }
-            let reference = rule.ref_resource.as_deref().unwrap_or_default();
-            let gate = match rule.strategy {
-                Strategy::Direct if &*rule.limit_app == ANY_ORIGIN => Some(0),
-                Strategy::Direct => Some(self.origin_gate),
-                Strategy::Chain if reference == self.context => Some(self.context_gate),
-                Strategy::Chain => continue,
-                Strategy::Relate => (reference == self.call.resource).then_some(0),
-            };
-            let check = match gate {
-                Some(gate) => {
-                    let check = FlowCheck::new(loaded, state, self.gates[gate].node.clone(), false);
-                    check.limit(&mut self.gates[gate], self.steps.len());
-                    check
-                }
-                None => FlowCheck::new(
-                    loaded,
-                    state,
-                    self.registry.resolve(reference).0.node.clone(),
-                    true,
-                ),
-            };
-            self.steps.push(Step::Flow(check));
-        }
-    }
-
-    fn covers_origin(&self, rule: &FlowSpec) -> bool {
-        match &*rule.limit_app {
-            ANY_ORIGIN => true,
-            OTHER_ORIGINS => !self.call.origin.is_empty() && !self.origin_is_named,
-            named => named == self.call.origin,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn names_that_differ_in_any_one_byte_are_told_apart() {
-        for length in 0..40 {
-            let name = "a".repeat(length);
-            assert!(super::same(&name, &"a".repeat(length)));
-            for at in 0..length {
-                let other = format!("{}b{}", &name[..at], &name[at + 1..]);
-                assert!(!super::same(&name, &other) && !super::same(&name, &name[1..]));
-            }
+            let ending = ending();
+            self.steps[self.first_observer..steps_passed]
+                .iter()
+                .for_each(|step| step.finish(&ending));
         }
     }
 }

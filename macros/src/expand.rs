@@ -52,9 +52,8 @@ fn wrap(
     let enter = enter(options, name, is_async);
 
     let run = if is_async {
-        quote! {{
-            #entry.set_outcome(::rulecast::Outcome::Cancelled);
-            async {
+        quote! {
+            ::rulecast::macro_support::Watched::new(#entry, async {
                 // An async block has no other way to state the type of its `return` and `?`.
                 #[allow(unreachable_code, clippy::diverging_sub_expression, clippy::let_unit_value)]
                 if false {
@@ -62,11 +61,11 @@ fn wrap(
                     return #result;
                 }
                 #body
-            }
+            })
             .await
-        }}
+        }
     } else {
-        quote!(::rulecast::macro_support::run::<#output>(|| #body))
+        quote!((::rulecast::macro_support::run::<#output>(|| #body), #entry))
     };
     let on_block = match &options.block_handler {
         Some(handler) => {
@@ -93,8 +92,8 @@ fn wrap(
     Ok(parse_quote! {{
         let #entry = #enter;
         let #result: #output = match #entry {
-            ::core::result::Result::Ok(mut #entry) => {
-                let #result: #output = #run;
+            ::core::result::Result::Ok(#entry) => {
+                let (#result, mut #entry): (#output, _) = #run;
                 #entry.set_outcome({
                     #[allow(unused_imports)]
                     use ::rulecast::macro_support::{PlainOutcome as _, ResultOutcome as _};

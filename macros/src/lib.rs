@@ -27,8 +27,10 @@ use quote::ToTokens;
 /// | `block_handler = HANDLER` | Is given the `Blocked`, and returns in the function's place. |
 /// | `fallback = HANDLER` | Is given the function's error, once that is counted, and returns in its place. |
 ///
-/// An `Err` or a panic counts as an error for circuit breakers. Without a `block_handler`, a
-/// blocked call gives `Err(blocked.into())`, which a `fallback` sees too.
+/// An `Err` or a panic counts as an error for circuit breakers. So does a future that is dropped
+/// unfinished, as by a timeout, unless the call is `inbound` or part of one whose client hung up.
+/// Without a `block_handler`, a blocked call gives `Err(blocked.into())`, which a `fallback` sees
+/// too.
 ///
 /// Expressions can use the function's parameters. A handler is a function or a closure; in an
 /// `async fn` it may be an `async` closure. It also works under `#[async_trait]`.

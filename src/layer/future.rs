@@ -4,42 +4,34 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use http::Response;
+use http::{Response, Uri};
 use pin_project_lite::pin_project;
+use rulecast_engine::internal::{self, Watched};
 
 use super::protocol;
-use crate::{Entry, Outcome};
+use crate::{Engine, Outcome};
 
 pin_project! {
     /// The response of a [`RulecastService`](super::RulecastService). Dropping it ends the call.
     pub struct ResponseFuture<F, B> {
         #[pin]
-        state: State<F, B>,
+        pub(super) state: State<F, B>,
     }
 }
 
 pin_project! {
     #[project = Projected]
-    enum State<F, B> {
-        Queued { turn: BoxFuture<'static, (F, Entry)> },
-        Running { #[pin] response: F, entry: Option<Entry> },
+    pub(super) enum State<F, B> {
+        Queued { turn: BoxFuture<'static, State<F, B>> },
+        Running { #[pin] response: Watched<F>, unknown: Option<Box<UnknownPath>> },
         Blocked { response: Option<Response<B>> },
     }
 }
 
-impl<F, B> ResponseFuture<F, B> {
-    pub(super) fn queued(turn: BoxFuture<'static, (F, Entry)>) -> Self {
-        Self { state: State::Queued { turn } }
-    }
-
-    pub(super) fn running(response: F, mut entry: Entry) -> Self {
-        entry.set_outcome(Outcome::Cancelled);
-        Self { state: State::Running { response, entry: Some(entry) } }
-    }
-
-    pub(super) fn blocked(response: Response<B>) -> Self {
-        Self { state: State::Blocked { response: Some(response) } }
-    }
+/// A path that becomes a resource if the response shows that the service has it.
+pub(super) struct UnknownPath {
+    pub engine: Engine,
+    pub uri: Uri,
 }
 
 impl<F, B, E> Future for ResponseFuture<F, B>
@@ -48,18 +40,22 @@ where
 {
     type Output = F::Output;
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        let mut state = self.project().state;
         loop {
-            match self.as_mut().project().state.project() {
+            match state.as_mut().project() {
                 Projected::Queued { turn } => {
-                    let (response, entry) = ready!(turn.as_mut().poll(context));
-                    self.set(Self::running(response, entry));
+                    let next = ready!(turn.as_mut().poll(context));
+                    state.set(next);
                 }
-                Projected::Running { response, entry } => {
-                    let result = ready!(response.poll(context));
-                    if let Some(mut entry) = entry.take() {
-                        let failed = result.as_ref().map_or(true, protocol::is_server_error);
-                        entry.set_outcome(if failed { Outcome::Error } else { Outcome::Success });
+                Projected::Running { response, unknown } => {
+                    let (result, mut entry) = ready!(response.poll(context));
+                    let failed = result.as_ref().map_or(true, protocol::is_server_error);
+                    entry.set_outcome(if failed { Outcome::Error } else { Outcome::Success });
+                    if let Some(path) = unknown
+                        && result.as_ref().is_ok_and(protocol::confirms_path)
+                    {
+                        internal::make_known(&path.engine, path.uri.path());
                     }
                     return Poll::Ready(result);
                 }

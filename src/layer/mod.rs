@@ -17,7 +17,11 @@
 //! | An error, to breakers | 5xx | `UNKNOWN`, `DEADLINE_EXCEEDED`, `UNIMPLEMENTED`, `INTERNAL`, `UNAVAILABLE`, `DATA_LOSS` |
 //!
 //! Calls are inbound, so system rules cover them. A call ends with the head of its response; a
-//! streamed body, and an error in its trailers, come after that.
+//! streamed body, and an error in its trailers, come after that. A client that hangs up is no
+//! error, neither of its own call nor of the calls that its handler had begun.
+//!
+//! A path that no route and no rule knows is counted as `(unknown)`. Outside an axum router only
+//! the response tells, so a path or method without a rule is listed from its first success on.
 
 mod future;
 mod protocol;
@@ -30,11 +34,13 @@ use std::{
 };
 
 use http::{Request, Response, request::Parts};
+use rulecast_engine::internal::{self, Watched};
 use tower_layer::Layer;
 use tower_service::Service;
 
 pub use self::future::ResponseFuture;
-use crate::{Admission, Arg, Blocked, Call, Engine};
+use self::future::{State, UnknownPath};
+use crate::{Admission, Arg, Blocked, Call, Engine, Entry};
 
 type Text = Arc<dyn Fn(&Parts) -> Option<Cow<'_, str>> + Send + Sync>;
 type Args = Arc<dyn Fn(&Parts) -> Vec<Arg<'_>> + Send + Sync>;
@@ -120,10 +126,38 @@ impl<R> RulecastLayer<R> {
 
     fn admit(&self, request: &Parts) -> Result<Admission, Blocked> {
         let text = |extract: &Option<Text>| extract.as_ref().and_then(|extract| extract(request));
-        let resource = text(&self.resource).unwrap_or_else(|| protocol::resource(request).into());
+        let name = text(&self.resource).or_else(|| protocol::route(request).map(Into::into));
         let origin = text(&self.origin).unwrap_or_default();
         let args = self.args.as_ref().map(|extract| extract(request)).unwrap_or_default();
-        self.engine.admit(Call::new(&resource).origin(&origin).args(&args).inbound())
+        let call = match &name {
+            Some(name) => Call::new(name),
+            None => internal::doubtful(Call::new(request.uri.path())),
+        };
+        self.engine.admit(call.origin(&origin).args(&args).inbound())
+    }
+
+    /// Hands an admitted request to `service`.
+    fn run<S, In, Out>(
+        &self,
+        service: &mut S,
+        parts: Parts,
+        body: In,
+        entry: Entry,
+    ) -> State<S::Future, Out>
+    where
+        S: Service<Request<In>>,
+    {
+        let unknown = (internal::is_unknown(&entry) && !protocol::is_unrouted(&parts))
+            .then(|| Box::new(UnknownPath { engine: self.engine.clone(), uri: parts.uri.clone() }));
+        let response = Watched::new(entry, service.call(Request::from_parts(parts, body)));
+        State::Running { response, unknown }
+    }
+
+    fn refuse<F, Out>(&self, blocked: &Blocked, request: &Parts) -> State<F, Out>
+    where
+        R: OnBlock<Out>,
+    {
+        State::Blocked { response: Some(self.on_block.respond(blocked, request)) }
     }
 }
 
@@ -151,7 +185,7 @@ pub struct RulecastService<S, R = TooManyRequests> {
 impl<S, R, In, Out> Service<Request<In>> for RulecastService<S, R>
 where
     S: Service<Request<In>, Response = Response<Out>> + Clone + Send + 'static,
-    R: OnBlock<Out>,
+    R: OnBlock<Out> + Send + Sync + 'static,
     In: Send + 'static,
 {
     type Response = Response<Out>;
@@ -164,20 +198,22 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (parts, body) = request.into_parts();
-        match self.layer.admit(&parts) {
-            Ok(Admission::Now(entry)) => {
-                ResponseFuture::running(self.inner.call(Request::from_parts(parts, body)), entry)
-            }
+        let state = match self.layer.admit(&parts) {
+            Ok(Admission::Now(entry)) => self.layer.run(&mut self.inner, parts, body, entry),
             Ok(Admission::Queued(turn)) => {
                 // The service that was made ready goes with the request.
-                let unready = self.inner.clone();
+                let (layer, unready) = (self.layer.clone(), self.inner.clone());
                 let mut ready = std::mem::replace(&mut self.inner, unready);
-                ResponseFuture::queued(Box::pin(async move {
-                    let entry = turn.wait().await;
-                    (ready.call(Request::from_parts(parts, body)), entry)
-                }))
+                let turn = Box::pin(async move {
+                    match turn.wait().await {
+                        Ok(entry) => layer.run(&mut ready, parts, body, entry),
+                        Err(blocked) => layer.refuse(&blocked, &parts),
+                    }
+                });
+                State::Queued { turn }
             }
-            Err(blocked) => ResponseFuture::blocked(self.layer.on_block.respond(&blocked, &parts)),
-        }
+            Err(blocked) => self.layer.refuse(&blocked, &parts),
+        };
+        ResponseFuture { state }
     }
 }

@@ -9,14 +9,28 @@ const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 const RESOURCE_EXHAUSTED: HeaderValue = HeaderValue::from_static("8");
 
-pub(super) fn resource(request: &Parts) -> &str {
-    #[cfg(feature = "axum")]
-    if let Some(route) = request.extensions.get::<axum::extract::MatchedPath>()
-        && !is_grpc_service(route.as_str())
-    {
-        return route.as_str();
-    }
-    request.uri.path()
+/// The axum route that the request matched, unless that stands for a whole gRPC service.
+#[cfg(feature = "axum")]
+pub(super) fn route(request: &Parts) -> Option<&str> {
+    let route = request.extensions.get::<axum::extract::MatchedPath>()?.as_str();
+    (!is_grpc_service(route)).then_some(route)
+}
+
+/// Whether an axum router has found no route for the request.
+#[cfg(feature = "axum")]
+pub(super) fn is_unrouted(request: &Parts) -> bool {
+    request.extensions.get::<axum::extract::OriginalUri>().is_some()
+        && request.extensions.get::<axum::extract::MatchedPath>().is_none()
+}
+
+#[cfg(not(feature = "axum"))]
+pub(super) fn route(_: &Parts) -> Option<&str> {
+    None
+}
+
+#[cfg(not(feature = "axum"))]
+pub(super) fn is_unrouted(_: &Parts) -> bool {
+    false
 }
 
 /// Whether this is how tonic mounts a whole service in a router: `/shop.Orders/{*rest}`. The route
@@ -47,4 +61,11 @@ pub(super) fn is_server_error<B>(response: &Response<B>) -> bool {
     let grpc_status = response.headers().get(GRPC_STATUS).map(HeaderValue::as_bytes);
     response.status().is_server_error()
         || matches!(grpc_status, Some(b"2" | b"4" | b"12" | b"13" | b"14" | b"15"))
+}
+
+/// Whether a response shows that the service has the path or method. Any path can get an HTTP
+/// error, `PERMISSION_DENIED`, `RESOURCE_EXHAUSTED`, `UNIMPLEMENTED` or `UNAUTHENTICATED`.
+pub(super) fn confirms_path<B>(response: &Response<B>) -> bool {
+    let grpc_status = response.headers().get(GRPC_STATUS).map(HeaderValue::as_bytes);
+    response.status().is_success() && !matches!(grpc_status, Some(b"7" | b"8" | b"12" | b"16"))
 }

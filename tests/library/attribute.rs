@@ -4,7 +4,7 @@ use std::{fmt::Display, num::ParseIntError, sync::Arc, time::Duration};
 
 use rulecast::{Blocked, BoxError, Engine, resource, rule::Kind};
 
-use crate::still_engine;
+use crate::{layer::refusing_engine, still_engine};
 
 struct Shop {
     engine: Arc<Engine>,
@@ -130,6 +130,23 @@ async fn a_cancelled_call_gives_its_place_back() {
         second = shop.wait("0") => assert_eq!(second, Ok(7)),
     }
     assert_eq!((shop.wait("0").await, shop.wait("x").await), (Ok(0), Ok(9)));
+}
+
+#[tokio::test]
+async fn timeouts_open_the_breaker() {
+    let shop = Shop::new(&[(Kind::Degrade, &breaker("wait"))]);
+    for _ in 0..2 {
+        assert!(tokio::time::timeout(Duration::ZERO, shop.wait("600")).await.is_err());
+    }
+    assert_eq!(shop.wait("0").await, Ok(7));
+}
+
+#[tokio::test]
+async fn a_refusal_by_the_last_step_goes_to_the_block_handler() {
+    let shop = Shop { engine: refusing_engine("wait").into(), stock: Vec::new() };
+    assert_eq!((shop.wait("0").await, shop.fetch("1").await.ok()), (Ok(7), Some(1)));
+    let shop = Shop { engine: refusing_engine("greet").into(), stock: Vec::new() };
+    assert_eq!(shop.greet("web", "ada".into(), None), "ada: remote");
 }
 
 #[rulecast::store::async_trait]

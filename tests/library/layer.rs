@@ -7,7 +7,8 @@ use std::{
 };
 
 use axum::{Router, extract::Path, http::StatusCode, response::IntoResponse, routing};
-use rulecast::{Engine, layer::RulecastLayer, rule::Kind, rule::Rules};
+use rulecast::{Call, Engine, Slot, layer::RulecastLayer, rule::Kind, rule::Rules};
+use rulecast_engine::internal::{self, LastStep, Pending};
 use tokio::runtime::Runtime;
 use tonic::{Code, Request, Response, Status, service::Routes, transport::Endpoint};
 use tonic_health::pb::{
@@ -89,6 +90,80 @@ fn a_client_that_hangs_up_gives_its_place_back() {
 }
 
 #[test]
+fn a_client_that_hangs_up_is_no_error_of_the_calls_that_its_handler_makes() {
+    let (engine, _) = still_engine(&[]);
+    let (runtime, handlers) = (Runtime::new().unwrap(), engine.clone());
+    let handler = async move || {
+        let entry = handlers.entry_async("db").await.unwrap();
+        entry.run_async(std::future::pending::<Result<(), ()>>()).await
+    };
+    let app = Router::new().route("/", routing::get(handler)).layer(RulecastLayer::new(&engine));
+    let url = serve(&runtime, app);
+    let calls = || engine.stats("db").map(|stats| stats.all);
+
+    let mut client = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+    client.write_all(b"GET / HTTP/1.1\r\nhost: localhost\r\n\r\n").unwrap();
+    eventually(|| calls().is_some_and(|calls| calls.in_flight == 1));
+    drop(client);
+    eventually(|| calls().is_some_and(|calls| calls.total.completed == 1));
+    assert_eq!(calls().unwrap().total.errors, 0);
+}
+
+fn names(engine: &Engine) -> Vec<String> {
+    engine.stats_where(|_| true).iter().map(|stats| stats.resource.to_string()).collect()
+}
+
+#[test]
+fn paths_that_no_route_and_no_rule_knows_are_counted_under_one_name() {
+    let rules =
+        "[{resource: /old, count: 0}, {resource: '[^/].*|/admin/.*', regex: true, count: 0}]";
+    for status in [StatusCode::NOT_FOUND, StatusCode::OK] {
+        let (engine, _) = still_engine(&[(Kind::Flow, rules)]);
+        let runtime = Runtime::new().unwrap();
+        let url = serve(&runtime, routes().fallback(status).layer(RulecastLayer::new(&engine)));
+        let paths = ["/reset/token-SECRET", "/reset/token-SECRET", "/junk", "/old", "/admin/x"];
+        let codes = paths.map(|path| get(&format!("{url}{path}"), &[]).0);
+        assert_eq!(codes, [status.as_u16(), status.as_u16(), status.as_u16(), 429, 429]);
+        assert_eq!(names(&engine), ["(unknown)", "/admin/x", "/old"]);
+        assert_eq!(engine.stats("(unknown)").unwrap().all.total.passed, 3);
+    }
+}
+
+/// An engine whose last step keeps every call pending, and then refuses those of one resource.
+pub fn refusing_engine(resource: &'static str) -> Engine {
+    struct Remote(&'static str);
+
+    impl Slot for Remote {
+        fn name(&self) -> &str {
+            "remote"
+        }
+
+        fn admits(&self, _: &Call<'_>) -> bool {
+            true
+        }
+    }
+
+    impl LastStep for Remote {
+        fn confirm(&self, call: &Call<'_>) -> Option<Pending> {
+            let (allowed, (sender, answer)) =
+                (call.resource != self.0, tokio::sync::oneshot::channel());
+            std::thread::spawn(move || sender.send(allowed));
+            Some(Box::pin(async { answer.await.unwrap() }))
+        }
+    }
+
+    internal::with_last_step(Engine::builder(), Remote(resource)).build()
+}
+
+#[test]
+fn a_refusal_by_the_last_step_is_answered_as_a_block() {
+    let (engine, runtime) = (refusing_engine("/files/{*rest}"), Runtime::new().unwrap());
+    let url = serve(&runtime, routes().layer(RulecastLayer::new(&engine)));
+    let codes = ["/files/a", "/status/201"].map(|path| get(&format!("{url}{path}"), &[]).0);
+    assert_eq!(codes, [429, 201]);
+}
+
+#[test]
 fn queued_requests_are_spaced_out() {
     let engine = Engine::new();
     let rule =
@@ -159,4 +234,18 @@ async fn grpc_methods_are_resources_and_their_server_errors_open_a_breaker() {
         assert_eq!(codes, [&asked[..7], &[ResourceExhausted]].concat());
         assert_eq!(engine.stats("/grpc.health.v1.Health/Check").unwrap().all.total.errors, 3);
     }
+}
+
+#[tokio::test]
+async fn a_grpc_method_without_a_rule_is_listed_once_the_server_shows_that_it_has_it() {
+    let (engine, _) = still_engine(&[]);
+    let incoming = tonic::transport::server::TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", incoming.local_addr().unwrap());
+    let mut server = tonic::transport::Server::builder().layer(RulecastLayer::new(&engine));
+    tokio::spawn(server.add_service(HealthServer::new(Echo)).serve_with_incoming(incoming));
+
+    grpc_codes(url.clone(), &["12".into(), "16".into()]).await;
+    assert_eq!(names(&engine), ["(unknown)"]);
+    grpc_codes(url, &["0".into(), "0".into()]).await;
+    assert_eq!(engine.stats("/grpc.health.v1.Health/Check").unwrap().all.total.passed, 1);
 }

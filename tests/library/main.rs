@@ -5,6 +5,7 @@ mod command_port;
 mod examples;
 mod layer;
 mod metrics;
+mod one_writer;
 mod reloads;
 
 use std::{

@@ -1,14 +1,7 @@
-//! The rules in force: how they are loaded, indexed and bound to a resource's state.
+//! Finding the rules of one kind that cover a resource.
 
-mod book;
-mod manager;
-mod plan;
+mod pattern_index;
 mod table;
 
-pub use self::{book::Managed, manager::RuleManager};
-pub(crate) use self::{
-    book::{RuleBook, Scope},
-    manager::Registration,
-    plan::Plan,
-    table::{Loaded, Table},
-};
+pub use self::pattern_index::PatternIndex;
+pub(crate) use self::table::{Coverage, Loaded, Table, Texts};

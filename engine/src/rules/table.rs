@@ -13,10 +13,19 @@ use hashbrown::HashTable;
 use rulecast_rules::rule::{Rule, Spec, pair};
 use smallvec::SmallVec;
 
-use super::Scope;
+use super::PatternIndex;
 
-/// A rule in force. While the rule does not change, reloads keep this very value, so that comparing
-/// pointers tells what changed.
+/// Which rules a resource is subject to.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Coverage {
+    /// Those that cover this name.
+    Name(Arc<str>),
+    /// Those with one of these patterns, which are sorted.
+    Patterns(Box<[Box<str>]>),
+    EveryPattern,
+}
+
+/// A rule in force. While the rule does not change, reloads keep this very value.
 pub(crate) struct Loaded<S> {
     pub rule: Rule<S>,
     reached: AtomicBool,
@@ -40,15 +49,21 @@ impl<S: Clone> Loaded<S> {
     }
 }
 
+/// The texts of some patterns.
+pub(crate) type Texts<'a> = SmallVec<[&'a str; 4]>;
+
 /// Indexes into a table's rules, in document order.
 type Group = SmallVec<[usize; 2]>;
 
-pub struct Table<S> {
-    pub(crate) rules: Arc<Vec<Rule<S>>>,
+pub(crate) struct Table<S> {
+    pub rules: Arc<Vec<Rule<S>>>,
     /// One for each of `rules`, made when a resource first needs it.
     loaded: Vec<OnceLock<Arc<Loaded<S>>>>,
-    by_name: HashTable<(u64, Group)>,
-    patterns: Group,
+    /// The rules with each name, and with each pattern.
+    groups: HashTable<(u64, Group)>,
+    /// The first rule with each pattern, in the order in which `index` knows them.
+    patterns: Vec<usize>,
+    index: Arc<PatternIndex>,
     /// The resources that relate rules look at.
     references: HashSet<Box<str>>,
     hasher: RandomState,
@@ -59,8 +74,9 @@ impl<S> Default for Table<S> {
         Self {
             rules: Arc::default(),
             loaded: Vec::new(),
-            by_name: HashTable::new(),
-            patterns: Group::new(),
+            groups: HashTable::new(),
+            patterns: Vec::new(),
+            index: Arc::default(),
             references: HashSet::default(),
             hasher: RandomState::default(),
         }
@@ -68,32 +84,32 @@ impl<S> Default for Table<S> {
 }
 
 impl<S: Spec> Table<S> {
-    pub(crate) fn new(rules: Arc<Vec<Rule<S>>>, old: &Self) -> Self {
+    pub fn new(rules: Arc<Vec<Rule<S>>>, old: &Self) -> Self {
         let hasher = old.hasher.clone();
-        let mut by_name = HashTable::<(u64, Group)>::with_capacity(rules.len());
-        let (mut patterns, mut references) = (Group::new(), HashSet::default());
+        let mut groups = HashTable::<(u64, Group)>::with_capacity(rules.len());
+        let (mut patterns, mut references) = (Vec::new(), HashSet::default());
         for (index, rule) in rules.iter().enumerate() {
-            let role = rule.role();
-            if !role.reference.is_empty() {
-                references.insert(role.reference.into());
+            let (target, reference) = (target(rule), rule.role().reference);
+            if !reference.is_empty() {
+                references.insert(reference.into());
             }
-            if role.regex {
+            let hash = hasher.hash_one(target);
+            let is_same = |(_, group): &(_, Group)| self::target(&rules[group[0]]) == target;
+            let entry = groups.entry(hash, is_same, |(hash, _)| *hash);
+            let (_, group) = entry.or_insert((hash, Group::new())).into_mut();
+            if target.1 && group.is_empty() {
                 patterns.push(index);
-                continue;
             }
-            let hash = hasher.hash_one(role.resource);
-            let is_same =
-                |(_, group): &(_, Group)| rules[group[0]].role().resource == role.resource;
-            let entry = by_name.entry(hash, is_same, |(hash, _)| *hash);
-            entry.or_insert((hash, Group::new())).into_mut().1.push(index);
+            group.push(index);
         }
 
-        let loaded = vec![OnceLock::new(); rules.len()];
-        let table = Self { loaded, rules, by_name, patterns, references, hasher };
-        table.continue_from(old, &old.patterns, &table.patterns);
-        for (hash, before) in old.by_name.iter().filter(|(_, group)| old.is_in_use(group[0])) {
-            let name = old.rules[before[0]].role().resource;
-            table.continue_from(old, before, table.group(*hash, name));
+        let (loaded, index) = (vec![OnceLock::new(); rules.len()], old.index.clone());
+        let mut table = Self { loaded, rules, groups, patterns, index, references, hasher };
+        if !table.pattern_texts().eq(old.pattern_texts()) {
+            table.index = Arc::new(PatternIndex::new(table.pattern_texts()));
+        }
+        for (_, before) in old.groups.iter().filter(|(_, group)| old.is_in_use(group[0])) {
+            table.continue_from(old, before, table.group(target(&old.rules[before[0]])));
         }
         table
     }
@@ -121,60 +137,67 @@ impl<S: Spec> Table<S> {
         self.loaded[index].get_or_init(|| Loaded::new(&self.rules[index], false))
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Loaded<S>>> {
-        (0..self.rules.len()).map(|index| self.loaded(index))
-    }
-
     /// For each rule, whether a call has reached it.
-    pub(crate) fn reach(&self) -> impl Iterator<Item = bool> {
+    pub fn reach(&self) -> impl Iterator<Item = bool> {
         self.loaded.iter().map(|loaded| loaded.get().is_some_and(|loaded| loaded.is_reached()))
     }
 
-    pub(crate) fn unreached(&self) -> impl Iterator<Item = Rule<S>> {
+    pub fn unreached(&self) -> impl Iterator<Item = Rule<S>> {
         let unreached = self.rules.iter().zip(self.reach()).filter(|(_, reached)| !reached);
         unreached.map(|(rule, _)| rule.clone())
     }
 
-    fn group(&self, hash: u64, name: &str) -> &[usize] {
-        let is_same = |(_, group): &(_, Group)| self.rules[group[0]].role().resource == name;
-        self.by_name.find(hash, is_same).map_or(&[], |(_, group)| group)
+    fn group(&self, wanted: (&str, bool)) -> &[usize] {
+        if self.groups.is_empty() {
+            return &[];
+        }
+        let is_same = |(_, group): &(_, Group)| target(&self.rules[group[0]]) == wanted;
+        self.groups.find(self.hasher.hash_one(wanted), is_same).map_or(&[], |(_, group)| group)
     }
 
-    fn named(&self, name: &str) -> impl Iterator<Item = &Arc<Loaded<S>>> + use<'_, S> {
-        self.group(self.hasher.hash_one(name), name).iter().map(|&index| self.loaded(index))
-    }
-
-    pub(crate) fn patterns(&self) -> impl Iterator<Item = &Arc<Loaded<S>>> {
-        self.patterns.iter().map(|&index| self.loaded(index))
+    fn pattern_texts(&self) -> impl Iterator<Item = &str> {
+        self.patterns.iter().map(|&first| self.rules[first].role().resource)
     }
 
     /// Whether a rule spells out this resource's name.
-    pub(crate) fn names(&self, name: &str) -> bool {
-        !self.group(self.hasher.hash_one(name), name).is_empty() || self.references.contains(name)
+    pub fn names(&self, name: &str) -> bool {
+        !self.group((name, false)).is_empty() || self.references.contains(name)
     }
 
-    /// The rules for a resource: those that name it, and then the patterns.
-    pub(crate) fn select(&self, scope: &Scope) -> Vec<Arc<Loaded<S>>> {
-        let named = match scope {
-            Scope::Name(name) => Some(self.named(name)),
-            _ => None,
-        };
-        let matching = self.patterns().filter(|loaded| match scope {
-            Scope::Name(name) => loaded.rule.covers(name),
-            Scope::Patterns(texts) => {
-                texts.iter().any(|text| **text == *loaded.rule.role().resource)
+    /// Adds the patterns that match `name` to `found`.
+    pub fn match_patterns<'a>(&'a self, name: &str, found: &mut Texts<'a>) {
+        if !self.patterns.is_empty() {
+            let candidates = self.index.candidates(name).into_iter();
+            // A loaded rule outlasts reloads, and with it what its regex has cached.
+            let rules = candidates.map(|pattern| &self.loaded(self.patterns[pattern]).rule);
+            found.extend(rules.filter(|rule| rule.covers(name)).map(|rule| rule.role().resource));
+        }
+    }
+
+    /// The rules for a resource: those that name it, and then the patterns, each in document order.
+    pub fn select(&self, coverage: &Coverage) -> Vec<Arc<Loaded<S>>> {
+        let (mut named, mut texts) = (&[][..], Texts::new());
+        match coverage {
+            Coverage::Name(name) => {
+                named = self.group((name, false));
+                self.match_patterns(name, &mut texts);
             }
-            Scope::EveryPattern => true,
-        });
-        named.into_iter().flatten().chain(matching).cloned().collect()
+            Coverage::Patterns(patterns) => texts.extend(patterns.iter().map(|text| &**text)),
+            Coverage::EveryPattern => texts.extend(self.pattern_texts()),
+        }
+        let mut matching: Group =
+            texts.iter().flat_map(|text| self.group((text, true))).copied().collect();
+        matching.sort_unstable();
+        named.iter().chain(&matching).map(|&index| self.loaded(index).clone()).collect()
     }
 
-    pub(crate) fn has_patterns_of(&self, other: &Self) -> bool {
-        self.patterns().map(Arc::as_ptr).eq(other.patterns().map(Arc::as_ptr))
+    pub fn select_all(&self) -> Vec<Arc<Loaded<S>>> {
+        (0..self.rules.len()).map(|index| self.loaded(index).clone()).collect()
     }
+}
 
-    pub(crate) fn agrees_on(&self, name: &str, other: &Self) -> bool {
-        self.named(name).map(Arc::as_ptr).eq(other.named(name).map(Arc::as_ptr))
-            && self.references.contains(name) == other.references.contains(name)
-    }
+/// A rule's resource, and whether that is a pattern.
+fn target<S: Spec>(rule: &Rule<S>) -> (&str, bool) {
+    let role = rule.role();
+    (role.resource, role.regex)
 }

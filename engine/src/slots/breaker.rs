@@ -1,7 +1,7 @@
 //! Circuit breakers.
 
 use std::sync::{
-    Arc,
+    Arc, Weak,
     atomic::{
         AtomicU64,
         Ordering::{Acquire, Relaxed, Release},
@@ -12,10 +12,10 @@ use parking_lot::{Mutex, MutexGuard};
 use rulecast_rules::rule::{DegradeGrade, DegradeRule, DegradeSpec};
 use serde::Serialize;
 
+use super::check::{Attempt, Bound, Check, Draft, Services};
 use crate::{
-    Outcome,
     clock::{MILLISECOND, Nanos, SECOND},
-    route::Route,
+    outcome::Outcome,
     rules::Loaded,
 };
 
@@ -36,7 +36,7 @@ pub enum BreakerState {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct BreakerChange<'a> {
-    /// The resource that was called.
+    /// The resource that was called, or `(overflow)` for names that share a breaker.
     pub resource: &'a str,
     /// The breaker's rule.
     pub rule: &'a DegradeRule,
@@ -45,6 +45,8 @@ pub struct BreakerChange<'a> {
     /// The state now.
     pub to: BreakerState,
 }
+
+pub(crate) type BreakerListener = Box<dyn Fn(&BreakerChange<'_>) + Send + Sync>;
 
 /// A call adds 1 to the low half of `calls`, and a bad one to the high half too.
 const BAD: u64 = 1 << 32;
@@ -72,7 +74,7 @@ impl Breaker {
     }
 
     /// Keeps the state under a changed rule, but for no longer than that rule would.
-    pub fn retune(&self, rule: &DegradeSpec, now: Nanos) {
+    fn retune(&self, rule: &DegradeSpec, now: Nanos) {
         let _phase = self.phase.lock();
         self.blocks_until.fetch_min(retry_time(rule, now), Release);
         self.interval_end.fetch_min(interval_end(rule, now), Release);
@@ -80,32 +82,85 @@ impl Breaker {
 }
 
 pub(crate) struct BreakerCheck {
-    pub loaded: Arc<Loaded<DegradeSpec>>,
+    loaded: Arc<Loaded<DegradeSpec>>,
     breaker: Arc<Breaker>,
     /// A call is slow from here on: Java compares whole milliseconds.
     slow_from: Option<Nanos>,
+    resource: Arc<str>,
+    /// Weak, since a thread's cache may keep this check after its engine is gone.
+    listeners: Weak<Vec<BreakerListener>>,
 }
 
-impl BreakerCheck {
-    pub fn new(loaded: &Arc<Loaded<DegradeSpec>>, breaker: &Arc<Breaker>) -> Self {
-        loaded.mark_reached();
-        let slow_from = (loaded.rule.grade == DegradeGrade::SlowRatio).then(|| {
-            (loaded.rule.count.round() as u64).saturating_add(1).saturating_mul(MILLISECOND)
-        });
-        Self { loaded: loaded.clone(), breaker: breaker.clone(), slow_from }
+impl Check for BreakerCheck {
+    type Spec = DegradeSpec;
+    type State = Arc<Breaker>;
+
+    const HEARS_OUTCOMES: bool = true;
+
+    fn state(
+        rule: &DegradeSpec,
+        before: Option<(&DegradeSpec, &Arc<Breaker>)>,
+        services: &Services,
+    ) -> Arc<Breaker> {
+        let breaker = before.map_or_else(Arc::default, |(_, breaker)| Arc::clone(breaker));
+        breaker.retune(rule, services.clock.now());
+        breaker
+    }
+
+    fn memory(rule: &DegradeSpec) -> Nanos {
+        u64::from(rule.time_window) * SECOND + u64::from(rule.stat_interval_ms) * MILLISECOND
+    }
+
+    fn compile(rules: &[Bound<Self>], draft: &mut Draft<'_>) -> Vec<Self> {
+        let check = |(loaded, breaker): &Bound<Self>| {
+            loaded.mark_reached();
+            Self {
+                loaded: loaded.clone(),
+                breaker: breaker.clone(),
+                slow_from: (loaded.rule.grade == DegradeGrade::SlowRatio).then(|| {
+                    (loaded.rule.count.round() as u64).saturating_add(1).saturating_mul(MILLISECOND)
+                }),
+                resource: draft.resource.clone(),
+                listeners: Arc::downgrade(&draft.services.breaker_listeners),
+            }
+        };
+        rules.iter().map(check).collect()
+    }
+
+    fn loaded(&self) -> &Loaded<DegradeSpec> {
+        &self.loaded
     }
 
     #[inline]
-    pub fn admits(&self, now: Nanos, route: &Route) -> bool {
+    fn admits(&self, attempt: &mut Attempt<'_>) -> bool {
         match self.breaker.blocks_until.load(Acquire) {
             0 => true,
-            until => now >= until && self.admit_probe(now, route),
+            until => attempt.now >= until && self.admit_probe(attempt.now),
         }
     }
 
+    #[inline]
+    fn finish(&self, outcome: Outcome, started: Nanos, now: Nanos) {
+        let slow = self.slow_from.map(|slow_from| now.saturating_sub(started) >= slow_from);
+        let bad = match outcome {
+            Outcome::Success => Some(slow.unwrap_or(false)),
+            Outcome::Error => Some(slow.unwrap_or(true)),
+            // A call that was cut short does not show that the resource is fast.
+            Outcome::Abandoned => slow.unwrap_or(true).then_some(true),
+            Outcome::Cancelled => slow.filter(|&slow| slow),
+            Outcome::Blocked => None,
+        };
+        let trips = bad.is_some_and(|bad| self.count(bad, now));
+        if trips || self.breaker.blocks_until.load(Acquire) != 0 {
+            self.settle(bad, started, now);
+        }
+    }
+}
+
+impl BreakerCheck {
     /// A probe that has not ended after another `timeWindow` is joined by the next.
     #[cold]
-    fn admit_probe(&self, now: Nanos, route: &Route) -> bool {
+    fn admit_probe(&self, now: Nanos) -> bool {
         let mut phase = self.breaker.phase.lock();
         if phase.state == BreakerState::Closed {
             return true;
@@ -116,23 +171,8 @@ impl BreakerCheck {
         if phase.state == BreakerState::Open {
             phase.since = now;
         }
-        self.change(phase, BreakerState::HalfOpen, retry_time(&self.loaded.rule, now), route);
+        self.change(phase, BreakerState::HalfOpen, retry_time(&self.loaded.rule, now));
         true
-    }
-
-    #[inline]
-    pub fn finish(&self, outcome: Outcome, started: Nanos, now: Nanos, route: &Route) {
-        let slow = self.slow_from.map(|slow_from| now.saturating_sub(started) >= slow_from);
-        let bad = match outcome {
-            Outcome::Success => Some(slow.unwrap_or(false)),
-            Outcome::Error => Some(slow.unwrap_or(true)),
-            Outcome::Cancelled => slow.filter(|&slow| slow),
-            Outcome::Blocked => None,
-        };
-        let trips = bad.is_some_and(|bad| self.count(bad, now));
-        if trips || self.breaker.blocks_until.load(Acquire) != 0 {
-            self.settle(bad, started, now, route);
-        }
     }
 
     /// Counts a call, and says whether the interval is now over the threshold.
@@ -171,49 +211,40 @@ impl BreakerCheck {
     }
 
     #[cold]
-    fn settle(&self, bad: Option<bool>, started: Nanos, now: Nanos, route: &Route) {
+    fn settle(&self, bad: Option<bool>, started: Nanos, now: Nanos) {
         let phase = self.breaker.phase.lock();
         let retry = retry_time(&self.loaded.rule, now);
         match (phase.state, bad) {
             (BreakerState::Closed, _)
                 if self.is_over_threshold(self.breaker.calls.load(Relaxed)) =>
             {
-                self.change(phase, BreakerState::Open, retry, route);
+                self.change(phase, BreakerState::Open, retry);
             }
             (BreakerState::HalfOpen, _) if started < phase.since => {}
-            (BreakerState::HalfOpen, Some(true)) => {
-                self.change(phase, BreakerState::Open, retry, route)
-            }
+            (BreakerState::HalfOpen, Some(true)) => self.change(phase, BreakerState::Open, retry),
             (BreakerState::HalfOpen, Some(false)) => {
                 self.breaker.calls.store(0, Relaxed);
-                self.change(phase, BreakerState::Closed, 0, route);
+                self.change(phase, BreakerState::Closed, 0);
             }
             // The probe told nothing, so the next call probes.
-            (BreakerState::HalfOpen, None) => self.change(phase, BreakerState::Open, now, route),
+            (BreakerState::HalfOpen, None) => self.change(phase, BreakerState::Open, now),
             _ => {}
         }
     }
 
-    fn change(
-        &self,
-        mut phase: MutexGuard<'_, Phase>,
-        to: BreakerState,
-        blocks_until: Nanos,
-        route: &Route,
-    ) {
+    fn change(&self, mut phase: MutexGuard<'_, Phase>, to: BreakerState, blocks_until: Nanos) {
         let from = std::mem::replace(&mut phase.state, to);
         self.breaker.blocks_until.store(blocks_until, Release);
         drop(phase);
         if from == to {
             return;
         }
-        let change =
-            BreakerChange { resource: &route.key.resource, rule: &self.loaded.rule, from, to };
+        let change = BreakerChange { resource: &self.resource, rule: &self.loaded.rule, from, to };
         // Probes can come and go with every call while a later check blocks them.
         if from == BreakerState::Closed || to == BreakerState::Closed {
             tracing::info!(resource = ?change.resource, state = ?to, "breaker changed state");
         }
-        for listener in &route.services.breaker_listeners {
+        for listener in self.listeners.upgrade().iter().flat_map(|all| all.iter()) {
             let notify = std::panic::AssertUnwindSafe(|| listener(&change));
             if std::panic::catch_unwind(notify).is_err() {
                 tracing::error!("a breaker listener panicked");

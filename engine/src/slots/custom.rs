@@ -1,6 +1,8 @@
-use std::time::Duration;
+//! Checks that come from outside the engine.
 
-use crate::{Call, Outcome};
+use std::{pin::Pin, time::Duration};
+
+use crate::{call::Call, outcome::Outcome};
 
 /// A check of your own. Java's `ProcessorSlot`.
 ///
@@ -33,4 +35,17 @@ pub trait Slot: Send + Sync + 'static {
     fn finish(&self, resource: &str, outcome: Outcome, elapsed: Duration) {
         let _ = (resource, outcome, elapsed);
     }
+}
+
+/// An answer that is still to come: whether the call may run.
+pub type Pending = Pin<Box<dyn Future<Output = bool> + Send>>;
+
+/// The slot that ends the chain. It alone may take time to decide, as asking a server does.
+pub trait LastStep: Slot {
+    /// Is asked once every other check has let the call in; `None` lets it run at once.
+    ///
+    /// The call keeps its place in concurrency limits meanwhile. The future must work on any
+    /// runtime or none, and must end by itself when no answer comes. `try_entry` polls it once, and
+    /// blocks the call if it is not ready.
+    fn confirm(&self, call: &Call<'_>) -> Option<Pending>;
 }

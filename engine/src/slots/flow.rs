@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use rulecast_rules::rule::{FlowSpec, Grade};
+use rulecast_rules::rule::{ANY_ORIGIN, FlowSpec, Grade, OTHER_ORIGINS, Strategy};
 
 use super::{
-    WarmUp,
+    check::{Attempt, Bound, Check, Draft, Need, Services, Split},
     pacer::{Pace, Pacer},
+    warm_up::WarmUp,
 };
 use crate::{
-    chain::Attempt,
     clock::{MILLISECOND, Nanos},
     rules::Loaded,
     stats::{Gate, Node},
@@ -22,21 +22,8 @@ pub(crate) struct FlowState {
     pacer: Option<Arc<Pacer>>,
 }
 
-impl FlowState {
-    pub fn new(rule: &FlowSpec, before: Option<&Self>) -> Self {
-        let behavior = rule.behavior();
-        Self {
-            warm_up: behavior.warms_up().then(|| {
-                Arc::new(WarmUp::new(rule, before.and_then(|before| before.warm_up.as_deref())))
-            }),
-            pacer: (behavior.queues())
-                .then(|| before.and_then(|before| before.pacer.clone()).unwrap_or_default()),
-        }
-    }
-}
-
 pub(crate) struct FlowCheck {
-    pub loaded: Arc<Loaded<FlowSpec>>,
+    loaded: Arc<Loaded<FlowSpec>>,
     /// The counters that the rule looks at.
     node: Arc<Node>,
     /// Whether those are another resource's, which this call does not add to.
@@ -53,7 +40,7 @@ enum Control {
 }
 
 impl FlowCheck {
-    pub fn new(
+    fn new(
         loaded: &Arc<Loaded<FlowSpec>>,
         state: &FlowState,
         node: Arc<Node>,
@@ -75,17 +62,90 @@ impl FlowCheck {
     }
 
     /// Has the gate of this check's node hold its limit against racing callers.
-    pub fn limit(&self, gate: &mut Gate, step: usize) {
+    fn limit(&self, gate: &mut Gate, step: usize) {
         match &self.control {
             Control::Rate(most) => gate.limit_passes(*most, step),
             Control::Concurrency(most) => gate.limit_in_flight(*most, true, step),
-            Control::WarmUp(warm_up) => gate.limit_passes_by(warm_up.clone(), step),
+            Control::WarmUp(warm_up) => gate.limit_passes_by(warm_up.rate.clone(), step),
             Control::Queue(..) | Control::WarmUpQueue(..) => {}
         }
     }
+}
+
+impl Check for FlowCheck {
+    type Spec = FlowSpec;
+    type State = FlowState;
+
+    /// Java's order: names before patterns, local before cluster, one origin before all.
+    fn rank(rule: &FlowSpec) -> impl Ord + use<> {
+        (rule.regex, rule.cluster_mode, &*rule.limit_app == ANY_ORIGIN)
+    }
+
+    fn state(rule: &FlowSpec, before: Option<(&FlowSpec, &FlowState)>, _: &Services) -> FlowState {
+        let (behavior, before) = (rule.behavior(), before.map(|(_, state)| state));
+        FlowState {
+            warm_up: behavior.warms_up().then(|| {
+                Arc::new(WarmUp::new(rule, before.and_then(|before| before.warm_up.as_deref())))
+            }),
+            pacer: (behavior.queues())
+                .then(|| before.and_then(|before| before.pacer.clone()).unwrap_or_default()),
+        }
+    }
+
+    fn need(rule: &FlowSpec, split: Split, name: &str) -> Need {
+        let reference = rule.ref_resource.as_deref().filter(|_| rule.strategy == Strategy::Chain);
+        match (split, &*rule.limit_app) {
+            (Split::Origin, ANY_ORIGIN) => Need::Statistics,
+            (Split::Origin, OTHER_ORIGINS) => Need::Covered,
+            (Split::Origin, origin) if origin == name => Need::Named,
+            (Split::Context, _) if reference == Some(name) => Need::Named,
+            _ => Need::Statistics,
+        }
+    }
+
+    fn compile(rules: &[Bound<Self>], draft: &mut Draft<'_>) -> Vec<Self> {
+        let names_origin =
+            |rule: &FlowSpec| Self::need(rule, Split::Origin, draft.origin) == Need::Named;
+        let is_other =
+            !draft.origin.is_empty() && !rules.iter().any(|(loaded, _)| names_origin(&loaded.rule));
+        let mut checks = Vec::new();
+        for (loaded, state) in rules {
+            let rule = &loaded.rule;
+            let origin_gate = match &*rule.limit_app {
+                ANY_ORIGIN => Draft::RESOURCE_GATE,
+                OTHER_ORIGINS if is_other => draft.origin_gate,
+                OTHER_ORIGINS => continue,
+                origin if origin == draft.origin => draft.origin_gate,
+                _ => continue,
+            };
+            let reference = rule.ref_resource.as_deref().unwrap_or_default();
+            let gate = match rule.strategy {
+                Strategy::Direct => &mut draft.gates[origin_gate],
+                Strategy::Chain if reference == draft.context => {
+                    &mut draft.gates[draft.context_gate]
+                }
+                Strategy::Chain => continue,
+                Strategy::Relate if *reference == **draft.resource => {
+                    &mut draft.gates[Draft::RESOURCE_GATE]
+                }
+                Strategy::Relate => {
+                    checks.push(Self::new(loaded, state, (draft.node_of)(reference), true));
+                    continue;
+                }
+            };
+            let check = Self::new(loaded, state, gate.node.clone(), false);
+            check.limit(gate, draft.first_step + checks.len());
+            checks.push(check);
+        }
+        checks
+    }
+
+    fn loaded(&self) -> &Loaded<FlowSpec> {
+        &self.loaded
+    }
 
     #[inline]
-    pub fn admits(&self, attempt: &mut Attempt<'_>) -> bool {
+    fn admits(&self, attempt: &mut Attempt<'_>) -> bool {
         let (node, count, now) = (&*self.node, attempt.call.count, attempt.now);
         if self.related {
             if !node.was_ever_called() {

@@ -1,7 +1,9 @@
-//! The checks, one kind a file. `chain.rs` puts them in order.
+//! The checks, one kind a file.
 
+mod authority;
 mod breaker;
 mod cgroup;
+mod check;
 mod custom;
 mod flow;
 mod load;
@@ -12,16 +14,38 @@ mod system;
 mod warm_up;
 
 pub(crate) use self::{
-    breaker::{Breaker, BreakerCheck},
-    flow::{FlowCheck, FlowState},
+    authority::AuthorityCheck,
+    breaker::{BreakerCheck, BreakerListener},
+    check::{Attempt, Bound, Check, Draft, Need, Services, Split, Waiting},
+    flow::FlowCheck,
     load::HostProbe,
-    param::{ParamCheck, ParamState},
-    param_table::{HeldValues, ParamTable},
+    param::ParamCheck,
+    param_table::{HeldValues, ParamTable, ValuesInFlight},
     system::SystemCheck,
-    warm_up::WarmUp,
 };
 pub use self::{
     breaker::{BreakerChange, BreakerState},
-    custom::Slot,
+    custom::{LastStep, Pending, Slot},
     load::{Load, LoadProbe},
 };
+
+/// Hands a macro every kind, in the order in which a call meets them, which is Java's. The rule
+/// book, the bindings, the chain and the managers are made from this list, so a new kind is a
+/// [`Check`] and a line here.
+macro_rules! with_kinds {
+    ($receiver:ident) => {
+        $receiver! {
+            /// The manager of the authority rules.
+            authority: Authority(AuthoritySpec) => AuthorityCheck,
+            /// The manager of the system rules.
+            system: System(SystemSpec) => SystemCheck,
+            /// The manager of the hot-parameter rules.
+            param_flow: ParamFlow(ParamFlowSpec) => ParamCheck,
+            /// The manager of the flow rules.
+            flow: Flow(FlowSpec) => FlowCheck,
+            /// The manager of the circuit breakers.
+            degrade: Degrade(DegradeSpec) => BreakerCheck,
+        }
+    };
+}
+pub(crate) use with_kinds;

@@ -2,10 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::{
-    chain::Attempt,
-    clock::{MILLISECOND, Nanos, SECOND},
-};
+use super::check::Attempt;
+use crate::clock::{MILLISECOND, Nanos, SECOND};
 
 /// A rate, and the unit that Java rounds its turns to at that rate.
 #[derive(Clone, Copy)]
@@ -35,6 +33,12 @@ impl Pace {
     }
 }
 
+/// A call pays its `cost` by waiting after the turn before it, and the first call has none to wait
+/// after. So the calls that follow wait for what it took beyond one `window`, or beyond one token.
+pub(super) fn first_call_debt(cost: Nanos, cost_of_one: Nanos, window: Nanos) -> Nanos {
+    cost.saturating_sub(window.max(cost_of_one))
+}
+
 /// The time of the last turn that was given out; 0 before the first.
 #[derive(Default)]
 pub(super) struct Pacer(AtomicU64);
@@ -53,8 +57,13 @@ impl Pacer {
         let now = if pace.in_whole_millis { now - now % MILLISECOND } else { now };
         let latest = now + if attempt.may_wait() { max_wait } else { 0 };
         let turn_after = |last: Nanos| last.saturating_add(cost).max(now);
-        let book = |last| Some(turn_after(last)).filter(|&turn| turn <= latest);
+        let book = |last| match last {
+            0 => Some(now.saturating_add(first_call_debt(cost, pace.cost(1), SECOND))),
+            _ => Some(turn_after(last)).filter(|&turn| turn <= latest),
+        };
         let booked = self.0.fetch_update(Relaxed, Relaxed, book);
-        booked.map(|last| attempt.wait += turn_after(last) - now).is_ok()
+        booked
+            .map(|last| attempt.wait += if last == 0 { 0 } else { turn_after(last) - now })
+            .is_ok()
     }
 }

@@ -5,8 +5,16 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use rulecast_rules::rule::{Grade, ParamFlowSpec};
 
-use super::param_table::{Bucket, ParamTable};
-use crate::{Arg, chain::Attempt, clock::MILLISECOND, rules::Loaded};
+use super::{
+    check::{Attempt, Bound, Check, Draft, Services},
+    pacer::first_call_debt,
+    param_table::Bucket,
+};
+use crate::{
+    arg::Arg,
+    clock::{MILLISECOND, Nanos},
+    rules::Loaded,
+};
 
 /// One rule's share of the table, on one resource.
 pub(crate) struct ParamState {
@@ -15,77 +23,87 @@ pub(crate) struct ParamState {
     items: HashMap<u64, u32>,
 }
 
-impl ParamState {
-    pub fn new(
-        rule: &ParamFlowSpec,
-        before: Option<(&ParamFlowSpec, &Self)>,
-        table: &ParamTable,
-    ) -> Self {
-        // A bucket's stamp means nothing to a queue, nor a queue's to a bucket.
-        let alike = before.filter(|(before, _)| before.queues() == rule.queues());
-        let items = (rule.param_flow_item_list.iter())
-            .filter_map(|item| Some((table.hash(&item.value()?.into())?, item.count)));
-        Self {
-            salt: alike.map_or_else(|| table.new_salt(), |(_, state)| state.salt),
-            items: items.collect(),
-        }
-    }
-}
-
 pub(crate) struct ParamCheck {
-    pub loaded: Arc<Loaded<ParamFlowSpec>>,
+    loaded: Arc<Loaded<ParamFlowSpec>>,
     state: Arc<ParamState>,
     threshold: u64,
 }
 
-impl ParamCheck {
-    pub fn new(loaded: &Arc<Loaded<ParamFlowSpec>>, state: &Arc<ParamState>) -> Self {
-        let threshold = (loaded.rule.count as u64).min(u64::MAX / 2);
-        Self { loaded: loaded.clone(), state: state.clone(), threshold }
+impl Check for ParamCheck {
+    type Spec = ParamFlowSpec;
+    type State = Arc<ParamState>;
+
+    fn state(
+        rule: &ParamFlowSpec,
+        before: Option<(&ParamFlowSpec, &Self::State)>,
+        services: &Services,
+    ) -> Self::State {
+        let table = &services.params;
+        // A bucket's stamp means nothing to a queue, nor a queue's to a bucket.
+        let alike = before.filter(|(before, _)| before.queues() == rule.queues());
+        let items = (rule.param_flow_item_list.iter())
+            .filter_map(|item| Some((table.hash(&item.value()?.into())?, item.count)));
+        Arc::new(ParamState {
+            salt: alike.map_or_else(|| table.new_salt(), |(_, state)| state.salt),
+            items: items.collect(),
+        })
     }
 
-    /// Inlined, its divisions are hoisted into the path of every call.
+    fn memory(rule: &ParamFlowSpec) -> Nanos {
+        duration_ms(rule) * MILLISECOND
+    }
+
+    fn compile(rules: &[Bound<Self>], _: &mut Draft<'_>) -> Vec<Self> {
+        let check = |(loaded, state): &Bound<Self>| {
+            let threshold = (loaded.rule.count as u64).min(u64::MAX / 2);
+            Self { loaded: loaded.clone(), state: state.clone(), threshold }
+        };
+        rules.iter().map(check).collect()
+    }
+
+    fn loaded(&self) -> &Loaded<ParamFlowSpec> {
+        &self.loaded
+    }
+
+    /// Not inlined, or its divisions would be hoisted into the path of calls that have no such rule.
     #[inline(never)]
-    pub fn admits(&self, attempt: &mut Attempt<'_>, table: &ParamTable) -> bool {
+    fn admits(&self, attempt: &mut Attempt<'_>) -> bool {
+        let table = &attempt.services.params;
         let (args, index) = (attempt.call.args, self.loaded.rule.param_idx as isize);
         let index =
             if index < 0 { args.len().checked_add_signed(index) } else { Some(index as usize) };
         match index.and_then(|index| args.get(index)) {
-            Some(Arg::List(items)) => self.admits_each(items, attempt, table),
-            Some(value) => {
-                table.hash(value).is_none_or(|hash| self.admits_value(hash, attempt, table))
-            }
+            Some(Arg::List(items)) => self.admits_each(items, attempt),
+            Some(value) => table.hash(value).is_none_or(|hash| self.admits_value(hash, attempt)),
             None => true,
         }
     }
+}
 
+impl ParamCheck {
     /// As in Java, a null ends the check, and what earlier values took is not given back.
-    fn admits_each(
-        &self,
-        items: &[Arg<'_>],
-        attempt: &mut Attempt<'_>,
-        table: &ParamTable,
-    ) -> bool {
-        let mut seen = HashSet::default();
+    fn admits_each(&self, items: &[Arg<'_>], attempt: &mut Attempt<'_>) -> bool {
+        let (table, mut seen) = (&attempt.services.params, HashSet::default());
         items.iter().map_while(|item| table.hash(item)).all(|hash| {
             if self.loaded.rule.grade == Grade::Concurrency && !seen.insert(hash) {
-                // A call is not in its own way.
-                return hold(hash ^ self.state.salt, u64::MAX, attempt, table);
+                // The list repeats a value. As in Java it counts again, but only other calls
+                // can be the reason for a block.
+                return hold(hash ^ self.state.salt, u64::MAX, attempt);
             }
-            self.admits_value(hash, attempt, table)
+            self.admits_value(hash, attempt)
         })
     }
 
     #[inline]
-    fn admits_value(&self, hash: u64, attempt: &mut Attempt<'_>, table: &ParamTable) -> bool {
+    fn admits_value(&self, hash: u64, attempt: &mut Attempt<'_>) -> bool {
         self.loaded.mark_reached();
-        let rule = &*self.loaded.rule;
+        let (rule, table) = (&*self.loaded.rule, &attempt.services.params);
         let threshold = self.state.items.get(&hash).map_or(self.threshold, |&count| count.into());
         let key = hash ^ self.state.salt;
         if threshold == 0 {
             false
         } else if rule.grade == Grade::Concurrency {
-            hold(key, threshold, attempt, table)
+            hold(key, threshold, attempt)
         } else if rule.queues() {
             table.update(key, |last| take_turn(last, rule, threshold, attempt))
         } else {
@@ -94,8 +112,8 @@ impl ParamCheck {
     }
 }
 
-fn hold(key: u64, most: u64, attempt: &mut Attempt<'_>, table: &ParamTable) -> bool {
-    let held = table.hold(key, most);
+fn hold(key: u64, most: u64, attempt: &mut Attempt<'_>) -> bool {
+    let held = attempt.services.values_in_flight.hold(key, most);
     attempt.held.extend(held.then_some(key));
     held
 }
@@ -134,7 +152,11 @@ fn take_turn(
     let unit = if cost >= 1.0 { MILLISECOND } else { 1 };
     let cost = ((cost * (MILLISECOND / unit) as f64).round() as u64).saturating_mul(unit);
     let now = (attempt.now + attempt.wait) / unit * unit;
-    let turn = last.map_or(now, |last| last.stamp.saturating_add(cost).max(now));
+    let Some(last) = last else {
+        let debt = first_call_debt(cost, 0, duration_ms(rule) * MILLISECOND);
+        return Some(Bucket { spent: 0, stamp: now.saturating_add(debt) });
+    };
+    let turn = last.stamp.saturating_add(cost).max(now);
     let wait = turn - now;
     let may_wait = attempt.may_wait() && wait < u64::from(rule.max_queueing_time_ms) * MILLISECOND;
     (wait == 0 || may_wait).then(|| {

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use quick_cache::{UnitWeighter, unsync};
 use smallvec::SmallVec;
 
-use crate::Arg;
+use crate::arg::Arg;
 
 const SHARDS: usize = 64;
 
@@ -31,36 +31,25 @@ pub(super) struct Bucket {
 
 type Buckets = unsync::Cache<u64, Bucket, UnitWeighter, fast::RandomState>;
 
-fn new_buckets(capacity: usize) -> Buckets {
-    Buckets::with(capacity.max(2) as u64, UnitWeighter, Default::default(), Default::default())
-}
-
 #[repr(align(64))]
-struct Shard {
-    buckets: Buckets,
-    /// Never evicted: the calls in flight bound it.
-    in_flight: HashMap<u64, u64>,
-}
+struct Shard(Mutex<Buckets>);
 
 pub(crate) struct ParamTable {
     hasher: quality::RandomState,
     salts_given: AtomicU64,
-    shards: Box<[Mutex<Shard>]>,
+    shards: Box<[Shard]>,
 }
 
 impl ParamTable {
     pub fn new(capacity: usize) -> Self {
+        let capacity = capacity.div_ceil(SHARDS).max(2) as u64;
         let shard = |_| {
-            let buckets = new_buckets(capacity.div_ceil(SHARDS));
-            Mutex::new(Shard { buckets, in_flight: HashMap::default() })
+            let buckets =
+                Buckets::with(capacity, UnitWeighter, Default::default(), Default::default());
+            Shard(Mutex::new(buckets))
         };
         let shards = (0..SHARDS).map(shard).collect();
         Self { hasher: Default::default(), salts_given: AtomicU64::new(0), shards }
-    }
-
-    /// Frees the memory of an engine that is gone.
-    pub fn forget_buckets(&self) {
-        self.shards.iter().for_each(|shard| shard.lock().buckets = new_buckets(0));
     }
 
     /// A number to mix into values' hashes, which keeps one rule's apart from another's.
@@ -84,11 +73,6 @@ impl ParamTable {
         }
     }
 
-    #[inline]
-    fn shard(&self, key: u64) -> &Mutex<Shard> {
-        &self.shards[key as usize % SHARDS]
-    }
-
     /// Lets `decide` look at a value's bucket, if it has one, and stores the bucket that it returns.
     #[inline]
     pub(super) fn update(
@@ -96,16 +80,25 @@ impl ParamTable {
         key: u64,
         decide: impl FnOnce(Option<Bucket>) -> Option<Bucket>,
     ) -> bool {
-        let buckets = &mut self.shard(key).lock().buckets;
+        let buckets = &mut *self.shards[key as usize % SHARDS].0.lock();
         if let Some(mut bucket) = buckets.get_mut(&key) {
             return decide(Some(*bucket)).map(|new| *bucket = new).is_some();
         }
         decide(None).map(|new| buckets.insert(key, new)).is_some()
     }
+}
+
+/// How many calls are in flight with each value. Nothing is evicted: those calls bound it.
+pub(crate) struct ValuesInFlight([Mutex<HashMap<u64, u64>>; SHARDS]);
+
+impl ValuesInFlight {
+    pub fn new() -> Self {
+        Self(std::array::from_fn(|_| Mutex::default()))
+    }
 
     /// Counts a call as in flight with this value, unless `most` already are.
     pub(super) fn hold(&self, key: u64, most: u64) -> bool {
-        let in_flight = &mut self.shard(key).lock().in_flight;
+        let in_flight = &mut *self.0[key as usize % SHARDS].lock();
         let has_room = in_flight.get(&key).copied().unwrap_or(0) < most;
         if has_room {
             *in_flight.entry(key).or_default() += 1;
@@ -114,7 +107,7 @@ impl ParamTable {
     }
 
     pub fn release(&self, key: u64) {
-        let in_flight = &mut self.shard(key).lock().in_flight;
+        let in_flight = &mut *self.0[key as usize % SHARDS].lock();
         match in_flight.get_mut(&key) {
             Some(calls) if *calls > 1 => *calls -= 1,
             _ => drop(in_flight.remove(&key)),

@@ -1,9 +1,12 @@
 //! Java's warm-up: idle time fills a store of tokens, traffic drains it, and the fuller it is above
 //! the warning line, the lower the rate.
 
-use std::sync::atomic::{
-    AtomicU64,
-    Ordering::{Acquire, Relaxed, Release},
+use std::sync::{
+    Arc,
+    atomic::{
+        AtomicU64,
+        Ordering::{Acquire, Release},
+    },
 };
 
 use parking_lot::Mutex;
@@ -11,18 +14,18 @@ use rulecast_rules::rule::FlowSpec;
 
 use crate::{
     clock::{Nanos, SECOND},
-    stats::Node,
+    stats::{MovingLimit, Node},
 };
 
 /// A cold resource gets this many times less than the threshold.
 const COLD_FACTOR: u64 = 3;
 
-pub(crate) struct WarmUp {
+pub(super) struct WarmUp {
     count: f64,
     warning_tokens: u64,
     max_tokens: u64,
-    /// The bits of this second's rate, and when that second ends.
-    rate: AtomicU64,
+    /// This second's rate, and when that second ends.
+    pub rate: Arc<MovingLimit>,
     rate_until: AtomicU64,
     store: Mutex<Store>,
 }
@@ -50,7 +53,7 @@ impl WarmUp {
             count: rule.count,
             warning_tokens,
             max_tokens,
-            rate: AtomicU64::new(0),
+            rate: Arc::default(),
             rate_until: AtomicU64::new(0),
             store: Mutex::new(store),
         };
@@ -64,13 +67,7 @@ impl WarmUp {
         if now >= self.rate_until.load(Acquire) {
             self.refill(node, now / SECOND);
         }
-        f64::from_bits(self.rate.load(Relaxed))
-    }
-
-    /// The last rate, in whole calls.
-    #[inline]
-    pub fn limit(&self) -> u64 {
-        f64::from_bits(self.rate.load(Relaxed)) as u64
+        self.rate.get()
     }
 
     #[cold]
@@ -102,7 +99,7 @@ impl WarmUp {
             }
             _ => self.count,
         };
-        self.rate.store(rate.to_bits(), Relaxed);
+        self.rate.set(rate);
         self.rate_until.store((store.second + 1) * SECOND, Release);
     }
 }

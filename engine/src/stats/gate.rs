@@ -1,9 +1,30 @@
 //! A node as one route counts at it: with the tightest of that route's limits on it.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{
+        AtomicU64,
+        Ordering::{Relaxed, Release},
+    },
+};
 
 use super::Node;
-use crate::{Outcome, clock::Nanos, slots::WarmUp};
+use crate::{clock::Nanos, outcome::Outcome};
+
+/// A number of calls a second that its owner changes while gates enforce it.
+#[derive(Default)]
+pub(crate) struct MovingLimit(AtomicU64);
+
+impl MovingLimit {
+    #[inline]
+    pub fn get(&self) -> f64 {
+        f64::from_bits(self.0.load(Relaxed))
+    }
+
+    pub fn set(&self, rate: f64) {
+        self.0.store(rate.to_bits(), Relaxed);
+    }
+}
 
 /// A limit, and the step that is to blame for it.
 type Limit = (u64, usize);
@@ -11,8 +32,7 @@ type Limit = (u64, usize);
 pub(crate) struct Gate {
     pub node: Arc<Node>,
     passes: Limit,
-    /// Limits on the passes that change every second.
-    warm_ups: Vec<(Arc<WarmUp>, usize)>,
+    moving: Vec<(Arc<MovingLimit>, usize)>,
     in_flight: Option<InFlightLimit>,
 }
 
@@ -25,21 +45,29 @@ struct InFlightLimit {
 
 impl Gate {
     pub fn new(node: Arc<Node>) -> Self {
-        Self { node, passes: (u64::MAX, 0), warm_ups: Vec::new(), in_flight: None }
+        node.unlimited_gates.fetch_add(1, Relaxed);
+        Self { node, passes: (u64::MAX, 0), moving: Vec::new(), in_flight: None }
     }
 
     pub fn limit_passes(&mut self, most: u64, step: usize) {
         self.passes = self.passes.min((most, step));
     }
 
-    pub fn limit_passes_by(&mut self, warm_up: Arc<WarmUp>, step: usize) {
-        self.warm_ups.push((warm_up, step));
+    pub fn limit_passes_by(&mut self, limit: Arc<MovingLimit>, step: usize) {
+        self.moving.push((limit, step));
     }
 
     pub fn limit_in_flight(&mut self, most: u64, weighs_batches: bool, step: usize) {
+        self.stop_being_unlimited();
         let limit =
             self.in_flight.map_or((most, step), |tightest| tightest.limit.min((most, step)));
         self.in_flight = Some(InFlightLimit { limit, weighs_batches });
+    }
+
+    fn stop_being_unlimited(&self) {
+        if self.in_flight.is_none() {
+            self.node.unlimited_gates.fetch_sub(1, Release);
+        }
     }
 
     /// Counts a call as passed and in flight, or gives the step whose limit has no room for it.
@@ -48,13 +76,13 @@ impl Gate {
         let most = self.in_flight.map(|InFlightLimit { limit: (most, _), weighs_batches }| {
             if weighs_batches { most.saturating_add(1).saturating_sub(count.into()) } else { most }
         });
-        let stripe = self.node.stripe();
-        if !self.node.enter(stripe, most) {
+        let writer = self.node.stripes.writer();
+        if !self.node.enter(writer, most) {
             return Err(self.in_flight.map_or(0, |in_flight| in_flight.limit.1));
         }
-        let warm_ups = self.warm_ups.iter().map(|(warm_up, step)| (warm_up.limit(), *step));
-        let (limit, step) = warm_ups.fold(self.passes, Ord::min);
-        if !self.node.count_passed(stripe, count, limit) {
+        let moving = self.moving.iter().map(|(limit, step)| (limit.get() as u64, *step));
+        let (limit, step) = moving.fold(self.passes, Ord::min);
+        if !self.node.count_passed(writer, count, limit) {
             self.node.leave(most.is_some(), count, 0, Outcome::Blocked);
             return Err(step);
         }
@@ -72,5 +100,11 @@ impl Gate {
     pub fn leave(&self, now: Nanos, count: u32, elapsed: Nanos, outcome: Outcome) {
         self.node.advance(now);
         self.node.leave(self.in_flight.is_some(), count, elapsed, outcome);
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        self.stop_being_unlimited();
     }
 }

@@ -1,24 +1,22 @@
 //! The counters of one resource, origin or context.
 //!
-//! Counters only grow, and each thread has its own. Twice a second the first call to notice takes
-//! the lock and closes the half-second *bucket* by subtracting the totals at its start.
+//! Counters only grow. Twice a second the first call to notice takes the lock, and closes the
+//! half-second *bucket* by subtracting the totals at its start.
 
 use std::sync::atomic::{
-    AtomicBool, AtomicU64,
+    AtomicBool,
     Ordering::{Acquire, Relaxed, Release},
 };
 
-use parking_lot::Mutex;
-use thread_local::ThreadLocal;
-
 use super::{
-    Counts, Stats,
+    AtomicU64, Counts, Mutex, Stats,
     history::History,
+    stripes::{Stripes, Writer},
     tokens::{LEASE, Room, Tokens},
 };
 use crate::{
-    Outcome,
     clock::{MILLISECOND, Nanos},
+    outcome::Outcome,
 };
 
 const BUCKET: Nanos = 500 * MILLISECOND;
@@ -28,45 +26,17 @@ pub(crate) struct Node {
     tokens: Tokens,
     /// The calls in flight that a concurrency limit let in. The others are in the stripes.
     limited_in_flight: AtomicU64,
-    /// Whether there may be any of those others.
-    has_unlimited: AtomicBool,
+    /// How many gates have no concurrency limit. A call keeps its gate until it ends, so while this
+    /// is 0, no call is in flight in the stripes.
+    pub(super) unlimited_gates: AtomicU64,
     /// The totals when the previous bucket began.
     completed_before_window: AtomicU64,
     rt_before_window: AtomicU64,
     /// The shortest response time of this bucket.
     min_rt_micros: AtomicU64,
-    stripes: ThreadLocal<Box<Stripe>>,
+    pub(super) stripes: Stripes,
     ledger: Mutex<Ledger>,
-}
-
-/// One thread's counters, on a cache line of their own.
-#[derive(Default)]
-#[repr(align(64))]
-pub(super) struct Stripe {
-    /// The unspent part of its lease. Unlike the rest, other threads may take this away.
-    credit: AtomicU64,
-    blocked: Counter,
-    completed: Counter,
-    errors: Counter,
-    rt_micros: Counter,
-    entered: Counter,
-    left: Counter,
-}
-
-/// A count with one writer, which therefore needs no locked instruction.
-#[derive(Default)]
-struct Counter(AtomicU64);
-
-impl Counter {
-    #[inline]
-    fn add(&self, amount: u64) {
-        self.0.store(self.0.load(Relaxed).wrapping_add(amount), Release);
-    }
-
-    #[inline]
-    fn get(&self) -> u64 {
-        self.0.load(Acquire)
-    }
+    is_retired: AtomicBool,
 }
 
 struct Ledger {
@@ -88,11 +58,12 @@ impl Node {
             bucket_end: AtomicU64::new((bucket + 1) * BUCKET),
             tokens: Tokens::default(),
             limited_in_flight: AtomicU64::new(0),
-            has_unlimited: AtomicBool::new(false),
+            unlimited_gates: AtomicU64::new(0),
             completed_before_window: AtomicU64::new(0),
             rt_before_window: AtomicU64::new(0),
             min_rt_micros: AtomicU64::new(u64::MAX),
-            stripes: ThreadLocal::new(),
+            stripes: Stripes::default(),
+            is_retired: AtomicBool::new(false),
             ledger: Mutex::new(Ledger {
                 bucket,
                 before: Counts::default(),
@@ -102,24 +73,6 @@ impl Node {
                 history: History::default(),
             }),
         }
-    }
-
-    /// This thread's counters.
-    #[inline]
-    pub(super) fn stripe(&self) -> &Stripe {
-        match self.stripes.get() {
-            Some(stripe) => stripe,
-            None => self.new_stripe(),
-        }
-    }
-
-    #[cold]
-    fn new_stripe(&self) -> &Stripe {
-        self.stripes.get_or_default()
-    }
-
-    fn sum(&self, counter: impl Fn(&Stripe) -> &Counter) -> u64 {
-        self.stripes.iter().fold(0, |sum, stripe| sum.wrapping_add(counter(stripe).get()))
     }
 
     /// Moves the window up to `now`. Everything else here takes that to have been done.
@@ -145,6 +98,7 @@ impl Node {
         let stays = bucket == ledger.bucket + 1;
         let kept = if stays { closed } else { Counts::default() };
         self.tokens.forget(ledger.previous.passed + closed.passed - kept.passed);
+        self.stripes.start_bucket();
         ledger.bucket = bucket;
         ledger.before = ledger.before + closed;
         ledger.previous = kept;
@@ -159,16 +113,16 @@ impl Node {
         self.recall_leases(ledger, false);
         let totals = Counts {
             passed: ledger.before.passed + self.tokens.taken() - ledger.previous.passed,
-            blocked: self.sum(|stripe| &stripe.blocked),
-            completed: self.sum(|stripe| &stripe.completed),
-            errors: self.sum(|stripe| &stripe.errors),
-            rt_micros: self.sum(|stripe| &stripe.rt_micros),
+            blocked: self.stripes.sum(|stripe| &stripe.blocked),
+            completed: self.stripes.sum(|stripe| &stripe.completed),
+            errors: self.stripes.sum(|stripe| &stripe.errors),
+            rt_micros: self.stripes.sum(|stripe| &stripe.rt_micros),
         };
         totals - ledger.before
     }
 
     fn recall_leases(&self, _locked: &Ledger, scarce: bool) {
-        let unspent = self.stripes.iter().map(|stripe| stripe.credit.swap(0, Relaxed)).sum();
+        let unspent = self.stripes.owned().map(|stripe| stripe.credit.swap(0, Relaxed)).sum();
         self.tokens.recall(unspent, scarce);
     }
 
@@ -191,21 +145,23 @@ impl Node {
 
     /// Counts `count` passes, unless that would go over `limit`.
     #[inline]
-    pub(super) fn count_passed(&self, stripe: &Stripe, count: u32, limit: u64) -> bool {
-        let (credit, count) = (&stripe.credit, u64::from(count));
+    pub(super) fn count_passed(&self, writer: Writer<'_>, count: u32, limit: u64) -> bool {
+        let count = u64::from(count);
+        let spend = |credit: u64| credit.checked_sub(count);
         self.tokens.taken() <= limit
-            && credit.fetch_update(Relaxed, Relaxed, |credit| credit.checked_sub(count)).is_ok()
-            || self.count_passed_without_credit(count, limit)
+            && writer.stripe.credit.fetch_update(Relaxed, Relaxed, spend).is_ok()
+            || self.count_passed_without_credit(writer, count, limit)
     }
 
     #[inline(never)]
-    fn count_passed_without_credit(&self, count: u64, limit: u64) -> bool {
-        if count < LEASE
+    fn count_passed_without_credit(&self, writer: Writer<'_>, count: u64, limit: u64) -> bool {
+        if writer.is_own
+            && count < LEASE
             && self.tokens.room(count, limit) == Room::Ample
             && let Some(_locked) = self.ledger.try_lock()
             && self.tokens.take_with_lease(count, limit)
         {
-            self.stripe().credit.fetch_add(LEASE, Relaxed);
+            writer.stripe.credit.fetch_add(LEASE, Relaxed);
             return true;
         }
         loop {
@@ -228,7 +184,7 @@ impl Node {
 
     #[inline]
     pub fn count_blocked(&self, count: u32) {
-        self.stripe().blocked.add(count.into());
+        self.stripes.writer().add(|stripe| &stripe.blocked, count.into());
     }
 
     pub fn in_flight(&self) -> u64 {
@@ -237,60 +193,50 @@ impl Node {
 
     fn unlimited_in_flight(&self) -> u64 {
         // In this order, no call is seen to leave without being seen to enter.
-        let left = self.sum(|stripe| &stripe.left);
-        self.sum(|stripe| &stripe.entered).wrapping_sub(left)
+        let left = self.stripes.sum(|stripe| &stripe.left);
+        self.stripes.sum(|stripe| &stripe.entered).wrapping_sub(left)
     }
 
-    /// The calls in flight as a concurrency limit on this node sees them. Once those from before
-    /// the limit have left, it need not visit the stripes.
+    /// The calls in flight, for a check that runs on every call. It visits the stripes only while
+    /// some gate has no concurrency limit.
     #[inline]
     pub fn in_flight_under_limit(&self) -> u64 {
-        self.limited_in_flight.load(Relaxed) + self.leftovers()
+        self.limited_in_flight.load(Relaxed) + self.in_flight_past_limits()
     }
 
     #[inline]
-    fn leftovers(&self) -> u64 {
-        if !self.has_unlimited.load(Relaxed) {
-            return 0;
-        }
-        let calls = self.unlimited_in_flight();
-        if calls == 0 {
-            self.has_unlimited.store(false, Relaxed);
-        }
-        calls
+    fn in_flight_past_limits(&self) -> u64 {
+        if self.unlimited_gates.load(Acquire) == 0 { 0 } else { self.unlimited_in_flight() }
     }
 
     /// Counts a call as in flight, unless `most` already are.
     #[inline]
-    pub(super) fn enter(&self, stripe: &Stripe, most: Option<u64>) -> bool {
+    pub(super) fn enter(&self, writer: Writer<'_>, most: Option<u64>) -> bool {
         let Some(most) = most else {
-            stripe.entered.add(1);
-            if !self.has_unlimited.load(Relaxed) {
-                self.has_unlimited.store(true, Relaxed);
-            }
+            writer.add(|stripe| &stripe.entered, 1);
             return true;
         };
-        let room = most.saturating_sub(self.leftovers());
+        let room = most.saturating_sub(self.in_flight_past_limits());
         let enter = |calls| (calls < room).then_some(calls + 1);
         self.limited_in_flight.fetch_update(Acquire, Relaxed, enter).is_ok()
     }
 
     #[inline]
-    pub fn leave(&self, was_limited: bool, count: u32, elapsed: Nanos, outcome: Outcome) {
-        let stripe = self.stripe();
+    pub(super) fn leave(&self, was_limited: bool, count: u32, elapsed: Nanos, outcome: Outcome) {
+        let writer = self.stripes.writer();
         if was_limited {
             self.limited_in_flight.fetch_sub(1, Release);
         } else {
-            stripe.left.add(1);
+            writer.add(|stripe| &stripe.left, 1);
         }
         if outcome == Outcome::Blocked {
             return;
         }
         let micros = elapsed / 1000;
-        stripe.completed.add(count.into());
-        stripe.rt_micros.add(micros);
-        if outcome == Outcome::Error {
-            stripe.errors.add(count.into());
+        writer.add(|stripe| &stripe.completed, count.into());
+        writer.add(|stripe| &stripe.rt_micros, micros);
+        if matches!(outcome, Outcome::Error | Outcome::Abandoned) {
+            writer.add(|stripe| &stripe.errors, count.into());
         }
         if micros < self.min_rt_micros.load(Relaxed) {
             self.min_rt_micros.fetch_min(micros, Relaxed);
@@ -301,8 +247,8 @@ impl Node {
     pub fn is_slower_than(&self, limit_ms: u64) -> bool {
         let (completed, rt) = (&self.completed_before_window, &self.rt_before_window);
         let completed =
-            self.sum(|stripe| &stripe.completed).saturating_sub(completed.load(Relaxed));
-        let rt = self.sum(|stripe| &stripe.rt_micros).saturating_sub(rt.load(Relaxed));
+            self.stripes.sum(|stripe| &stripe.completed).saturating_sub(completed.load(Relaxed));
+        let rt = self.stripes.sum(|stripe| &stripe.rt_micros).saturating_sub(rt.load(Relaxed));
         completed > 0 && u128::from(rt) > u128::from(limit_ms) * 1000 * u128::from(completed)
     }
 
@@ -310,7 +256,7 @@ impl Node {
     /// times its shortest response time.
     pub fn capacity(&self) -> f64 {
         let ledger = self.ledger.lock();
-        let current = self.sum(|stripe| &stripe.completed) - ledger.before.completed;
+        let current = self.stripes.sum(|stripe| &stripe.completed) - ledger.before.completed;
         let best_rate = 2 * current.max(ledger.previous.completed).max(1);
         let min_rt_ms = self.min_rt_micros.load(Relaxed).min(ledger.previous_min_rt_micros) / 1000;
         best_rate as f64 * min_rt_ms.clamp(1, 5000) as f64 / 1000.0
@@ -325,7 +271,18 @@ impl Node {
     }
 
     pub fn was_ever_called(&self) -> bool {
-        self.stripes.iter().next().is_some()
+        self.stripes.were_used()
+    }
+
+    /// Notes that no name leads here any more, and frees the history. A thread's cache may keep
+    /// the node itself for longer.
+    pub fn retire(&self) {
+        self.is_retired.store(true, Relaxed);
+        self.ledger.lock().history = History::default();
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.is_retired.load(Relaxed)
     }
 
     pub fn is_idle_for(&self, duration: Nanos, now: Nanos) -> bool {

@@ -5,7 +5,9 @@
 //! own. Before any call is refused, and whenever the count is read, the unspent ones are recalled.
 //! The count is therefore exact whenever it matters.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::AtomicU64;
 
 pub(super) const LEASE: u64 = 1024;
 /// Leases stop this far from the limit.
@@ -60,12 +62,12 @@ impl Tokens {
     /// Takes back `unspent`, which is all that was out. The caller holds the node's lock.
     pub fn recall(&self, unspent: u64, scarce: bool) {
         let flag = if scarce { SCARCE } else { 0 };
-        self.0.update(Relaxed, Relaxed, |word| (word & !LEASED | flag) - unspent);
+        _ = self.0.fetch_update(Relaxed, Relaxed, |word| Some((word & !LEASED | flag) - unspent));
     }
 
     /// Stops counting `count` spent tokens. The caller holds the node's lock.
     pub fn forget(&self, count: u64) {
-        self.0.update(Relaxed, Relaxed, |word| (word & !SCARCE) - count);
+        _ = self.0.fetch_update(Relaxed, Relaxed, |word| Some((word & !SCARCE) - count));
     }
 }
 

@@ -1,10 +1,8 @@
 //! Statistics as the API gives them.
 
-use std::{collections::BTreeMap, iter::Sum, ops::Add, ops::Sub, sync::Arc, time::Duration};
+use std::{iter::Sum, ops::Add, ops::Sub, time::Duration};
 
 use serde::Serialize;
-
-use crate::BreakerState;
 
 /// What happened over some time. A call that takes `n` tokens counts `n` times.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -16,7 +14,7 @@ pub struct Counts {
     pub blocked: u64,
     /// Calls that ended, failed ones too. Java calls this `success`.
     pub completed: u64,
-    /// Calls that failed.
+    /// Calls that failed, or that this service abandoned.
     pub errors: u64,
     /// The response times of the calls that ended, queueing included, added up.
     pub rt_micros: u64,
@@ -77,22 +75,4 @@ pub struct Stats {
     /// The finished seconds of the last minute in which anything happened, oldest first, each by its
     /// start in seconds since 1970.
     pub seconds: Vec<(u64, Counts)>,
-}
-
-/// The statistics of one resource.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct ResourceStats {
-    /// Its name, or `(overflow)` for names that share their counters.
-    pub resource: Arc<str>,
-    /// Whether any rule but a system rule covers it.
-    pub has_rules: bool,
-    /// All its calls.
-    pub all: Stats,
-    /// The calls that named an origin.
-    pub origins: BTreeMap<Arc<str>, Stats>,
-    /// The calls that named a context.
-    pub contexts: BTreeMap<Arc<str>, Stats>,
-    /// The state of each of its breakers.
-    pub breakers: Vec<BreakerState>,
 }

@@ -1,11 +1,16 @@
 //! Floods of names, origins and arguments leave memory bounded and every rule in force.
 
-use std::fmt::Write;
+use std::{
+    cell::RefCell,
+    fmt::Write,
+    sync::{Barrier, mpsc},
+    thread,
+};
 
-use rulecast_engine::Call;
+use rulecast_engine::{Call, Engine, Entry, internal};
 use rulecast_rules::rule::Kind;
 
-use crate::Bench;
+use crate::{Bench, rules};
 
 /// The most that one thread's heap grows while `work` runs on it, in MiB.
 fn peak_mib(work: impl FnOnce()) -> u64 {
@@ -58,7 +63,7 @@ fn a_million_names_turn_no_rule_off() {
     assert_eq!((bench.passes("named", 9), bench.passes("api/late", 9)), (2, 3));
 
     // Once the room for covered names is gone too, the newcomers share one limit.
-    for_each_name("api/", 20_000, |name| _ = bench.passes(name, 1));
+    for_each_name("api/", 20_002, |name| _ = bench.passes(name, 1));
     assert_eq!(bench.passes("api/latest", 9), 0);
     // What has gone idle makes room again.
     bench.sleep(120_000);
@@ -80,4 +85,128 @@ fn a_million_origins_turn_no_rule_off() {
     assert!(peak < 60, "{peak} MiB");
     assert_eq!(passed, 20_001);
     assert_eq!(bench.passes(Call::new("r").origin("vip"), 9), 2);
+}
+
+/// What `work` adds to the heap, in KiB. Memory that another thread allocated counts when freed.
+fn kept_kib(work: impl FnOnce()) -> i64 {
+    allocation_counter::measure(work).bytes_current / 1024
+}
+
+#[test]
+fn two_hundred_threads_share_ten_thousand_names() {
+    let (bench, all_called) = (Bench::of(Engine::builder()), Barrier::new(200));
+    let call_all = || {
+        let kept = kept_kib(|| for_each_name("/api/", 10_000, |name| _ = bench.passes(name, 1)));
+        all_called.wait();
+        kept
+    };
+    let kept: i64 = thread::scope(|scope| {
+        let threads: Vec<_> = (0..200).map(|_| scope.spawn(call_all)).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).sum()
+    });
+    assert!(kept < 40 << 10, "{kept} KiB");
+    assert_eq!(bench.engine.stats("/api/77").unwrap().all.total.completed, 200);
+}
+
+#[test]
+fn idle_names_are_freed_by_later_calls_a_few_at_a_time() {
+    let bench = Bench::of(Engine::builder());
+    let busy = kept_kib(|| {
+        for_each_name("/api/", 10_000, |name| _ = bench.passes(Call::new(name).origin("app"), 1))
+    });
+    bench.sleep(120_000);
+    let freed: Vec<_> = (0..3000).map(|_| -kept_kib(|| _ = bench.passes("other", 1))).collect();
+    let (total, most) = (freed.iter().sum::<i64>(), freed.iter().max().unwrap());
+    assert!(
+        total > busy * 9 / 10 && *most < busy / 20,
+        "{busy} KiB, {total} freed, {most} at once"
+    );
+}
+
+#[test]
+fn a_shadow_leaves_nothing_behind() {
+    let bench = Bench::of(Engine::builder());
+    let candidate = rules(Kind::ParamFlow, "{resource: '.*', regex: true, paramIdx: 0, count: 1}");
+    let rollouts = |is_shadowed: bool, prefix| {
+        for_each_name(prefix, 50, |name| {
+            internal::set_shadow(
+                &bench.engine,
+                Kind::ParamFlow,
+                Some(&candidate).filter(|_| is_shadowed),
+            );
+            assert_eq!(bench.passes(Call::new(name).args(&[1.into()]), 2), 2);
+            internal::set_shadow(&bench.engine, Kind::ParamFlow, None);
+        });
+        // The thread's cache is tidied a part at a time.
+        (0..20).for_each(|_| _ = (bench.sleep(1000), bench.passes("other", 1)));
+    };
+    rollouts(true, "warm-");
+    let (plain, shadowed) = (kept_kib(|| rollouts(false, "a-")), kept_kib(|| rollouts(true, "b-")));
+    assert!(shadowed < plain + 50, "{shadowed} KiB against {plain}");
+}
+
+#[test]
+fn a_name_beyond_the_bound_allocates_almost_nothing() {
+    let bench = Bench::new(Kind::Flow, "{resource: 'api/.*', regex: true, count: 1e9}");
+    for (prefix, room) in [("junk/", 10_000), ("api/", 20_000)] {
+        for_each_name(prefix, room + 1, |name| _ = bench.passes(name, 1));
+        let late = format!("{prefix}late-");
+        let heap = allocation_counter::measure(|| {
+            for_each_name(&late, 10_000, |name| assert_eq!(bench.passes(name, 1), 1))
+        });
+        assert!(heap.count_total < 1000, "{prefix}: {heap:?}");
+    }
+}
+
+#[test]
+fn names_without_a_rule_take_no_room_from_those_with_one() {
+    let bench = Bench::new(Kind::Flow, "{resource: 'api/.*', regex: true, count: 10}");
+    for prefix in ["junk/", "api/"] {
+        for_each_name(prefix, 10_000, |name| _ = bench.passes(name, 1));
+    }
+    for_each_name("api/new-", 100, |name| assert_eq!(bench.passes(name, 11), 10));
+}
+
+#[test]
+fn names_whose_pattern_is_removed_give_up_its_room_though_they_are_busy() {
+    let bench = Bench::of(Engine::builder().max_names(10));
+    let pattern = |prefix| format!("{{resource: '{prefix}.*', regex: true, count: 1}}");
+    bench.load(Kind::Flow, &pattern("old/"));
+    for _ in 0..20 {
+        for_each_name("old/", 20, |name| _ = bench.passes(name, 1));
+        bench.load(Kind::Flow, &pattern("new/"));
+        bench.sleep(1000);
+    }
+    for_each_name("new/", 20, |name| assert_eq!(bench.passes(name, 2), 1));
+}
+
+#[test]
+fn a_listed_origin_is_told_from_the_rest_when_there_is_no_room() {
+    let bench = Bench::of(Engine::builder().max_names(0));
+    bench.load(Kind::Authority, "{resource: r, limitApp: bot, strategy: 1}");
+    let passes = |origin| bench.passes(Call::new("r").origin(origin).context("web"), 1);
+    assert_eq!(["a", "bot", "b", "bot"].map(passes), [1, 0, 1, 0]);
+}
+
+#[test]
+fn a_thread_local_may_end_and_begin_calls_as_its_thread_ends() {
+    struct Last(Engine, Option<Entry>, mpsc::Sender<usize>);
+    impl Drop for Last {
+        fn drop(&mut self) {
+            self.1 = None;
+            self.2.send((0..9000).filter(|_| self.0.entry("r").is_ok()).count()).unwrap();
+        }
+    }
+    thread_local!(static LAST: RefCell<Option<Last>> = const { RefCell::new(None) });
+
+    let (bench, (sender, passed)) = (Bench::of(Engine::builder()), mpsc::channel());
+    let engine = bench.engine.clone();
+    let thread = thread::spawn(move || {
+        LAST.set(None);
+        (0..9000).for_each(|_| drop(engine.entry("r")));
+        LAST.set(Some(Last(engine.clone(), engine.entry("r").ok(), sender)));
+    });
+    thread.join().unwrap();
+    let stats = bench.engine.stats("r").unwrap().all;
+    assert_eq!((passed.recv(), stats.total.completed, stats.in_flight), (Ok(9000), 18_001, 0));
 }

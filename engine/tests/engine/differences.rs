@@ -139,3 +139,16 @@ fn every_authority_rule_holds_and_no_origin_is_on_no_list() {
     let passes = |origin| bench.passes(Call::new("r").origin(origin), 1);
     assert_eq!(["a", "b", "c", "d", ""].map(passes), [1, 1, 0, 0, 0]);
 }
+
+#[test]
+fn a_first_batch_in_a_queue_is_charged_to_the_calls_after_it() {
+    for (kind, rule) in [(Kind::Flow, ""), (Kind::ParamFlow, "paramIdx: 0,")] {
+        let rule =
+            format!("{{resource: r, {rule} count: 100, controlBehavior: 2, maxQueueingTimeMs: 5}}");
+        let (bench, args) = (Bench::new(kind, &rule), ["t1".into()]);
+        let call = Call::new("r").args(&args);
+        assert_eq!(bench.passes(call.count(5000), 1), 1);
+        let after = [100, 48_800, 110].map(|pause| (bench.sleep(pause), bench.passes(call, 1)).1);
+        assert_eq!(after, [0, 0, 1], "{kind}");
+    }
+}

@@ -1,9 +1,11 @@
 //! Enforcement through the public API. Java's recorded decisions are checked by the CLI's tests.
 
+mod abandoning;
 mod bounds;
 mod breakers;
 mod differences;
 mod observing;
+mod patterns;
 mod races;
 mod reloads;
 mod waiting;

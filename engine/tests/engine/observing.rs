@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use rulecast_engine::{Call, Engine, Load, LoadProbe, Outcome, Slot};
+use rulecast_engine::{Call, Engine, Load, LoadProbe, Outcome, Slot, internal};
 use rulecast_rules::rule::{FlowRule, Kind, Rules};
 
 use crate::{Bench, rules};
@@ -52,7 +52,7 @@ fn a_misspelt_resource_shows_as_unreached() {
     let document = "[{resource: order, count: 5}, {resource: ordr, count: 5}, {resource: order, count: 1, limitApp: x}]";
     let bench = Bench::new(Kind::Flow, document);
     bench.passes("order", 1);
-    assert_eq!(bench.engine.reach(Kind::Flow).1, [true, false, false]);
+    assert_eq!(internal::reach(&bench.engine, Kind::Flow).1, [true, false, false]);
     bench.load(Kind::Flow, &document.replace('5', "6"));
     assert_eq!(bench.engine.flow().unreached().len(), 2);
 }
@@ -91,13 +91,13 @@ fn a_slot_hears_how_each_call_that_it_admitted_ended() {
 fn a_shadow_counts_but_neither_blocks_nor_delays() {
     let bench = Bench::new(Kind::Flow, "{resource: r, count: 8}");
     let candidate = rules(Kind::Flow, "{resource: r, count: 4, controlBehavior: 2}");
-    bench.engine.set_shadow(Kind::Flow, Some(&candidate));
+    internal::set_shadow(&bench.engine, Kind::Flow, Some(&candidate));
     let waits: Vec<_> = (0..10).flat_map(|_| bench.engine.entry("r")).map(|e| e.waited()).collect();
     assert_eq!(waits, [Duration::ZERO; 8]);
-    let shadow = bench.engine.shadow(Kind::Flow).unwrap().stats("r").unwrap().all;
+    let shadow = internal::shadow(&bench.engine, Kind::Flow).unwrap().stats("r").unwrap().all;
     assert_eq!((shadow.total.passed, shadow.total.blocked, shadow.in_flight), (3, 7, 0));
-    bench.engine.set_shadow(Kind::Flow, None);
-    assert!(bench.engine.shadow(Kind::Flow).is_none());
+    internal::set_shadow(&bench.engine, Kind::Flow, None);
+    assert!(internal::shadow(&bench.engine, Kind::Flow).is_none());
 }
 
 /// Says whether it is running, and lives as long as the engine keeps it.
@@ -118,9 +118,9 @@ fn a_shadow_cannot_stop_the_probe_and_a_dropped_engine_keeps_nothing_of_the_user
     let running = Arc::new(AtomicBool::new(false));
     let engine = Engine::builder().load_probe(Probe(running.clone())).build();
     engine.load(&Rules::read(Kind::System, b"{highestCpuUsage: 0.9}").unwrap().value);
-    engine.set_shadow(Kind::System, Some(&Rules::empty(Kind::System)));
+    internal::set_shadow(&engine, Kind::System, Some(&Rules::empty(Kind::System)));
     assert!(engine.entry("a").is_ok());
-    engine.set_shadow(Kind::System, None);
+    internal::set_shadow(&engine, Kind::System, None);
     assert!(engine.entry("a").is_ok() && running.load(Relaxed));
     drop(engine);
     assert_eq!(Arc::strong_count(&running), 1);
@@ -138,4 +138,28 @@ fn two_engines_on_one_thread_keep_their_own_rules() {
             open.entry(&name).is_ok() && shut.entry(&name).is_err() && open.entry(&name).is_ok()
         );
     }
+}
+
+#[test]
+fn a_name_without_counters_of_its_own_is_still_told_as_it_was_called() {
+    struct Names(Arc<Mutex<Vec<String>>>);
+    impl Slot for Names {
+        fn name(&self) -> &str {
+            "names"
+        }
+        fn admits(&self, _: &Call<'_>) -> bool {
+            true
+        }
+        fn finish(&self, resource: &str, _: Outcome, _: Duration) {
+            self.0.lock().unwrap().push(resource.into());
+        }
+    }
+    let names = Arc::default();
+    let bench = Bench::of(Engine::builder().max_names(0).slot(Names(Arc::clone(&names))));
+    bench.load(Kind::Flow, "{resource: 'r.', regex: true, count: 2}");
+    assert_eq!(["r1", "r2", "s"].map(|name| bench.passes(name, 1)), [1, 1, 1]);
+    assert_eq!(bench.engine.entry("r3").unwrap_err().resource(), "r3");
+    assert_eq!(*names.lock().unwrap(), ["r1", "r2", "s"]);
+    drop(bench);
+    assert_eq!(Arc::strong_count(&names), 1);
 }

@@ -32,7 +32,7 @@ fn race(reload: impl Fn(usize) + Sync, work: impl Fn(usize) -> usize + Sync) -> 
 #[test]
 fn a_rate_is_exact_through_continuous_reloads() {
     for limit in [1, 100, 9_000, 50_000] {
-        // The second rule changes with each reload, so the resource's routes are always stale.
+        // The second rule changes with each reload, so the resource's routes are always out of date.
         let document =
             |n| format!("[{{resource: r, count: {limit}}}, {{resource: r, count: {}}}]", limit + n);
         let bench = Bench::new(Kind::Flow, &document(1));
@@ -86,8 +86,10 @@ fn every_kind_of_concurrency_limit_holds() {
         let reload = |n: usize| bench.load(kind, &document.replace('N', &(n % 9).to_string()));
         let passed =
             race(reload, |_| (0..2000).flat_map(|_| bench.engine.entry(call).map(visit)).count());
-        assert!(passed > 0 && most.load(SeqCst) <= 2, "{document}: {most:?}");
+        assert!(passed >= 2 && most.load(SeqCst) <= 2, "{document}: {most:?}");
         assert_eq!(bench.engine.stats("r").unwrap().all.in_flight, 0);
+        let running: Vec<_> = (0..5).flat_map(|_| bench.engine.entry(call)).collect();
+        assert_eq!(running.len(), 2, "{document}");
     }
 }
 
@@ -123,6 +125,8 @@ fn the_window_holds_while_the_clock_moves() {
     );
     bench.sleep(1000);
     let stats = bench.engine.stats("r").unwrap().all;
-    assert_eq!(stats.total.passed, passed as u64);
+    assert_eq!((stats.total.passed, stats.total.blocked), (passed as u64, 640_000 - passed as u64));
+    // The first window fills, and the thread that moves the clock meets a fresh one four times more.
+    assert!(passed >= 20_000 + 4 * 400, "{passed}");
     assert!(stats.seconds.iter().all(|(_, counts)| counts.passed <= 20_000), "{stats:?}");
 }

@@ -1,0 +1,81 @@
+//! One resource's rules, each with its state. This is where a reload keeps that state.
+
+use rulecast_rules::rule::pair;
+
+use crate::{
+    book::RuleBook,
+    clock::Nanos,
+    rules::{Coverage, Table},
+    slots::{self, Bound, Check, Need, Services, Split, with_kinds},
+};
+
+macro_rules! binding {
+    ($($(#[$doc:meta])* $field:ident: $kind:ident($spec:ident) => $check:ident,)+) => {
+        /// The default is that of generation 0, which has no rules.
+        #[derive(Default)]
+        pub(crate) struct Binding {
+            pub generation: u64,
+            $(pub $field: Box<[Bound<slots::$check>]>,)+
+        }
+
+        impl Binding {
+            /// Catches up with `book`, unless it has seen a later one.
+            pub fn update(&mut self, book: &RuleBook, coverage: &Coverage, services: &Services) {
+                if self.generation < book.generation {
+                    self.generation = book.generation;
+                    $(self.$field = bind::<slots::$check>(&book.$field, coverage, &self.$field, services);)+
+                }
+            }
+
+            /// The most that any rule needs of this origin or context.
+            pub fn need(&self, split: Split, name: &str) -> Need {
+                let mut need = Need::Statistics;
+                $(for (loaded, _) in &self.$field {
+                    need = need.max(slots::$check::need(&loaded.rule, split, name));
+                })+
+                need
+            }
+
+            /// For how long after a call the rules' state may still tell of it.
+            pub fn memory(&self) -> Nanos {
+                let mut memory = 0;
+                $(for (loaded, _) in &self.$field {
+                    memory = memory.max(slots::$check::memory(&loaded.rule));
+                })+
+                memory
+            }
+
+            /// Whether any rule is about this resource in particular.
+            pub fn has_own_rules(&self) -> bool {
+                $(!slots::$check::COVERS_EVERY_RESOURCE && !self.$field.is_empty())||+
+            }
+        }
+    };
+}
+
+with_kinds!(binding);
+
+/// An unchanged rule keeps its state in `old`. An edited one starts from the state it had.
+fn bind<C: Check>(
+    table: &Table<C::Spec>,
+    coverage: &Coverage,
+    old: &[Bound<C>],
+    services: &Services,
+) -> Box<[Bound<C>]> {
+    let mut rules =
+        if C::COVERS_EVERY_RESOURCE { table.select_all() } else { table.select(coverage) };
+    rules.sort_by_key(|loaded| C::rank(&loaded.rule));
+    let partners =
+        pair(old.iter().map(|(loaded, _)| &*loaded.rule), rules.iter().map(|loaded| &*loaded.rule));
+    let with_state = rules.into_iter().zip(partners).map(|(loaded, partner)| {
+        let state = match partner.map(|index| &old[index]) {
+            Some((before, state)) if before.rule == loaded.rule => state.clone(),
+            before => {
+                let before = before.map(|(before, state)| (&*before.rule, state));
+                C::state(&loaded.rule, before, services)
+            }
+        };
+        (loaded, state)
+    });
+    with_state.collect()
+}

@@ -1,0 +1,97 @@
+//! What Rulecast's other crates need of an engine. It is no part of the API.
+
+use std::{
+    any::Any,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
+
+use rulecast_rules::rule::{Kind, Rules};
+
+use crate::{
+    call::Call,
+    engine::{Engine, EngineBuilder},
+    entry::Entry,
+    registry::UNKNOWN,
+};
+pub use crate::{
+    entry::Watched,
+    offers::Supplier,
+    rules::PatternIndex,
+    slots::{LastStep, Pending},
+};
+
+/// A handle on the same engine that also keeps `owner` alive, as do its clones.
+pub fn keeping(engine: &Engine, owner: Arc<dyn Any + Send + Sync>) -> Engine {
+    Engine { inner: engine.inner.clone(), owner: Some(owner) }
+}
+
+/// Replaces or withdraws, in one step, what some suppliers offer as the rules of `kind`.
+pub fn offer(engine: &Engine, kind: Kind, changes: &[(Supplier, Option<&Rules>)]) {
+    engine.inner.offers.set(&engine.inner.registry, kind, changes);
+}
+
+/// The rules of one kind that are in force, and for each whether any call has reached it.
+pub fn reach(engine: &Engine, kind: Kind) -> (Rules, Vec<bool>) {
+    let book = engine.book();
+    (book.rules(kind), book.reach(kind))
+}
+
+/// Starts or stops showing calls to a second engine that has `candidate` as its rules of `kind`.
+/// That one never delays or blocks a call; its statistics tell what it would have done.
+pub fn set_shadow(engine: &Engine, kind: Kind, candidate: Option<&Rules>) {
+    let inner = &engine.inner;
+    let _one_at_a_time = inner.changing_shadows.lock();
+    let mut shadows = (**inner.shadows.load()).clone();
+    shadows[kind] = candidate.map(|candidate| {
+        let shadow = shadows[kind].take().unwrap_or_else(|| EngineBuilder::shadow_of(inner));
+        shadow.load(candidate);
+        shadow
+    });
+    let is_shadowed = shadows.values().any(Option::is_some);
+    inner.shadows.store(Arc::new(shadows));
+    inner.is_plain.store(inner.may_be_plain && !is_shadowed, Relaxed);
+}
+
+/// The engine that shadows this kind.
+pub fn shadow(engine: &Engine, kind: Kind) -> Option<Engine> {
+    engine.inner.shadows.load()[kind].clone()
+}
+
+/// Ends the chain with `step`, after every custom slot.
+pub fn with_last_step(mut builder: EngineBuilder, step: impl LastStep) -> EngineBuilder {
+    builder.last_step = Some(Arc::new(step));
+    builder
+}
+
+/// Marks a call whose name may be junk. Unless a rule covers the name or it has counters already,
+/// the call is counted under `(unknown)`.
+pub fn doubtful(call: Call<'_>) -> Call<'_> {
+    Call { is_doubtful: true, ..call }
+}
+
+/// Whether this call is counted under `(unknown)`.
+pub fn is_unknown(entry: &Entry) -> bool {
+    entry.route.is_shared && *entry.route.resource == *UNKNOWN
+}
+
+/// Gives a name counters of its own, if there is room, so that it is no longer unknown.
+pub fn make_known(engine: &Engine, resource: &str) {
+    let registry = &engine.inner.registry;
+    registry.resolve(&Call::new(resource), registry.hash(resource), &registry.book.load());
+}
+
+/// The forms that `rulecast` still calls as methods.
+#[doc(hidden)]
+impl Engine {
+    pub fn keeping(&self, owner: Arc<dyn Any + Send + Sync>) -> Self {
+        keeping(self, owner)
+    }
+
+    pub fn reach(&self, kind: Kind) -> (Rules, Vec<bool>) {
+        reach(self, kind)
+    }
+
+    pub fn shadow(&self, kind: Kind) -> Option<Self> {
+        shadow(self, kind)
+    }
+}

@@ -1,0 +1,39 @@
+//! Who gives an engine its rules, and whose are in force.
+
+use enum_map::{Enum, EnumMap};
+use parking_lot::Mutex;
+use rulecast_rules::rule::{Kind, Rules};
+
+use crate::registry::Registry;
+
+/// A supplier of rules. For each kind, the first of these that has a document is obeyed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
+pub enum Supplier {
+    /// The source that the engine was started on, or a snapshot of it.
+    Source,
+    /// The program, through `load`, `load_rules` or `register2property`.
+    Program,
+    /// The fallback that the program bundles.
+    Fallback,
+}
+
+/// Each supplier's latest rules of each kind.
+#[derive(Default)]
+pub(crate) struct Offers(Mutex<EnumMap<Kind, EnumMap<Supplier, Option<Rules>>>>);
+
+impl Offers {
+    /// Changes the offers of some suppliers, all at once, and puts the winner in force.
+    pub fn set(&self, registry: &Registry, kind: Kind, changes: &[(Supplier, Option<&Rules>)]) {
+        let offers = &mut self.0.lock()[kind];
+        let is_overruled = |offers: &EnumMap<_, Option<_>>| {
+            offers[Supplier::Source].is_some() && offers[Supplier::Program].is_some()
+        };
+        let is_news =
+            !is_overruled(offers) || changes.iter().any(|(by, _)| *by == Supplier::Program);
+        changes.iter().for_each(|&(supplier, rules)| offers[supplier] = rules.cloned());
+        if is_news && is_overruled(offers) {
+            tracing::warn!(%kind, "rules loaded in code have no effect: the source has a document of this kind");
+        }
+        registry.load(offers.values().flatten().next().unwrap_or(&Rules::empty(kind)));
+    }
+}

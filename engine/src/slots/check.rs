@@ -1,0 +1,146 @@
+//! What the engine asks of each kind of rule, and what it gives each to work with.
+
+use std::sync::Arc;
+
+use enum_map::Enum;
+use rulecast_rules::rule::{Rule, Spec};
+
+use super::{BreakerListener, HeldValues, LoadProbe, ParamTable, Slot, ValuesInFlight};
+use crate::{
+    call::Call,
+    clock::{Clock, Nanos},
+    outcome::Outcome,
+    rules::Loaded,
+    stats::{Gate, Node},
+};
+
+/// One rule, as it applies to the calls of one route.
+pub(crate) trait Check: Sized {
+    type Spec: Spec;
+    /// What a rule remembers of one resource. Clones share it.
+    type State: Clone;
+
+    /// Whether the kind's rules apply whatever the resource.
+    const COVERS_EVERY_RESOURCE: bool = false;
+    /// Whether [`finish`](Self::finish) does anything.
+    const HEARS_OUTCOMES: bool = false;
+
+    /// Is told of the rules that are about to be in force.
+    fn on_load(_rules: &[Rule<Self::Spec>], _: &Services) {}
+
+    /// Orders a resource's rules. Those of equal rank keep their order.
+    fn rank(_: &Self::Spec) -> impl Ord + use<Self> {}
+
+    /// The state of a rule that is new, or that is an edit of the rule in `before`.
+    fn state(
+        rule: &Self::Spec,
+        before: Option<(&Self::Spec, &Self::State)>,
+        services: &Services,
+    ) -> Self::State;
+
+    /// For how long after a call the rule's state may still tell of it.
+    fn memory(_: &Self::Spec) -> Nanos {
+        0
+    }
+
+    /// What the rule needs of an origin or context. All those that no rule names may share a route,
+    /// so [`compile`](Self::compile) must treat them alike.
+    fn need(_: &Self::Spec, _: Split, _name: &str) -> Need {
+        Need::Statistics
+    }
+
+    /// The checks that a resource's rules put on one route.
+    fn compile(rules: &[Bound<Self>], draft: &mut Draft<'_>) -> Vec<Self>;
+
+    /// The rule to blame for a block.
+    fn loaded(&self) -> &Loaded<Self::Spec>;
+
+    fn admits(&self, attempt: &mut Attempt<'_>) -> bool;
+
+    /// Is told how a call that it admitted ended.
+    fn finish(&self, _: Outcome, _started: Nanos, _now: Nanos) {}
+}
+
+/// A rule, and its state on one resource.
+pub(crate) type Bound<C> = (Arc<Loaded<<C as Check>::Spec>>, <C as Check>::State);
+
+/// A way in which a resource's calls are counted apart.
+#[derive(Clone, Copy, PartialEq, Eq, Enum)]
+pub(crate) enum Split {
+    Origin,
+    Context,
+}
+
+/// How much a resource, origin or context needs counters of its own.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Enum)]
+pub(crate) enum Need {
+    /// Only to be listed.
+    Statistics,
+    /// A pattern, or `other`, limits it apart from its like.
+    Covered,
+    /// A rule names it.
+    Named,
+}
+
+/// What all the checks of one engine share.
+pub(crate) struct Services {
+    pub clock: Clock,
+    pub params: ParamTable,
+    pub values_in_flight: Arc<ValuesInFlight>,
+    pub probe: Arc<dyn LoadProbe>,
+    pub slots: Vec<Arc<dyn Slot>>,
+    pub breaker_listeners: Arc<Vec<BreakerListener>>,
+}
+
+/// A route under construction.
+pub(crate) struct Draft<'a> {
+    pub resource: &'a Arc<str>,
+    pub origin: &'a str,
+    pub context: &'a str,
+    /// The counters that the route's calls add to. The next three fields are indexes into it.
+    pub gates: Vec<Gate>,
+    pub origin_gate: usize,
+    pub context_gate: usize,
+    pub inbound_gate: Option<usize>,
+    /// The place in the chain of the first check of the kind that is being compiled.
+    pub first_step: usize,
+    pub services: &'a Services,
+    /// Gives the counters of another resource.
+    pub node_of: &'a dyn Fn(&str) -> Arc<Node>,
+}
+
+impl Draft<'_> {
+    pub const RESOURCE_GATE: usize = 0;
+}
+
+/// A call on its way through the chain.
+pub(crate) struct Attempt<'a> {
+    pub call: &'a Call<'a>,
+    pub services: &'a Services,
+    pub now: Nanos,
+    pub waiting: Waiting,
+    /// The waits that queueing rules have given it so far.
+    pub wait: Nanos,
+    pub held: HeldValues,
+}
+
+/// What happens when a call has to wait, for its turn in a queue or for the last step's answer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Waiting {
+    Asleep,
+    LeftToCaller,
+    /// It is blocked, and takes no turn.
+    Never,
+}
+
+impl<'a> Attempt<'a> {
+    #[inline]
+    pub fn new(call: &'a Call<'a>, services: &'a Services, waiting: Waiting) -> Self {
+        Self { call, services, now: 0, waiting, wait: 0, held: HeldValues::new() }
+    }
+
+    #[inline]
+    pub fn may_wait(&self) -> bool {
+        self.waiting != Waiting::Never
+    }
+}
