@@ -14,7 +14,7 @@ pub mod text;
 
 pub use self::{
     convert::{BoxError, Converter, Parsed},
-    diagnostic::{Diagnostic, Position, Within},
+    diagnostic::{Diagnostic, Position},
     digest::Digest,
     kind::{DocumentName, Kind, UnknownKind},
     message::Message,

@@ -7,9 +7,11 @@ use rulecast_base::{BoxError, Converter, Property, text::decode};
 
 use crate::{
     key::{Key, KeyError},
-    store::{ReadStore, Store, StoreError, WriteStore},
+    store::{
+        Locate, OneKey, ReadStore, Store, StoreError, WriteStore,
+        url::{UrlError, take_read_only},
+    },
     sync::{Event, Feed, Status, SyncOptions, Syncer},
-    url::UrlError,
 };
 
 /// Why a data source could not be set up, read or written.
@@ -110,6 +112,30 @@ impl<T: PartialEq + Send + Sync + 'static> DataSource<T> {
     /// What the source runs on, and what it refused.
     pub fn status(&self) -> Status<T> {
         self.syncer.status()
+    }
+}
+
+impl<S: Locate> OneKey<S> {
+    /// Follows `key` at `address`, which is a source URL or just `host:port`.
+    /// Blocks until the first load, for 5 s at most.
+    #[expect(clippy::new_ret_no_self, reason = "named as in Sentinel; all sources are one type")]
+    pub fn new<T: PartialEq + Send + Sync + 'static>(
+        address: &str,
+        key: &str,
+        converter: impl Converter<str, T>,
+    ) -> Result<DataSource<T>, SourceError> {
+        Self::builder(address, key, converter)?.start()
+    }
+
+    /// As [`new`](Self::new), with a fallback, an event listener or an async start.
+    pub fn builder<T: PartialEq + Send + Sync + 'static>(
+        address: &str,
+        key: &str,
+        converter: impl Converter<str, T>,
+    ) -> Result<DataSourceBuilder<T>, SourceError> {
+        let (address, _it_only_reads) = take_read_only(address)?;
+        let (store, key) = S::locate(&address, key)?;
+        Ok(DataSource::builder(Arc::new(store), Key::new(key)?, converter))
     }
 }
 

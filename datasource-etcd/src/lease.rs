@@ -3,11 +3,8 @@
 use std::time::Duration;
 
 use etcd_client::PutOptions;
-use rulecast_core::{connection::Connection, store::StoreError};
-use tokio::{
-    sync::watch,
-    time::{Instant, MissedTickBehavior, interval_at},
-};
+use rulecast_core::store::{Record, StoreError, connection::Connection};
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use crate::session::Session;
 
@@ -18,7 +15,7 @@ const RENEW_EVERY: Duration = Duration::from_secs(5);
 pub async fn hold(
     connection: &Connection<Session>,
     path: &str,
-    mut record: watch::Receiver<String>,
+    mut record: Record,
 ) -> Result<(), StoreError> {
     let session = &connection.client;
     let grant = session.call(|mut etcd| async move { etcd.lease_grant(LEASE_SECONDS, None).await });

@@ -9,21 +9,18 @@ mod watch;
 use std::{fmt, sync::Arc};
 
 use etcd_client::{Compare, CompareOp, GetOptions, KeyValue, Txn, TxnOp};
-use rulecast_base::Converter;
-use rulecast_core::{
-    DataSource, DataSourceBuilder, SourceError,
+use rulecast_core::store::{
+    Changes, Key, Locate, OneKey, PresenceStore, ReadStore, Record, StoreError, Stored, Version,
+    WriteStore, async_trait,
     connection::Connector,
-    key::Key,
-    store::{
-        Changes, PresenceStore, ReadStore, StoreError, Stored, Version, WriteStore, async_trait,
-        is_history_text,
-    },
+    is_history_text,
     url::{Scheme, SourceUrl, UrlError},
 };
 
 use self::session::Dialer;
 
-const SCHEME: Scheme = Scheme { name: "etcd", default_port: 2379, options: &[] };
+const SCHEME: Scheme =
+    Scheme { name: "etcd", default_port: 2379, options: &[], secret_options: &[] };
 
 /// etcd's default limit on a request, less room for the key and the framing.
 const SIZE_LIMIT: usize = 1536 * 1024 - 4096;
@@ -43,7 +40,11 @@ impl EtcdStore {
     pub fn new(url: &str) -> Result<Self, UrlError> {
         let url = SourceUrl::parse(url, SCHEME)?;
         let prefix = if url.path.is_empty() { String::new() } else { format!("/{}/", url.path) };
-        let dialer = Dialer { credentials: url.credentials.clone(), tls: url.tls.clone() };
+        let dialer = Dialer {
+            credentials: url.credentials.clone(),
+            tls: url.tls.clone(),
+            logins: Arc::default(),
+        };
         Ok(Self { connector: Connector::new(dialer, url.servers.clone()), prefix, url })
     }
 
@@ -150,7 +151,7 @@ impl PresenceStore for EtcdStore {
         &self,
         fleet: &Key,
         instance: &str,
-        record: tokio::sync::watch::Receiver<String>,
+        record: Record,
     ) -> Result<(), StoreError> {
         // The dot keeps records out of `keys`, as no key has a part that starts with one.
         let path = format!("{}/.{}", self.path(fleet), self.connector.record_name(instance));
@@ -168,33 +169,15 @@ fn stored(entry: &KeyValue) -> Stored {
 }
 
 /// Sentinel's `EtcdDataSource`: follows one key.
-#[derive(Debug)]
-pub enum EtcdDataSource {}
+pub type EtcdDataSource = OneKey<EtcdStore>;
 
-impl EtcdDataSource {
-    /// Follows `key` at `address`, which is a source URL or just `host:port`.
-    /// Blocks until the first load, for 5 s at most.
-    #[expect(clippy::new_ret_no_self, reason = "named as in Sentinel; all sources are one type")]
-    pub fn new<T: PartialEq + Send + Sync + 'static>(
-        address: &str,
-        key: &str,
-        converter: impl Converter<str, T>,
-    ) -> Result<DataSource<T>, SourceError> {
-        Self::builder(address, key, converter)?.start()
-    }
-
-    /// As [`new`](Self::new), with a fallback, an event listener or an async start.
-    pub fn builder<T: PartialEq + Send + Sync + 'static>(
-        address: &str,
-        key: &str,
-        converter: impl Converter<str, T>,
-    ) -> Result<DataSourceBuilder<T>, SourceError> {
-        let mut store = EtcdStore::new(address)?;
+impl Locate for EtcdStore {
+    fn locate<'k>(address: &str, key: &'k str) -> Result<(Self, &'k str), UrlError> {
+        let mut store = Self::new(address)?;
         // Java's source takes the whole key, which often starts with a slash.
         if store.prefix.is_empty() && key.starts_with('/') {
             store.prefix.push('/');
         }
-        let key = Key::new(key.strip_prefix('/').unwrap_or(key))?;
-        Ok(DataSource::builder(Arc::new(store), key, converter))
+        Ok((store, key.strip_prefix('/').unwrap_or(key)))
     }
 }

@@ -1,13 +1,14 @@
 //! A logged-in connection to one member.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use etcd_client::{Channel, Client, ConnectOptions, Error, GetOptions, GetResponse};
-use rulecast_core::{
+use rulecast_core::store::{
+    Logins, StoreError,
     connection::{Dial, Lifeline, unreachable},
-    store::StoreError,
     url::{Credentials, Server, Tls},
 };
+use tokio::sync::Mutex;
 use tonic::{
     Code,
     transport::{Certificate, ClientTlsConfig, Endpoint, Identity},
@@ -25,6 +26,7 @@ const STALE_LOGIN: [&str; 3] =
 pub struct Dialer {
     pub credentials: Option<Credentials>,
     pub tls: Option<Tls>,
+    pub logins: Arc<Logins>,
 }
 
 impl Dial for Dialer {
@@ -46,8 +48,12 @@ impl Dial for Dialer {
         // A member that is cut off from the rest then ends its watches, rather than go quiet.
         let options = ConnectOptions::new().with_require_leader(true);
         let etcd = Client::from_channel(Channel::Tonic(channel), Some(options)).await;
-        let session =
-            Session { etcd: etcd.map_err(store_error)?, credentials: self.credentials.clone() };
+        let session = Session {
+            etcd: etcd.map_err(store_error)?,
+            credentials: self.credentials.clone(),
+            logins: self.logins.clone(),
+            renewals: Mutex::default(),
+        };
         session.log_in().await?;
         match session.touch(b"rulecast").await {
             // Being denied shows just as well that the member serves.
@@ -82,6 +88,9 @@ impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Tasks {
 pub struct Session {
     etcd: Client,
     credentials: Option<Credentials>,
+    logins: Arc<Logins>,
+    /// How often the token was replaced. Requests that were refused together share one login.
+    renewals: Mutex<u64>,
 }
 
 impl Session {
@@ -91,12 +100,18 @@ impl Session {
     where
         F: Future<Output = Result<T, Error>>,
     {
+        let renewals = *self.renewals.lock().await;
         match request(self.etcd.clone()).await {
             Err(Error::GRpcStatus(status))
                 if self.credentials.is_some() && is_stale_login(status.message()) => {}
             outcome => return outcome.map_err(store_error),
         }
-        self.log_in().await?;
+        let mut latest = self.renewals.lock().await;
+        if *latest == renewals {
+            self.log_in().await?;
+            *latest += 1;
+        }
+        drop(latest);
         request(self.etcd.clone()).await.map_err(store_error)
     }
 
@@ -120,13 +135,16 @@ impl Session {
         };
         // Clones of a client share their token.
         let mut etcd = self.etcd.clone();
-        match etcd.update_user(Some((username, password))).await {
-            Err(Error::GRpcStatus(status)) if status.message().contains("is not enabled") => {
-                etcd.update_user(None).await
+        let login = async {
+            match etcd.update_user(Some((username, password))).await {
+                Err(Error::GRpcStatus(status)) if status.message().contains("is not enabled") => {
+                    etcd.update_user(None).await
+                }
+                outcome => outcome,
             }
-            outcome => outcome,
-        }
-        .map_err(store_error)
+            .map_err(store_error)
+        };
+        self.logins.pace(login).await
     }
 }
 
@@ -134,18 +152,23 @@ fn is_stale_login(message: &str) -> bool {
     STALE_LOGIN.iter().any(|stale| message.contains(stale))
 }
 
-/// Whether etcd's message is about the credentials. Its status codes vary by version.
-pub fn is_denial(message: &str) -> bool {
-    is_stale_login(message)
-        || message.contains("permission denied")
-        || message.contains("authentication failed")
+/// The error for a message that is about the credentials. etcd's status codes vary by version.
+pub fn denial(message: &str) -> Option<StoreError> {
+    if message.contains("permission denied") {
+        Some(StoreError::Forbidden(message.into()))
+    } else if is_stale_login(message) || message.contains("authentication failed") {
+        Some(StoreError::BadLogin(message.into()))
+    } else {
+        None
+    }
 }
 
 pub fn store_error(error: Error) -> StoreError {
     let Error::GRpcStatus(status) = error else { return unreachable(&error) };
     let message = status.message().to_owned();
     match status.code() {
-        _ if is_denial(&message) => StoreError::Forbidden(message),
+        _ if let Some(denial) = denial(&message) => denial,
+        _ if message.contains("too many requests") => StoreError::Throttled(message),
         // Errors of the transport carry their cause, and some share a code with etcd's own.
         _ if std::error::Error::source(&status).is_some() => unreachable(&status),
         Code::InvalidArgument | Code::ResourceExhausted | Code::OutOfRange => {

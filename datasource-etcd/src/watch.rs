@@ -7,14 +7,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use etcd_client::{Event, EventType, WatchResponse, WatchStream};
 use futures_util::{TryStreamExt, stream};
-use rulecast_core::{
-    connection::Connection,
-    key::Key,
-    store::{Change, Changes, StoreError},
-};
+use rulecast_core::store::{Change, Changes, Key, StoreError, connection::Connection};
 
 use crate::{
-    session::{MAX_ANSWER_BYTES, Session, is_denial, store_error},
+    session::{MAX_ANSWER_BYTES, Session, denial, store_error},
     stored,
 };
 
@@ -62,7 +58,7 @@ async fn next(watch: &mut WatchStream) -> Result<WatchResponse, StoreError> {
     // After a cancellation, for compaction too, the stream stays open and says nothing.
     match answer.cancel_reason() {
         _ if !answer.canceled() => Ok(answer),
-        reason if is_denial(reason) => Err(StoreError::Forbidden(reason.to_owned())),
+        reason if let Some(denial) = denial(reason) => Err(denial),
         reason => Err(StoreError::Unreachable(format!("etcd cancelled the watch {reason}"))),
     }
 }

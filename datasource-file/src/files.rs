@@ -11,9 +11,8 @@ use std::{
 
 use rulecast_base::{Digest, text::MAX_DOCUMENT_BYTES};
 use rulecast_core::{
-    key::Key,
     replace_file,
-    store::{Ability, StoreError, Stored, Version, is_history_text},
+    store::{Ability, Key, StoreError, Stored, Version, is_history_text},
 };
 
 use crate::{if_present, store_error};
@@ -27,6 +26,8 @@ const CLOCK_TICK: Duration = Duration::from_millis(if cfg!(windows) { 17 } else 
 #[derive(Debug)]
 pub(crate) struct Files {
     pub root: PathBuf,
+    /// Whether a write makes the directory if it is missing.
+    pub creates_root: bool,
     /// The one key of a source that was given a file and not a directory, and that file.
     pub only: Option<(Key, PathBuf)>,
 }
@@ -73,6 +74,13 @@ impl Files {
         expected: Option<Version>,
         bytes: &[u8],
     ) -> Result<(), StoreError> {
+        if !self.creates_root && !self.root.exists() {
+            let name = self.root.file_name().unwrap_or_default().display();
+            return Err(StoreError::Refused(format!(
+                "there is no directory {name}; write ./{name} to make one, or for a config \
+                 center, its whole URL, such as nacos://{name}"
+            )));
+        }
         fs::create_dir_all(&self.root).map_err(|error| store_error(&self.root, &error))?;
         // Keeps other Rulecast writers out. Editors take no lock, and some systems cannot lock a
         // directory; for those, comparing just before the write has to do.
@@ -131,4 +139,35 @@ fn is_projected(real_path: &Path) -> bool {
 fn within_limit(size: usize) -> Result<(), StoreError> {
     let limit = MAX_DOCUMENT_BYTES;
     if size > limit { Err(StoreError::TooLarge { size, limit }) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(text: &str) -> Key {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn a_source_of_one_file_has_no_other_key() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let only = Some((key("flow"), file.path().to_owned()));
+        let files = Files { root: std::env::temp_dir(), creates_root: false, only };
+        assert!(files.read(&key("flow")).unwrap().is_some());
+        for other in ["flow.rollout", "flow.history", "flow.history.1"] {
+            assert_eq!(files.read(&key(other)), Ok(None));
+        }
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_file_of_a_config_map_has_no_date() {
+        let root = tempfile::TempDir::new().unwrap();
+        let (root, projected) = (root.path().to_owned(), "..2027_01_02/flow.json");
+        replace_file(&root.join(projected), b"[]").unwrap();
+        std::os::unix::fs::symlink(projected, root.join("flow.json")).unwrap();
+        let files = Files { root, creates_root: false, only: None };
+        assert_eq!(files.read(&key("flow")).unwrap().unwrap().1.version.order(), None);
+    }
 }

@@ -8,11 +8,7 @@ use std::{
 };
 
 use rulecast_base::Digest;
-use rulecast_core::{
-    key::Key,
-    store::{RECORD_LIMIT, StoreError},
-};
-use tokio::sync::watch;
+use rulecast_core::store::{Key, RECORD_LIMIT, Record, StoreError};
 
 use crate::{FileStore, if_present, store_error};
 
@@ -39,7 +35,7 @@ pub(crate) async fn keep_beating(
     store: &FileStore,
     fleet: &Key,
     instance: &str,
-    mut record: watch::Receiver<String>,
+    mut record: Record,
 ) -> Result<(), StoreError> {
     let unique = format!("{instance} {} {:?}", std::process::id(), SystemTime::now());
     let name = format!("{}.json", Digest::of(unique).short());

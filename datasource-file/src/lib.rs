@@ -2,7 +2,7 @@
 //!
 //! Directories are watched, not files, and content is compared, not timestamps. So in-place
 //! writes, editors' renames and Kubernetes' symlink swaps all count, and a slow poll covers lost
-//! events. A file that is still being written is not read.
+//! events. A file that is still being written is not read. The texts of histories lie in `.history`.
 
 mod files;
 mod heartbeat;
@@ -18,11 +18,10 @@ use std::{
 use rulecast_base::{Converter, text::MAX_DOCUMENT_BYTES};
 use rulecast_core::{
     DataSource, DataSourceBuilder, SourceError,
-    key::Key,
     store::{
-        Changes, PresenceStore, ReadStore, StoreError, Stored, Version, WriteStore, async_trait,
+        Changes, Key, PresenceStore, ReadStore, Record, StoreError, Stored, Version, WriteStore,
+        async_trait, url::UrlError,
     },
-    url::UrlError,
 };
 
 use self::{files::Files, writers::Writers};
@@ -40,11 +39,20 @@ pub struct FileStore {
 impl FileStore {
     /// The store in `directory`. A relative path is fixed now, against the working directory.
     pub fn new(directory: impl AsRef<Path>) -> Result<Self, UrlError> {
-        let root = absolute(directory.as_ref())?;
+        Self::in_directory(directory.as_ref(), true)
+    }
+
+    /// As [`new`](Self::new), but a write is refused while the directory is missing.
+    pub fn existing(directory: impl AsRef<Path>) -> Result<Self, UrlError> {
+        Self::in_directory(directory.as_ref(), false)
+    }
+
+    fn in_directory(directory: &Path, creates_root: bool) -> Result<Self, UrlError> {
+        let root = absolute(directory)?;
         if root.is_file() {
             return Err(UrlError(format!("{root:?} is a file; name the directory that holds it")));
         }
-        Ok(Self::over(Files { root, only: None }))
+        Ok(Self::over(Files { root, creates_root, only: None }))
     }
 
     fn over(files: Files) -> Self {
@@ -123,7 +131,7 @@ impl PresenceStore for FileStore {
         &self,
         fleet: &Key,
         instance: &str,
-        record: tokio::sync::watch::Receiver<String>,
+        record: Record,
     ) -> Result<(), StoreError> {
         heartbeat::keep_beating(self, fleet, instance, record).await
     }
@@ -157,7 +165,8 @@ impl FileDataSource {
         let name = path.file_name().and_then(|name| Key::new(name.to_str()?).ok());
         let key = name.map_or_else(|| Key::new("file"), Ok)?;
         let root = path.parent().unwrap_or(&path).to_owned();
-        let store = FileStore::over(Files { root, only: Some((key.clone(), path)) });
+        let store =
+            FileStore::over(Files { root, creates_root: false, only: Some((key.clone(), path)) });
         Ok(DataSource::builder(Arc::new(store), key, converter))
     }
 }

@@ -14,10 +14,7 @@ use notify::{
     event::{AccessKind, ModifyKind},
 };
 use parking_lot::Mutex;
-use rulecast_core::{
-    key::Key,
-    store::{Change, Changes, StoreError},
-};
+use rulecast_core::store::{Change, Changes, Key, StoreError};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep_until},

@@ -17,10 +17,7 @@ use notify::{
 };
 use parking_lot::Mutex;
 use rulecast_base::text::{decode, is_json};
-use rulecast_core::{
-    key::Key,
-    store::{StoreError, Stored, Version},
-};
+use rulecast_core::store::{Key, StoreError, Stored, Version};
 
 /// Only inotify reports that a writer closed a file. Elsewhere a quiet spell stands in for that.
 pub(crate) const REPORTS_CLOSE: bool = cfg!(any(target_os = "linux", target_os = "android"));
@@ -135,9 +132,8 @@ impl Writers {
     /// Fails if one of `paths` vanished so lately that it may be about to return.
     pub fn check_gone(&self, key: &Key, paths: &[PathBuf]) -> Result<(), StoreError> {
         if self.complete.lock().remove(key).is_some() {
-            self.catch_up(
-                paths[0].parent().and_then(|parent| parent.canonicalize().ok()).as_deref(),
-            );
+            let directory = paths.first().and_then(|path| path.parent()?.canonicalize().ok());
+            self.catch_up(directory.as_deref());
         }
         let just_left = |(path, activity): (&PathBuf, &Activity)| {
             matches!(activity, Activity::Removed(at) if at.elapsed() < RETURN_WAIT)

@@ -1,66 +1,100 @@
-//! Reading and writing one config.
+//! Reading and writing one config over gRPC.
 
 use std::time::Duration;
 
-use rulecast_core::{
-    key::Key,
-    store::{StoreError, Stored, Version},
-};
+use backon::{ConstantBuilder, Retryable};
+use rulecast_core::store::{Key, StoreError, Stored, Version, is_history_text};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::Instant;
 
-use crate::rpc::{Rejection, Rpc};
+use crate::{
+    catalog::Notes,
+    rpc::{Rejection, Rpc},
+};
 
 const NOT_FOUND: i32 = 300;
 /// Nacos creates a missing key whatever the md5, so one that nothing has means "only if missing".
 const NO_SUCH_MD5: &str = "00000000000000000000000000000000";
-/// How often to ask for a config that the server is just copying into its cache.
-const READ_ATTEMPTS: usize = 50;
+/// How to ask again for a config that the server is just copying into its cache.
+const WHILE_CACHING: ConstantBuilder =
+    ConstantBuilder::new().with_delay(Duration::from_millis(20)).with_max_times(50);
+/// An md5 that is not the content's for longer than this is the server's way of computing it.
+const CACHE_FOLLOWS_WITHIN: Duration = Duration::from_millis(800);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Config {
-    pub content: String,
-    pub md5: String,
+struct Config {
+    content: String,
+    md5: String,
     last_modified: Option<u64>,
 }
 
 pub async fn read(rpc: &Rpc, key: &Key) -> Result<Option<Stored>, StoreError> {
-    let request = about(rpc, key);
-    for _ in 0..READ_ATTEMPTS {
-        match rpc.ask("ConfigQueryRequest", &request).await? {
-            Ok(answer) => {
-                let Config { content, md5: checksum, last_modified } = answer.parse()?;
-                let version = match last_modified {
-                    Some(millis @ 1..) => Version::Dated { checksum, millis },
-                    _ => Version::Checksum(checksum),
-                };
-                return Ok(Some(Stored { bytes: content.into_bytes().into(), version }));
-            }
-            Err(Rejection { code: NOT_FOUND, .. }) => return Ok(None),
-            Err(Rejection { message, .. }) if message.contains("being modified") => {
-                sleep(Duration::from_millis(20)).await;
-            }
-            Err(rejection) => return Err(rejection.into()),
-        }
+    read_in(rpc, &rpc.settings.group, key).await
+}
+
+pub async fn read_in(rpc: &Rpc, group: &str, key: &Key) -> Result<Option<Stored>, StoreError> {
+    if key.as_str().starts_with("cipher-") {
+        return Err(StoreError::Refused(format!(
+            "{key}: Nacos encrypts a dataId that starts with cipher-, and Rulecast cannot decrypt \
+             it; use another key"
+        )));
     }
-    Err(StoreError::Busy(key.clone()))
+    let (request, began) = (about(rpc, group, key), Instant::now());
+    let attempt = || async {
+        let Config { content, md5: checksum, last_modified } =
+            match rpc.ask("ConfigQueryRequest", &request).await? {
+                Ok(answer) => answer.parse()?,
+                Err(Rejection { code: NOT_FOUND, .. }) => return Ok(None),
+                Err(rejection) if rejection.message.contains("being modified") => {
+                    return Err(StoreError::Busy(key.clone()));
+                }
+                Err(rejection) => return Err(rejection.into()),
+            };
+        // 2.2 on its embedded database takes the content from there, and the rest from its cache.
+        if checksum != md5_of(&content) && began.elapsed() < CACHE_FOLLOWS_WITHIN {
+            return Err(StoreError::Busy(key.clone()));
+        }
+        let version = match last_modified {
+            Some(millis @ 1..) => Version::Dated { checksum, millis },
+            _ => Version::Checksum(checksum),
+        };
+        Ok(Some(Stored { bytes: content.into_bytes().into(), version }))
+    };
+    attempt.retry(WHILE_CACHING).when(|error| matches!(error, StoreError::Busy(_))).await
 }
 
-pub async fn publish(
-    rpc: &Rpc,
-    key: &Key,
-    expected: Option<&Version>,
-    content: &str,
-) -> Result<Result<(), Rejection>, StoreError> {
-    let mut request = about(rpc, key);
-    request["content"] = content.into();
-    request["additionMap"] = json!({ "type": "json" });
-    request["casMd5"] = expected.and_then(Version::checksum).unwrap_or(NO_SUCH_MD5).into();
-    Ok(rpc.ask("ConfigPublishRequest", &request).await?.map(drop))
+/// One write of a config.
+#[derive(Clone, Copy)]
+pub struct Publication<'a> {
+    pub key: &'a Key,
+    /// The md5 of the content to replace; `None` to create the config.
+    pub replaces: Option<&'a str>,
+    pub content: &'a str,
+    pub notes: &'a Notes,
+    pub author: Option<&'a str>,
 }
 
-fn about(rpc: &Rpc, key: &Key) -> Value {
-    json!({ "tenant": rpc.settings.namespace, "group": rpc.settings.group, "dataId": key })
+impl Publication<'_> {
+    pub async fn send(self, rpc: &Rpc) -> Result<Result<(), Rejection>, StoreError> {
+        let mut additions = json!(self.notes);
+        additions["type"] = if is_history_text(self.key.as_str()) { "text" } else { "json" }.into();
+        additions["src_user"] = self.author.into();
+        additions.as_object_mut().into_iter().for_each(|all| all.retain(|_, one| !one.is_null()));
+
+        let mut request = about(rpc, &rpc.settings.group, self.key);
+        request["content"] = self.content.into();
+        request["casMd5"] = self.replaces.unwrap_or(NO_SUCH_MD5).into();
+        request["additionMap"] = additions;
+        Ok(rpc.ask("ConfigPublishRequest", &request).await?.map(drop))
+    }
+}
+
+pub fn md5_of(content: &str) -> String {
+    format!("{:x}", md5::compute(content))
+}
+
+fn about(rpc: &Rpc, group: &str, key: &Key) -> Value {
+    json!({ "tenant": rpc.settings.namespace, "group": group, "dataId": key })
 }

@@ -1,21 +1,19 @@
-//! What Nacos offers only over HTTP: logging in, listing dataIds, and reading past its cache.
+//! Requests to the HTTP port, and the login that gives both ports their token.
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{Method, Request, StatusCode, header::CONTENT_TYPE};
-use rulecast_core::{
+use rulecast_core::store::{
+    Logins, StoreError,
     connection::unreachable,
-    key::Key,
-    store::StoreError,
     url::{Credentials, Server},
 };
 use serde_json::Value;
 use tokio::{sync::Mutex, time::timeout};
 
 use crate::{
-    config::Config,
     settings::Settings,
     transport::{Client, Transport, uri},
 };
@@ -24,143 +22,141 @@ const LOGIN_PATHS: [&str; 2] = ["/v1/auth/users/login", "/v3/auth/user/login"];
 /// Less than a whole request may take, so that the error names the port at fault.
 const TIMEOUT: Duration = Duration::from_secs(8);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
-/// A search gives the content of each config, so a page of the largest must fit in an answer.
-const PAGE_SIZE: usize = 10;
 
 pub type Token = Option<Arc<str>>;
 
+/// The user's login, which outlasts connections: every server of a cluster takes the same token.
+#[derive(Default)]
+pub struct Account {
+    token: Mutex<Token>,
+    logins: Logins,
+}
+
 pub struct Http {
-    settings: Arc<Settings>,
+    pub settings: Arc<Settings>,
+    account: Arc<Account>,
     server: Server,
     client: Client<Full<Bytes>>,
-    token: Mutex<Token>,
+}
+
+struct Answer {
+    status: StatusCode,
+    body: Bytes,
+}
+
+impl Answer {
+    /// Null if the body is something else.
+    fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    /// For looking at only: it may repeat the user name.
+    fn text(&self) -> &str {
+        str::from_utf8(&self.body).unwrap_or_default()
+    }
+
+    fn is_denial(&self) -> bool {
+        matches!(self.status.as_u16(), 401 | 403)
+    }
+
+    /// r-nacos says so with 403 when a user logs in too often.
+    fn is_throttling(&self) -> bool {
+        matches!(self.status.as_u16(), 429 | 503)
+            || self.is_denial() && self.text().contains("LOGIN_LIMITE_ERROR")
+    }
+
+    fn token(&self, username: &str) -> Result<Arc<str>, StoreError> {
+        let status = self.status;
+        // Nacos 2.x fails with 500 for a user that it does not have, and names that user.
+        let is_unknown_user = status == 500 && self.text().contains(username);
+        match self.json()["accessToken"].as_str() {
+            Some(token) => Ok(token.into()),
+            None if self.is_throttling() => Err(StoreError::Throttled(format!("login: {status}"))),
+            None if self.is_denial() || is_unknown_user => {
+                Err(StoreError::BadLogin("Nacos refused the user name or password".into()))
+            }
+            None => Err(StoreError::Unreachable(format!(
+                "the login got {status} and no token; check what stands before the HTTP port"
+            ))),
+        }
+    }
 }
 
 impl Http {
-    pub fn new(settings: Arc<Settings>, server: Server, transport: &Transport) -> Self {
-        Self { settings, server, client: transport.http(), token: Mutex::default() }
+    pub fn new(
+        settings: Arc<Settings>,
+        account: Arc<Account>,
+        server: Server,
+        transport: &Transport,
+    ) -> Self {
+        Self { settings, account, server, client: transport.http() }
     }
 
     /// The access token, which there is none of until a request has been refused.
     pub async fn token(&self) -> Token {
-        self.token.lock().await.clone()
+        self.account.token.lock().await.clone()
     }
 
     /// Replaces a token that was refused. Requests that were refused together share one login.
     pub async fn renew(&self, refused: Token) -> Result<Token, StoreError> {
         let Some(credentials) = &self.settings.url.credentials else {
-            return Err(StoreError::Forbidden("Nacos wants a user name and a password".into()));
+            return Err(StoreError::BadLogin("Nacos wants a user name and a password".into()));
         };
-        let mut token = self.token.lock().await;
+        let mut token = self.account.token.lock().await;
         if *token == refused {
-            *token = Some(self.log_in(credentials).await?);
+            *token = Some(self.account.logins.attempt(self.log_in(credentials)).await?);
         }
         Ok(token.clone())
     }
 
-    async fn log_in(&self, credentials: &Credentials) -> Result<Arc<str>, StoreError> {
-        let form =
-            encode(&[("username", &credentials.username), ("password", &credentials.password)]);
+    async fn log_in(
+        &self,
+        Credentials { username, password }: &Credentials,
+    ) -> Result<Result<Arc<str>, StoreError>, StoreError> {
+        let form = encode(&[("username", username), ("password", password)]);
         for path in LOGIN_PATHS {
-            // An answer may repeat the user name, so none is quoted.
-            let (status, answer) = self.send(Method::POST, path, None, form.clone()).await?;
-            match (status.as_u16(), answer["accessToken"].as_str()) {
-                (200, Some(token)) => return Ok(token.into()),
-                (404 | 410 | 501, _) => {}
-                (502..=504, _) => return Err(StoreError::Unreachable(format!("login: {status}"))),
-                _ => {
-                    let problem = format!("Nacos refused the user name or password ({status})");
-                    return Err(StoreError::Forbidden(problem));
-                }
+            let answer = self.send(Method::POST, path, None, form.clone()).await?;
+            if !matches!(answer.status.as_u16(), 404 | 410 | 501) {
+                return Ok(answer.token(username));
             }
         }
         let context = &self.settings.context;
-        Err(StoreError::Refused(format!("no login under {context}/; check the option `context`")))
+        Ok(Err(StoreError::Refused(format!(
+            "no login under {context}/; check the option `context`"
+        ))))
     }
 
-    /// The dataIds in the group.
-    pub async fn data_ids(&self) -> Result<Vec<String>, StoreError> {
-        let Settings { namespace, group, .. } = &*self.settings;
-        let v1 = format!("/v1/cs/history/configs?tenant={namespace}");
-        let v3 =
-            format!("/v3/admin/cs/history/configs?namespaceId={}", self.settings.namespace_id());
-        // This index leaves out the content. r-nacos lacks it, and it takes the right to read the
-        // whole namespace.
-        let Ok(Value::Array(index)) = self.get_either(&v1, &v3).await else {
-            return self.search_for_data_ids().await;
-        };
-        let ours =
-            index.iter().filter(|item| item["group"] == *group || item["groupName"] == *group);
-        Ok(ours.filter_map(|item| Some(item["dataId"].as_str()?.into())).collect())
-    }
-
-    async fn search_for_data_ids(&self) -> Result<Vec<String>, StoreError> {
-        let mut data_ids = Vec::new();
-        for number in 1.. {
-            let page = format!("search=accurate&dataId=&pageSize={PAGE_SIZE}&pageNo={number}");
-            let answer = self.configs("/list", &page).await?;
-            let Some(items) = answer["pageItems"].as_array() else {
-                return Err(StoreError::Refused("Nacos gave no list of dataIds".into()));
-            };
-            data_ids.extend(items.iter().filter_map(|item| Some(item["dataId"].as_str()?.into())));
-            if items.len() < PAGE_SIZE {
-                break;
-            }
-        }
-        Ok(data_ids)
-    }
-
-    /// A config as the database has it. Reads over gRPC come from a cache.
-    pub async fn config_in_database(&self, key: &Key) -> Result<Config, StoreError> {
-        let query = encode(&[("show", "all"), ("dataId", key.as_str())]);
-        serde_json::from_value(self.configs("", &query).await?)
-            .map_err(|_| StoreError::Refused(format!("Nacos gave no details of {key}")))
-    }
-
-    /// Asks about the group's configs.
-    async fn configs(&self, v3_path: &str, query: &str) -> Result<Value, StoreError> {
-        let Settings { namespace, group, .. } = &*self.settings;
-        let v1 = encode(&[("tenant", namespace), ("group", group)]);
-        let v3 = encode(&[("namespaceId", self.settings.namespace_id()), ("groupName", group)]);
-        let v3 = format!("/v3/admin/cs/config{v3_path}?{v3}&{query}");
-        self.get_either(&format!("/v1/cs/configs?{v1}&{query}"), &v3).await
-    }
-
-    /// Asks by the API of 2.x, or else by that of 3.x.
-    async fn get_either(&self, v1: &str, v3: &str) -> Result<Value, StoreError> {
-        let mut answer = match self.get(v1).await {
-            Err(StoreError::Refused(_)) => self.get(v3).await?,
+    /// Asks by the API of 2.x, or else by that of 3.x, and gives the answer without its envelope.
+    pub async fn get(&self, v1: &str, v3: &str) -> Result<Value, StoreError> {
+        let mut answer = match self.get_path(v1).await {
+            Err(StoreError::Refused(_)) => self.get_path(v3).await?,
             outcome => outcome?,
         };
         Ok(answer.get_mut("data").map(Value::take).unwrap_or(answer))
     }
 
-    async fn get(&self, path: &str) -> Result<Value, StoreError> {
-        let is_denial = |status: StatusCode| matches!(status.as_u16(), 401 | 403);
+    async fn get_path(&self, path: &str) -> Result<Value, StoreError> {
         let token = self.token().await;
         let mut answer = self.send(Method::GET, path, token.clone(), String::new()).await?;
-        if is_denial(answer.0) {
+        if answer.is_denial() && !is_missing_permission(answer.text()) {
             answer = self.send(Method::GET, path, self.renew(token).await?, String::new()).await?;
         }
-        match answer {
-            (StatusCode::OK, answer) => Ok(answer),
-            (status, _) if is_denial(status) => {
-                Err(StoreError::Forbidden("this user may not look at configs over HTTP".into()))
-            }
-            (status, _) => {
-                Err(StoreError::Refused(format!("looking at configs over HTTP: {status}")))
-            }
+        let problem = format!("looking at configs over HTTP: {}", answer.status);
+        match answer.status {
+            StatusCode::OK => Ok(answer.json()),
+            _ if answer.is_throttling() => Err(StoreError::Throttled(problem)),
+            _ if answer.is_denial() => Err(StoreError::Forbidden(problem)),
+            _ => Err(StoreError::Refused(problem)),
         }
     }
 
-    /// The status of the answer, and its JSON, or null if it is something else.
     async fn send(
         &self,
         method: Method,
         path: &str,
         token: Token,
         form: String,
-    ) -> Result<(StatusCode, Value), StoreError> {
+    ) -> Result<Answer, StoreError> {
         let path = format!("{}{path}", self.settings.context);
         let mut request = Request::builder()
             .method(method)
@@ -174,14 +170,20 @@ impl Http {
             let answer = self.client.request(request).await.map_err(|error| unreachable(&error))?;
             let status = answer.status();
             let body = Limited::new(answer.into_body(), MAX_ANSWER_BYTES).collect().await;
-            let body = body.map_err(|error| unreachable(&*error))?.to_bytes();
-            Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
+            Ok(Answer { status, body: body.map_err(|error| unreachable(&*error))?.to_bytes() })
         };
         let silent = |_| StoreError::Unreachable(format!("no answer over HTTP in {TIMEOUT:?}"));
         timeout(TIMEOUT, exchange).await.map_err(silent)?
     }
 }
 
-fn encode(pairs: &[(&str, &str)]) -> String {
+/// Whether the token was good but not enough, in the words of Nacos or of r-nacos.
+pub fn is_missing_permission(message: &str) -> bool {
+    ["authorization failed", "Validate Authority failed", "PERMISSION"]
+        .iter()
+        .any(|sign| message.contains(sign))
+}
+
+pub fn encode(pairs: &[(&str, &str)]) -> String {
     form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }

@@ -3,7 +3,9 @@
 //! Key `K` is the dataId `K` in the group, which is `SENTINEL_GROUP` unless given. The client is
 //! this crate's own: Nacos speaks JSON over two gRPC methods, and logs in over HTTP.
 
+mod catalog;
 mod config;
+mod findings;
 mod http;
 mod listener;
 mod lost_race;
@@ -13,38 +15,60 @@ mod session;
 mod settings;
 mod transport;
 mod wire;
+mod write;
 
-use std::{fmt, sync::Arc};
+use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
 
-use rulecast_base::Converter;
-use rulecast_core::{
-    DataSource, DataSourceBuilder, SourceError,
-    connection::Connector,
-    key::Key,
-    store::{
-        Changes, PresenceStore, ReadStore, StoreError, Stored, Version, WriteStore, async_trait,
-    },
-    url::UrlError,
+use futures_util::future::join_all;
+use rulecast_core::store::{
+    Actor, Changes, Finding, Key, Locate, OneKey, PresenceStore, ReadStore, Record, Store,
+    StoreError, Stored, Version, WriteStore, async_trait, connection::Connector, url::UrlError,
 };
+use tokio::time::timeout;
 
-use self::{session::Dialer, settings::Settings};
+use self::{http::Account, session::Dialer, settings::Settings};
 
 /// Nacos takes requests of 10 MiB, and quoting a JSON document can double it.
 const SIZE_LIMIT: usize = (5 << 20) - 8192;
+/// Findings only explain, so nobody waits long for them.
+const FINDINGS_WITHIN: Duration = Duration::from_secs(3);
+/// Nacos's column for the author holds this many characters on the embedded database.
+const AUTHOR_LIMIT: usize = 128;
 
 /// One group in one namespace of a Nacos cluster, as a store.
+#[derive(Clone)]
 pub struct NacosStore {
     settings: Arc<Settings>,
-    connector: Connector<Dialer>,
+    account: Arc<Account>,
+    connector: Arc<Connector<Dialer>>,
+    /// The connection that gives no address, and so is never served a beta.
+    for_operators: Arc<Connector<Dialer>>,
+    /// Whom Nacos records as the author of a write.
+    author: Option<String>,
 }
 
 impl NacosStore {
     /// The store at `url`, whose `nacos://` may be left out. It connects on first use.
     pub fn new(url: &str) -> Result<Self, UrlError> {
-        let settings = Arc::new(Settings::parse(url)?);
-        let connector = Connector::new(Dialer(settings.clone()), settings.url.servers.clone());
-        Ok(Self { settings, connector })
+        let (settings, account) = (Arc::new(Settings::parse(url)?), Arc::default());
+        let connector = connector(&settings, &account, None);
+        let author = settings.url.credentials.as_ref().map(|login| author(&login.username));
+        Ok(Self { settings, account, for_operators: connector.clone(), connector, author })
     }
+}
+
+fn connector(
+    settings: &Arc<Settings>,
+    account: &Arc<Account>,
+    ip: Option<IpAddr>,
+) -> Arc<Connector<Dialer>> {
+    let dialer = Dialer { settings: settings.clone(), account: account.clone(), ip };
+    Arc::new(Connector::new(dialer, settings.url.servers.clone()))
+}
+
+/// A name as every database of Nacos can hold it. MySQL's takes no character of four bytes.
+fn author(name: &str) -> String {
+    name.chars().filter(|c| c.len_utf8() < 4).take(AUTHOR_LIMIT).collect()
 }
 
 impl fmt::Display for NacosStore {
@@ -79,11 +103,29 @@ impl ReadStore for NacosStore {
     }
 
     async fn keys(&self) -> Result<Vec<Key>, StoreError> {
-        let keys = self.connector.query(|connection| async move {
-            // Trouble on the HTTP port is no reason to give up the watches on the gRPC port.
-            Ok(connection.client.rpc.http.data_ids().await)
-        });
-        Ok(keys.await??.iter().filter_map(|data_id| Key::new(data_id).ok()).collect())
+        // Trouble on the HTTP port is no reason to give up the watches on the gRPC port.
+        let data_ids = catalog::data_ids(&self.connector.connect().await?.client.rpc.http).await?;
+        Ok(data_ids.iter().filter_map(|data_id| Key::new(data_id).ok()).collect())
+    }
+
+    fn acting_as(&self, actor: Actor<'_>) -> Option<Store> {
+        let mut own = self.clone();
+        match actor {
+            Actor::Instance(ip) => {
+                own.connector = connector(&self.settings, &self.account, Some(ip))
+            }
+            Actor::Operator(name) => {
+                (own.connector, own.author) = (self.for_operators.clone(), Some(author(name)));
+            }
+            _ => return None,
+        }
+        Some(Arc::new(own).into())
+    }
+
+    async fn findings(&self, keys: &[Key], _fleet: Option<&Key>) -> Vec<Finding> {
+        let Ok(connection) = self.connector.connect().await else { return Vec::new() };
+        let about = |key| timeout(FINDINGS_WITHIN, findings::about(&connection.client, key));
+        join_all(keys.iter().map(about)).await.into_iter().flatten().flatten().collect()
     }
 }
 
@@ -93,28 +135,22 @@ impl WriteStore for NacosStore {
         SIZE_LIMIT
     }
 
+    /// r-nacos ignores the md5 that comes with a write.
+    async fn swaps_atomically(&self) -> bool {
+        self.connector.connect().await.is_ok_and(|connection| connection.client.is_official)
+    }
+
+    fn losers_show_for(&self) -> Duration {
+        lost_race::MENDED_WITHIN
+    }
+
     async fn swap(
         &self,
         key: &Key,
         expected: Option<&Version>,
         bytes: &[u8],
     ) -> Result<(), StoreError> {
-        let content = str::from_utf8(bytes)
-            .map_err(|_| StoreError::Refused("Nacos stores only UTF-8 text".into()))?;
-        // r-nacos ignores the md5 of a write, and Nacos ignores it when the key has been deleted.
-        let found = self.read(key).await?.map(|stored| stored.version);
-        if !Version::is_expected(found.as_ref(), expected) {
-            return Err(StoreError::Conflict(key.clone()));
-        }
-        let connection = self.connector.connect().await?;
-        let rpc = &connection.client.rpc;
-        match connection.request(config::publish(rpc, key, expected, content)).await? {
-            Ok(()) if expected.is_some() => Ok(()),
-            Ok(()) => connection.request(lost_race::check_creation(rpc, key, content)).await,
-            Err(rejection) => {
-                Err(lost_race::settle_refusal(rpc, key, expected, content, rejection).await)
-            }
-        }
+        write::swap(self, key, expected, bytes).await
     }
 }
 
@@ -124,7 +160,7 @@ impl PresenceStore for NacosStore {
         &self,
         fleet: &Key,
         instance: &str,
-        record: tokio::sync::watch::Receiver<String>,
+        record: Record,
     ) -> Result<(), StoreError> {
         let name = self.connector.record_name(instance);
         naming::hold(&*self.connector.connect().await?, fleet, &name, record).await
@@ -137,28 +173,12 @@ impl PresenceStore for NacosStore {
     }
 }
 
-/// Sentinel's `NacosDataSource`: follows one dataId.
-#[derive(Debug)]
-pub enum NacosDataSource {}
+/// Sentinel's `NacosDataSource`: follows one dataId. The address gives the namespace and the
+/// group, as in `host:8848/dev?group=DEFAULT_GROUP`.
+pub type NacosDataSource = OneKey<NacosStore>;
 
-impl NacosDataSource {
-    /// Follows `data_id` at `address`, a source URL such as `host:8848?group=DEFAULT_GROUP`.
-    /// Blocks until the first load, for 5 s at most.
-    #[expect(clippy::new_ret_no_self, reason = "named as in Sentinel; all sources are one type")]
-    pub fn new<T: PartialEq + Send + Sync + 'static>(
-        address: &str,
-        data_id: &str,
-        converter: impl Converter<str, T>,
-    ) -> Result<DataSource<T>, SourceError> {
-        Self::builder(address, data_id, converter)?.start()
-    }
-
-    /// As [`new`](Self::new), with a fallback, an event listener or an async start.
-    pub fn builder<T: PartialEq + Send + Sync + 'static>(
-        address: &str,
-        data_id: &str,
-        converter: impl Converter<str, T>,
-    ) -> Result<DataSourceBuilder<T>, SourceError> {
-        Ok(DataSource::builder(Arc::new(NacosStore::new(address)?), Key::new(data_id)?, converter))
+impl Locate for NacosStore {
+    fn locate<'k>(address: &str, data_id: &'k str) -> Result<(Self, &'k str), UrlError> {
+        Ok((Self::new(address)?, data_id))
     }
 }

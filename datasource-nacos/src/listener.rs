@@ -4,10 +4,7 @@ use std::{collections::HashMap, convert::Infallible, time::Duration};
 
 use futures_util::Stream;
 use parking_lot::Mutex;
-use rulecast_core::{
-    key::Key,
-    store::{Change, StoreError, Stored},
-};
+use rulecast_core::store::{Change, Key, StoreError, Stored};
 use serde_json::{Value, json};
 use tokio::{
     sync::{Notify, broadcast},
@@ -75,7 +72,11 @@ impl Listener {
                 sleep(RELISTEN_AFTER_PUSH).await;
             }
             let seen = self.seen.lock().clone();
-            let answer = timeout(RELISTEN_TIMEOUT, listen(rpc, seen)).await.map_err(silent)??;
+            let answer = match timeout(RELISTEN_TIMEOUT, listen(rpc, seen)).await.map_err(silent)? {
+                // The subscriptions stand, and a new connection would only add to the load.
+                Err(StoreError::Throttled(_)) => continue,
+                answer => answer?,
+            };
             for config in answer["changedConfigs"].as_array().into_iter().flatten() {
                 self.wake(config["dataId"].as_str());
             }

@@ -5,10 +5,9 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use rulecast_core::{connection::Connection, key::Key, store::StoreError};
+use rulecast_core::store::{Key, Record, StoreError, connection::Connection, outlast_throttling};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::watch;
 
 use crate::{rpc::Rpc, session::Session};
 
@@ -39,35 +38,47 @@ struct Metadata {
 }
 
 /// Keeps `record` registered until its sender is dropped.
+///
+/// Taking an instance offline in Nacos's console pins its metadata to its address and port for
+/// good. So each version of the record comes with a port of its own.
 pub async fn hold(
     connection: &Connection<Session>,
     fleet: &Key,
     name: &str,
-    mut record: watch::Receiver<String>,
+    mut record: Record,
 ) -> Result<(), StoreError> {
-    let rpc = &*connection.client.rpc;
-    let send = |action: &'static str, metadata: Value| async move {
+    let Session { rpc, is_official, .. } = &connection.client;
+    let send = |action: &'static str, port: u64, metadata: Value| async move {
         let mut request = about(rpc, fleet);
         request["type"] = action.into();
         // An address is required. This one cannot resolve, so nothing ever calls it.
         request["instance"] = json!({
-            "ip": format!("{name}.invalid"), "port": 1, "clusterName": "DEFAULT", "weight": 1.0,
+            "ip": format!("{name}.invalid"), "port": port, "clusterName": "DEFAULT", "weight": 1.0,
             "ephemeral": true, "enabled": true, "healthy": true, "metadata": metadata,
         });
-        connection.request(rpc.call("InstanceRequest", &request)).await.map(drop)
+        outlast_throttling(|| connection.request(rpc.call("InstanceRequest", &request))).await
     };
-    // r-nacos pins for ever the metadata that an instance first comes with, so come with none.
-    send("registerInstance", json!({})).await?;
+    let mut previous = None;
     loop {
-        let seq = SEQUENCE.fetch_add(1, Ordering::Relaxed).to_string();
-        let metadata = json!({ "record": *record.borrow_and_update(), "seq": seq });
-        send("registerInstance", metadata).await?;
+        let seq = SEQUENCE.fetch_add(1, Ordering::Relaxed);
+        let port = seq % u64::from(u16::MAX) + 1;
+        let metadata = json!({ "record": *record.borrow_and_update(), "seq": seq.to_string() });
+        // r-nacos keeps for ever the metadata that an instance first comes with, so come with none.
+        if !is_official {
+            send("registerInstance", port, json!({})).await?;
+        }
+        send("registerInstance", port, metadata).await?;
+        // Nacos holds one instance of a service for each connection, and r-nacos any number.
+        if let Some(previous) = previous.replace(port).filter(|_| !is_official) {
+            send("deregisterInstance", previous, json!({})).await?;
+        }
         tokio::select! {
             reason = connection.lifeline().broken() => return Err(reason),
-            changed = record.changed() => if changed.is_err() { break },
+            changed = record.changed() => if changed.is_err() {
+                return send("deregisterInstance", port, json!({})).await.map(drop);
+            },
         }
     }
-    send("deregisterInstance", json!({})).await
 }
 
 pub async fn records(rpc: &Rpc, fleet: &Key) -> Result<Vec<String>, StoreError> {

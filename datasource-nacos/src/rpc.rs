@@ -4,9 +4,9 @@ use std::{error::Error, sync::Arc};
 
 use futures_util::Stream;
 use hyper::http::uri::PathAndQuery;
-use rulecast_core::{
+use rulecast_core::store::{
+    StoreError,
     connection::{Lifeline, unreachable},
-    store::StoreError,
     url::Server,
 };
 use serde::Deserialize;
@@ -15,7 +15,7 @@ use tonic::{Code, Request, Status, Streaming, body::Body, client::Grpc};
 use tonic_prost::ProstCodec;
 
 use crate::{
-    http::{Http, Token},
+    http::{Account, Http, Token, is_missing_permission},
     settings::Settings,
     transport::{Client, Transport, uri},
     wire::Payload,
@@ -55,6 +55,7 @@ pub struct Rpc {
 impl Rpc {
     pub fn new(
         settings: Arc<Settings>,
+        account: Arc<Account>,
         server: &Server,
         lifeline: &Lifeline,
     ) -> Result<Self, StoreError> {
@@ -64,7 +65,11 @@ impl Rpc {
         let port = settings.grpc_port(server).unwrap_or(server.port);
         let grpc = Grpc::with_origin(transport.grpc(), uri(tls.is_some(), &server.host, port, "")?)
             .max_decoding_message_size(MAX_ANSWER_BYTES);
-        Ok(Self { http: Http::new(settings.clone(), server.clone(), &transport), settings, grpc })
+        Ok(Self {
+            http: Http::new(settings.clone(), account, server.clone(), &transport),
+            settings,
+            grpc,
+        })
     }
 
     /// Makes a request, and takes a rejection for an error.
@@ -92,9 +97,8 @@ impl Rpc {
                     may_renew = false;
                 }
                 // The server's own words may hold the user name.
-                401 | 403 => {
-                    return Err(StoreError::Forbidden(format!("this user may not make a {kind}")));
-                }
+                401 | 403 => return Err(self.missing_grant(kind, body)),
+                429 | 503 => return Err(StoreError::Throttled(message)),
                 // The server is starting, or has forgotten this connection. In the answer to a
                 // query, 300 means that there is no such config.
                 300 | 301 if answer.kind() == "ErrorResponse" => {
@@ -103,6 +107,25 @@ impl Rpc {
                 _ => return Ok(Err(Rejection { code, message })),
             }
         }
+    }
+
+    /// Names the permission that a request takes, as Nacos's access control spells it.
+    fn missing_grant(&self, kind: &str, body: &Value) -> StoreError {
+        let Settings { namespace, group, .. } = &*self.settings;
+        let group = body["group"].as_str().unwrap_or(group);
+        let resource = match (body["dataId"].as_str(), body["serviceName"].as_str()) {
+            (Some(data_id), _) => format!("{group}:config/{data_id}"),
+            (_, Some(service)) => format!("{group}:naming/{service}"),
+            // Listening is checked against the whole namespace, whatever the keys.
+            _ => "*:config/*".into(),
+        };
+        let is_write = matches!(kind, "ConfigPublishRequest" | "InstanceRequest");
+        let action = if is_write { "w" } else { "r" };
+        let grant = match namespace.as_str() {
+            "" => format!("both :{resource} and public:{resource}, as Nacos spells it either way"),
+            namespace => format!("{namespace}:{resource}"),
+        };
+        StoreError::Forbidden(format!("this user's role needs the permission {action} on {grant}"))
     }
 
     async fn send(&self, kind: &str, body: &Value, token: &Token) -> Result<Payload, StoreError> {
@@ -121,11 +144,6 @@ impl Rpc {
         let incoming = grpc.streaming(Request::new(outgoing), path, ProstCodec::default()).await;
         Ok(incoming.map_err(store_error)?.into_inner())
     }
-}
-
-/// Whether the token was good but not enough, in the words of Nacos or of r-nacos.
-fn is_missing_permission(message: &str) -> bool {
-    message.contains("authorization failed") || message.contains("PERMISSION")
 }
 
 pub fn store_error(status: Status) -> StoreError {

@@ -1,10 +1,11 @@
 //! A registered connection to one server, and the work that keeps it alive.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
 
-use rulecast_core::{
+use backon::{ExponentialBuilder, Retryable};
+use rulecast_core::store::{
+    StoreError,
     connection::{Dial, Lifeline},
-    store::StoreError,
     url::Server,
 };
 use serde_json::{Value, json};
@@ -15,6 +16,7 @@ use tokio::{
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 
 use crate::{
+    http::Account,
     listener::Listener,
     rpc::{Rpc, store_error},
     settings::Settings,
@@ -24,28 +26,44 @@ use crate::{
 /// A silent connection is noticed after two of these. HTTP/2 pings would not do: Nacos allows
 /// one in five minutes.
 const CHECK_EVERY: Duration = Duration::from_secs(10);
+const UNTIL_REGISTERED: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(1))
+    .with_max_delay(Duration::from_millis(200))
+    .without_max_times();
+/// How long the server is given to take our last answer and end the stream.
+const PARTING: Duration = Duration::from_secs(1);
 
-pub struct Dialer(pub Arc<Settings>);
+pub struct Dialer {
+    pub settings: Arc<Settings>,
+    pub account: Arc<Account>,
+    /// An instance's address, by which Nacos lists it as a listener and picks it for a beta.
+    pub ip: Option<IpAddr>,
+}
 
 #[derive(Clone)]
 pub struct Session {
     pub rpc: Arc<Rpc>,
     pub listener: Arc<Listener>,
+    /// Whether the server is Alibaba's Nacos, and not r-nacos.
+    pub is_official: bool,
 }
 
 impl Dial for Dialer {
     type Client = Session;
 
     async fn dial(&self, server: &Server, lifeline: &Lifeline) -> Result<Session, StoreError> {
-        let rpc = Arc::new(Rpc::new(self.0.clone(), server, lifeline)?);
+        let rpc =
+            Arc::new(Rpc::new(self.settings.clone(), self.account.clone(), server, lifeline)?);
         // Opens the one socket by which the server knows us.
-        rpc.call("ServerCheckRequest", &json!({})).await?;
+        let greeting: Value = rpc.call("ServerCheckRequest", &json!({})).await?.parse()?;
+        // Every answer of an official Nacos has this field, and none of r-nacos's.
+        let is_official = greeting["success"] == true;
 
-        let session = Session { rpc, listener: Arc::default() };
-        let (background, on_failure) = (session.clone(), lifeline.clone());
+        let session = Session { rpc, listener: Arc::default(), is_official };
+        let (background, on_failure, ip) = (session.clone(), lifeline.clone(), self.ip);
         lifeline.spawn(async move {
             let Err(reason) = tokio::select! {
-                failure = background.serve_pushes() => failure,
+                failure = background.serve_pushes(ip) => failure,
                 failure = background.check_health() => failure,
                 failure = background.listener.keep_listening(&background.rpc) => failure,
             };
@@ -59,35 +77,34 @@ impl Dial for Dialer {
 
     /// The commonest mistake with Nacos is to open only the port that is in the address.
     fn name(&self, server: &Server) -> String {
-        format!("{server} (gRPC port {})", self.0.grpc_port(server).unwrap_or(server.port))
+        format!("{server} (gRPC port {})", self.settings.grpc_port(server).unwrap_or(server.port))
     }
 }
 
 impl Session {
     /// The set-up request has no answer; requests just start to succeed.
     async fn registered(&self) {
-        let mut pause = Duration::from_millis(1);
-        loop {
-            sleep(pause).await;
-            if self.rpc.call("HealthCheckRequest", &json!({})).await.is_ok() {
-                return;
-            }
-            pause = (pause * 2).min(Duration::from_millis(200));
-        }
+        let _ = (|| self.ping()).retry(UNTIL_REGISTERED).await;
     }
 
     async fn check_health(&self) -> Result<Infallible, StoreError> {
         let silent = |_| StoreError::Unreachable("Nacos stopped answering".into());
         loop {
             sleep(CHECK_EVERY).await;
-            let request = json!({});
-            let check = self.rpc.call("HealthCheckRequest", &request);
-            timeout(CHECK_EVERY, check).await.map_err(silent)??;
+            timeout(CHECK_EVERY, self.ping()).await.map_err(silent)??;
+        }
+    }
+
+    /// Nacos throttles only a connection that it knows, so that is a sign of life too.
+    async fn ping(&self) -> Result<(), StoreError> {
+        match self.rpc.call("HealthCheckRequest", &json!({})).await {
+            Ok(_) | Err(StoreError::Throttled(_)) => Ok(()),
+            Err(error) => Err(error),
         }
     }
 
     /// Registers the connection, then acknowledges each request that the server makes.
-    async fn serve_pushes(&self) -> Result<Infallible, StoreError> {
+    async fn serve_pushes(&self, ip: Option<IpAddr>) -> Result<Infallible, StoreError> {
         let ended = || StoreError::Unreachable("Nacos closed the connection".into());
         let setup = json!({
             "clientVersion": concat!("Rulecast:v", env!("CARGO_PKG_VERSION")),
@@ -95,7 +112,8 @@ impl Session {
             // Configs are served on any connection, but instances only on one labelled so.
             "labels": { "source": "sdk", "module": "naming" },
         });
-        let setup = tokio_stream::once(Payload::new("ConnectionSetupRequest", &setup, None));
+        let setup =
+            tokio_stream::once(Payload::new("ConnectionSetupRequest", &setup, None).sent_from(ip));
         let (answers, outgoing) = mpsc::channel(64);
         let mut pushes = self.rpc.open_stream(setup.chain(ReceiverStream::new(outgoing))).await?;
         loop {
@@ -104,9 +122,7 @@ impl Session {
             match push.kind() {
                 // Its tenant is unreliable for `public`, and we listen in one group only.
                 "ConfigChangeNotifyRequest" => self.listener.pushed(body["dataId"].as_str()),
-                // It may name a server to move to, but only the configured ones are dialed.
-                "ConnectResetRequest" => return Err(ended()),
-                "ClientDetectionRequest" => {}
+                "ClientDetectionRequest" | "ConnectResetRequest" => {}
                 other => {
                     tracing::debug!(kind = other, "ignoring a request from Nacos");
                     continue;
@@ -115,6 +131,13 @@ impl Session {
             let answer = json!({ "requestId": body["requestId"], "resultCode": 200 });
             let answer = Payload::new(&push.kind().replace("Request", "Response"), &answer, None);
             answers.send(answer).await.map_err(|_| ended())?;
+            // Nacos sheds connections until enough have answered. It may name a server to move to,
+            // but only the configured ones are dialed.
+            if push.kind() == "ConnectResetRequest" {
+                drop(answers);
+                let _ = timeout(PARTING, pushes.message()).await;
+                return Err(ended());
+            }
         }
     }
 }

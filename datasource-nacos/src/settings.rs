@@ -2,12 +2,13 @@
 
 use std::str::FromStr;
 
-use rulecast_core::url::{Scheme, Server, SourceUrl, UrlError};
+use rulecast_core::store::url::{Scheme, Server, SourceUrl, UrlError};
 
 const SCHEME: Scheme = Scheme {
     name: "nacos",
     default_port: 8848,
     options: &["group", "context", "grpc_offset", "http_tls"],
+    secret_options: &[],
 };
 
 pub struct Settings {

@@ -1,19 +1,22 @@
 //! HTTP clients that reach the given server only: they follow no redirect and use no proxy.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use hyper::{Uri, body::Body};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
-use rulecast_core::{
+use rulecast_core::store::{
+    StoreError,
     connection::{Lifeline, unreachable},
-    store::StoreError,
     url::Tls,
 };
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
+
+/// Short, since a write goes on without the HTTP port where a firewall drops its packets.
+const HTTP_CONNECT_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub type Client<B> = legacy::Client<HttpsConnector<HttpConnector>, B>;
 
@@ -39,10 +42,12 @@ impl Transport {
 
     /// A client that keeps no connection, for the rare login or listing.
     pub fn http<B: Body<Data: Send> + Send>(&self) -> Client<B> {
+        let mut tcp = tcp();
+        tcp.set_connect_timeout(Some(HTTP_CONNECT_TIMEOUT));
         let connector = HttpsConnectorBuilder::new().with_tls_config(self.tls.clone());
         legacy::Client::builder(self.tasks.clone())
             .pool_max_idle_per_host(0)
-            .build(connector.https_or_http().enable_http1().wrap_connector(tcp()))
+            .build(connector.https_or_http().enable_http1().wrap_connector(tcp))
     }
 }
 
@@ -54,7 +59,7 @@ pub fn uri(tls: bool, host: &str, port: u16, path: &str) -> Result<Uri, StoreErr
 fn tcp() -> HttpConnector {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
-    // Without this, each request waits some 40 ms for a delayed acknowledgement.
+    // Without this, each request waits for a delayed acknowledgement.
     tcp.set_nodelay(true);
     tcp
 }

@@ -1,6 +1,6 @@
 //! The envelope of every message: a type name, headers and a JSON body.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, net::IpAddr};
 
 use rulecast_core::store::StoreError;
 use serde::de::DeserializeOwned;
@@ -22,6 +22,8 @@ struct Metadata {
     kind: String,
     #[prost(map = "string, string", tag = "7")]
     headers: HashMap<String, String>,
+    #[prost(string, tag = "8")]
+    client_ip: String,
 }
 
 /// Leaves out the headers, which hold the access token.
@@ -42,9 +44,17 @@ impl Payload {
     pub fn new(kind: &str, body: &Value, token: Option<&str>) -> Self {
         let headers = token.map(|token| ("accessToken".into(), token.into())).into_iter().collect();
         Self {
-            metadata: Some(Metadata { kind: kind.into(), headers }),
+            metadata: Some(Metadata { kind: kind.into(), headers, client_ip: String::new() }),
             body: Some(Any { value: body.to_string().into_bytes() }),
         }
+    }
+
+    /// Says where the client is, which Nacos does not take from the socket.
+    pub fn sent_from(mut self, ip: Option<IpAddr>) -> Self {
+        if let Some((metadata, ip)) = self.metadata.as_mut().zip(ip) {
+            metadata.client_ip = ip.to_string();
+        }
+        self
     }
 
     /// The name of the message's Java class.

@@ -3,31 +3,28 @@
 //! Key `K` is the node `/path/K`. Credentials are for the `digest` scheme. TLS needs the `tls`
 //! feature.
 
+mod acl;
 mod nodes;
 mod presence;
 mod session;
 #[cfg(feature = "tls")]
 mod tls;
 
-use std::{fmt, panic::AssertUnwindSafe, sync::Arc};
+use std::{fmt, iter, panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::{StreamExt, stream};
-use rulecast_base::Converter;
-use rulecast_core::{
-    DataSource, DataSourceBuilder, SourceError,
+use parking_lot::Mutex;
+use rulecast_core::store::{
+    Change, Changes, Key, Locate, OneKey, PresenceStore, ReadStore, Record, StoreError, Stored,
+    Version, WriteStore, async_trait,
     connection::{Connection, Connector},
-    key::Key,
-    store::{
-        Change, Changes, PresenceStore, ReadStore, StoreError, Stored, Version, WriteStore,
-        async_trait,
-    },
     url::{Scheme, SourceUrl, UrlError},
 };
 use zookeeper_client::{AddWatchMode, Client, Error, EventType};
 
 use self::session::{Dialer, if_present, store_error};
 
-const SCHEME: Scheme = Scheme { name: "zk", default_port: 2181, options: &[] };
+const SCHEME: Scheme = Scheme { name: "zk", default_port: 2181, options: &[], secret_options: &[] };
 
 /// Under the default `jute.maxbuffer` of 1 MiB, with room for the path and the ACL.
 const SIZE_LIMIT: usize = 1_000_000;
@@ -37,6 +34,8 @@ pub struct ZkStore {
     url: SourceUrl,
     /// The path of the URL, with a slash at each end.
     root: String,
+    /// The node that was last read, which shows that the credentials were good then.
+    last_read: Mutex<Option<String>>,
     connector: Connector<Dialer>,
 }
 
@@ -52,12 +51,29 @@ impl ZkStore {
             ));
         }
         let root = if url.path.is_empty() { "/".to_owned() } else { format!("/{}/", url.path) };
-        let connector = Connector::new(Dialer(url.clone()), url.servers.clone());
-        Ok(Self { url, root, connector })
+        let connector = Connector::new(Dialer::new(url.clone()), url.servers.clone());
+        Ok(Self { url, root, last_read: Mutex::default(), connector })
     }
 
     fn path(&self, key: &Key) -> String {
         format!("{}{key}", self.root)
+    }
+
+    fn user(&self) -> Option<&str> {
+        self.url.credentials.as_ref().map(|credentials| &*credentials.username)
+    }
+
+    /// Why `path` was denied. ZooKeeper takes any password, so a wrong one shows only in that it
+    /// opens neither the source's own node nor the one that was last read.
+    async fn denial(&self, client: &Client, path: &str) -> StoreError {
+        let top = format!("/{}", self.url.path);
+        let last_read = self.last_read.lock().clone();
+        for witness in iter::once(&top).chain(&last_read) {
+            if client.get_acl(witness).await.err() != Some(Error::NoAuth) {
+                return store_error(path, Error::NoAuth);
+            }
+        }
+        StoreError::BadLogin(format!("{top} is closed to this user name and password"))
     }
 
     async fn open_watch(
@@ -102,7 +118,13 @@ impl ReadStore for ZkStore {
     async fn read(&self, key: &Key) -> Result<Option<Stored>, StoreError> {
         let path = &self.path(key);
         let found = self.connector.query(|connection| async move {
-            if_present(path, connection.client.get_data(path).await)
+            let found = connection.client.get_data(path).await;
+            match found {
+                Ok(_) => *self.last_read.lock() = Some(path.clone()),
+                Err(Error::NoAuth) => return Err(self.denial(&connection.client, path).await),
+                Err(_) => {}
+            }
+            if_present(path, found)
         });
         // Unlike a node's version, its zxid does not start over when it is created again.
         Ok(found.await?.map(|(bytes, stat)| Stored {
@@ -141,17 +163,23 @@ impl WriteStore for ZkStore {
         }
         let path = self.path(key);
         let connection = self.connector.connect().await?;
+        let client = &connection.client;
         let swap = async {
             let written = match expected {
-                Some(expected) => nodes::replace(&connection.client, &path, expected, bytes).await,
-                None => nodes::create(&connection.client, &path, bytes).await,
+                Some(expected) => nodes::replace(client, &path, expected, bytes).await,
+                None => match acl::inherited(client, &path, self.user()).await {
+                    Ok(Some(inherited)) => nodes::create(client, &path, bytes, &inherited).await,
+                    Ok(None) => return Err(acl::hidden(&path)),
+                    Err(error) => Err(error),
+                },
             };
-            written.map_err(|error| match error {
-                Error::BadVersion | Error::NodeExists | Error::NoNode => {
-                    StoreError::Conflict(key.clone())
+            match written {
+                Err(Error::BadVersion | Error::NodeExists | Error::NoNode) => {
+                    Err(StoreError::Conflict(key.clone()))
                 }
-                error => store_error(&path, error),
-            })
+                Err(Error::NoAuth) => Err(self.denial(client, &path).await),
+                written => written.map_err(|error| store_error(&path, error)),
+            }
         };
         connection.request(swap).await
     }
@@ -163,44 +191,28 @@ impl PresenceStore for ZkStore {
         &self,
         fleet: &Key,
         instance: &str,
-        record: tokio::sync::watch::Receiver<String>,
+        record: Record,
     ) -> Result<(), StoreError> {
-        let path = format!("{}/{}", self.path(fleet), self.connector.record_name(instance));
-        presence::hold(&*self.connector.connect().await?, &path, record).await
+        let (fleet, name) = (self.path(fleet), self.connector.record_name(instance));
+        let connection = self.connector.connect().await?;
+        let place = presence::place(&connection.client, &fleet, &name, self.user());
+        let path = connection.request(place).await?;
+        presence::hold(&connection, &path, record).await
     }
 
     async fn records(&self, fleet: &Key) -> Result<Vec<String>, StoreError> {
         let path = &self.path(fleet);
-        let records = self.connector.query(|connection| async move {
-            if_present(path, presence::records(&connection.client, path).await)
-        });
-        Ok(records.await?.unwrap_or_default())
+        self.connector
+            .query(|connection| async move { presence::records(&connection.client, path).await })
+            .await
     }
 }
 
-/// Sentinel's `ZookeeperDataSource`: follows one node.
-#[derive(Debug)]
-pub enum ZookeeperDataSource {}
+/// Sentinel's `ZookeeperDataSource`: follows the node at one path.
+pub type ZookeeperDataSource = OneKey<ZkStore>;
 
-impl ZookeeperDataSource {
-    /// Follows `path` at `address`, which is a source URL or just `host:port`.
-    /// Blocks until the first load, for 5 s at most.
-    #[expect(clippy::new_ret_no_self, reason = "named as in Sentinel; all sources are one type")]
-    pub fn new<T: PartialEq + Send + Sync + 'static>(
-        address: &str,
-        path: &str,
-        converter: impl Converter<str, T>,
-    ) -> Result<DataSource<T>, SourceError> {
-        Self::builder(address, path, converter)?.start()
-    }
-
-    /// As [`new`](Self::new), with a fallback, an event listener or an async start.
-    pub fn builder<T: PartialEq + Send + Sync + 'static>(
-        address: &str,
-        path: &str,
-        converter: impl Converter<str, T>,
-    ) -> Result<DataSourceBuilder<T>, SourceError> {
-        let key = Key::new(path.trim_start_matches('/'))?;
-        Ok(DataSource::builder(Arc::new(ZkStore::new(address)?), key, converter))
+impl Locate for ZkStore {
+    fn locate<'k>(address: &str, path: &'k str) -> Result<(Self, &'k str), UrlError> {
+        Ok((Self::new(address)?, path.trim_start_matches('/')))
     }
 }

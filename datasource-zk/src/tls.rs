@@ -1,6 +1,6 @@
 //! TLS options in zookeeper-client's terms.
 
-use rulecast_core::{store::StoreError, url::Tls};
+use rulecast_core::store::{StoreError, url::Tls};
 use rustls::crypto::aws_lc_rs;
 use zookeeper_client::TlsOptions;
 

@@ -1,10 +1,13 @@
 //! Credentials and TLS.
 
-use std::{thread, time::Duration};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use futures_util::StreamExt;
 use rulecast_core::store::StoreError;
-use rulecast_tests::{Center, Login, PATIENCE, Setup, TOKEN_LIFE, eventually};
+use rulecast_tests::{Center, Feature, Login, PATIENCE, Setup, TOKEN_LIFE, eventually};
 use tokio::{sync::watch, time::timeout};
 use tracing_subscriber::filter::LevelFilter;
 
@@ -14,24 +17,24 @@ use crate::{
     stage::{ALWAYS, Stage, blocking, open, wait},
 };
 
-pub fn guarded(stage: &Stage) -> Center {
-    Center::start_with(stage.product, Setup { auth: true, ..Setup::default() })
-}
-
 #[track_caller]
 pub fn assert_forbidden<T: std::fmt::Debug>(outcome: Result<T, StoreError>) {
     assert!(matches!(outcome, Err(StoreError::Forbidden(_))), "{outcome:?}");
 }
 
-pub fn credentials(stage: &Stage) {
-    let center = guarded(stage);
-    expired_tokens_are_renewed(stage, &center);
-    variables_log_in_and_no_log_shows_them(stage, &center);
+#[track_caller]
+pub fn assert_bad_login<T: std::fmt::Debug>(outcome: Result<T, StoreError>) {
+    assert!(matches!(outcome, Err(StoreError::BadLogin(_))), "{outcome:?}");
+}
+
+pub fn refused_credentials(stage: &Stage) {
+    let center = stage.guarded();
+    stage.publish(center, "first");
     for login in [Login::Wrong, Login::Anonymous] {
         let url = center.url_as(login);
-        assert_forbidden(wait(open(&url).read(&stage.key)));
+        assert_bad_login(wait(stage.open(&url).read(&stage.key)));
         let instance = stage.instance(&url);
-        instance.comes_to("say why", is_forbidden);
+        instance.comes_to("say why", Instance::has_a_bad_login);
         assert!(!instance.ready() && !instance.blocks(ALWAYS));
         let (name, password) = Login::Wrong.credentials().unwrap();
         let shown = instance.describe();
@@ -39,7 +42,33 @@ pub fn credentials(stage: &Stage) {
     }
 }
 
-fn variables_log_in_and_no_log_shows_them(stage: &Stage, center: &Center) {
+/// A caller that never pauses, on a connection that keeps breaking.
+pub fn logins_are_paced(stage: &Stage) {
+    let center = stage.guarded();
+    stage.publish(center, "first");
+    let password = |login: Login| login.credentials().unwrap().1;
+    for login in [Login::Wrong, Login::Writer] {
+        let proxy = center.proxy();
+        let store = stage.open(&proxy.url().replace(password(Login::Writer), password(login)));
+        let began = Instant::now();
+        for _ in 0..30 {
+            drop(wait(async { timeout(Duration::from_millis(200), store.read(&stage.key)).await }));
+            proxy.refuse();
+            proxy.resume();
+            thread::sleep(Duration::from_millis(50));
+        }
+        // A burst of 3, and 9 more in a minute.
+        let allowed = 3 + began.elapsed().as_secs() as usize * 9 / 60 + 1;
+        // ZooKeeper's client sends the password once more, when it returns to close a lost session.
+        let logins =
+            proxy.logins().div_ceil(if stage.product.has(Feature::NodeAcls) { 2 } else { 1 });
+        assert!((1..=allowed).contains(&logins), "{login:?}: {logins}");
+    }
+}
+
+pub fn variables_log_in_and_no_log_shows_them(stage: &Stage) {
+    let center = stage.guarded();
+    stage.publish(center, "first");
     for (login, outcome) in [(Login::Writer, "ready: true"), (Login::Wrong, "ready: false")] {
         let (name, password) = login.credentials().unwrap();
         let mut process = child::command("log", stage, &center.url_as(Login::Anonymous));
@@ -58,16 +87,13 @@ fn variables_log_in_and_no_log_shows_them(stage: &Stage, center: &Center) {
 pub fn log_everything(stage: &Stage, url: &str) {
     tracing_subscriber::fmt().with_max_level(LevelFilter::TRACE).init();
     let instance = stage.instance(url);
-    instance.comes_to("load or say why", |instance| instance.ready() || is_forbidden(instance));
+    instance.comes_to("load or say why", |instance| instance.ready() || instance.has_a_bad_login());
     println!("ready: {}", instance.ready());
 }
 
-fn is_forbidden(instance: &Instance) -> bool {
-    instance.describe().to_lowercase().contains("forbidden")
-}
-
 /// ZooKeeper has no tokens, and shows here that a new session logs in again.
-fn expired_tokens_are_renewed(stage: &Stage, center: &Center) {
+pub fn expired_tokens_are_renewed(stage: &Stage) {
+    let center = stage.guarded();
     let outlive_the_token = || thread::sleep(TOKEN_LIFE + Duration::from_secs(2));
     let proxy = center.proxy();
     let (instance, store) = (stage.running(center, &proxy.url()), center.store());
@@ -92,9 +118,9 @@ fn expired_tokens_are_renewed(stage: &Stage, center: &Center) {
 }
 
 pub fn read_only_credentials(stage: &Stage) {
-    let center = guarded(stage);
+    let center = stage.guarded();
     let url = center.url_as(Login::Reader);
-    let (instance, store) = (stage.running(&center, &url), open(&url));
+    let (instance, store) = (stage.running(center, &url), open(&url));
 
     let first = wait(store.read(&stage.key)).unwrap().unwrap();
     assert_forbidden(wait(store.swap(&stage.key, Some(&first.version), b"[]")));
@@ -103,7 +129,7 @@ pub fn read_only_credentials(stage: &Stage) {
     assert_forbidden(wait(store.announce(&stage.fleet, "web-1", latest)));
     assert_eq!(center.read(stage.key.as_str()), Some(blocking("first")));
 
-    stage.publish_to(&center, &instance, "second");
+    stage.publish_to(center, &instance, "second");
     assert_eq!(instance.disconnections(), 0);
 }
 

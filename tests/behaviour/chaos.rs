@@ -8,7 +8,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use rulecast_tests::{Center, Product, Proxy, eventually};
+use rulecast_tests::{Center, Feature, Product, Proxy, eventually};
 
 use crate::{
     instance::Instance,
@@ -35,24 +35,24 @@ enum Fault {
 /// Each fault, and how many of the hundred it makes up.
 fn mix(product: Product) -> &'static [(Fault, usize)] {
     use Fault::*;
-    match product {
-        Product::Files => &[(Kill, 40), (Delete, 30), (Malformed, 30)],
-        _ => &[
-            (Kill, 8),
-            (Delete, 15),
-            (Malformed, 15),
-            (Reset, 25),
-            (Outage, 15),
-            (Stall, 18),
-            (Silence, 4),
-        ],
+    if !product.has(Feature::Network) {
+        return &[(Kill, 40), (Delete, 30), (Malformed, 30)];
     }
+    &[
+        (Kill, 8),
+        (Delete, 15),
+        (Malformed, 15),
+        (Reset, 25),
+        (Outage, 15),
+        (Stall, 18),
+        (Silence, 4),
+    ]
 }
 
 pub fn a_hundred_faults_amid_a_thousand_updates(stage: &Stage) {
     let seed = env::var("RULECAST_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
     let center = Center::start(stage.product);
-    let proxy = (stage.product != Product::Files).then(|| center.proxy());
+    let proxy = stage.product.has(Feature::Network).then(|| center.proxy());
     let instance = stage.running(&center, &proxy.as_ref().map_or(center.url(), Proxy::url));
     let mut run =
         Run { stage, center: &center, proxy, instance: &instance, rng: Rng::with_seed(seed) };

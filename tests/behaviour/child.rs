@@ -10,7 +10,7 @@ const FLAG: &str = "--child";
 
 pub fn command(job: &str, stage: &Stage, url: &str) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args([FLAG, job, &stage.app, url]);
+    command.args([FLAG, job, &stage.app, &stage.url(url)]);
     command
 }
 

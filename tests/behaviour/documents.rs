@@ -3,15 +3,35 @@
 use std::time::Duration;
 
 use rulecast::{
-    DataSource, JsonConverter, Key, etcd::EtcdDataSource, file::FileDataSource,
-    nacos::NacosDataSource, store::StoreError, zk::ZookeeperDataSource,
+    DataSource, JsonConverter, Key,
+    etcd::EtcdDataSource,
+    file::FileDataSource,
+    nacos::NacosDataSource,
+    store::{Ability, StoreError},
+    zk::ZookeeperDataSource,
 };
-use rulecast_tests::{Product, eventually, wait_until};
+use rulecast_tests::{Feature, Product, eventually, wait_until};
 
 use crate::{
     instance::Instance,
     stage::{ALWAYS, Stage, blocking, wait},
 };
+
+pub fn abilities_are_as_declared(stage: &Stage) {
+    use Ability::*;
+    let (url, key) = (stage.center().url(), &stage.key);
+    let store = stage.open(&url);
+    let mut abilities = vec![List, Write, AtomicSwap, Presence];
+    abilities.retain(|&ability| wait(store.can(ability)));
+    assert_eq!(abilities, stage.abilities());
+    assert_eq!(store.to_string(), stage.center().store().to_string());
+
+    let lacks = |ability| (!abilities.contains(&ability)).then_some(StoreError::Lacks(ability));
+    assert_eq!(wait(store.write(key, None, b"[]")).err(), lacks(Write));
+    assert_eq!(wait(store.records(&stage.fleet)).err(), lacks(Presence));
+    assert_eq!(wait(store.keys()).err(), lacks(List));
+    assert_eq!(stage.center().read(key.as_str()).is_some(), abilities.contains(&Write));
+}
 
 pub fn first_load_and_updates(stage: &Stage) {
     let center = stage.center();
@@ -34,7 +54,7 @@ pub fn late_creation(stage: &Stage) {
     let instance = stage.instance(&center.url());
     instance.comes_to("find its key missing", Instance::misses_its_key);
     assert!(instance.ready() && !instance.blocks(ALWAYS));
-    assert_eq!(wait(center.store().read(&stage.key)), Ok(None));
+    assert_eq!(wait(stage.open(&center.url()).read(&stage.key)), Ok(None));
     stage.publish_to(center, &instance, "late");
 }
 
@@ -57,8 +77,7 @@ pub fn blank_and_malformed(stage: &Stage) {
     let instance = stage.running(center, &center.url());
     let half_valid = r#"[{"resource":"half","count":0},{"resource":"x","count":-1}]"#;
     let mut documents = vec!["\u{feff}", r#"[{"resource":"half","count":0},"#, half_valid];
-    // Nacos itself refuses these.
-    if stage.product != Product::Nacos {
+    if stage.product.has(Feature::BlankValues) {
         documents.extend(["", " \r\n"]);
     }
     for document in documents {
@@ -75,8 +94,13 @@ pub fn chinese_resource_names(stage: &Stage) {
     let instance = stage.running(center, &center.url());
     stage.publish_to(center, &instance, "创建订单");
 
-    let (store, ours) = (center.store(), blocking("查询库存 + 100% 🚦"));
+    let (store, mut ours) = (center.store(), blocking("查询库存 + 100% 🚦"));
     let version = wait(store.read(&stage.key)).unwrap().unwrap().version;
+    if !stage.product.has(Feature::Emoji) {
+        let refusal = wait(store.write(&stage.key, Some(&version), ours.as_bytes())).unwrap_err();
+        assert!(refusal.to_string().contains("JSON escape"), "{refusal}");
+        ours = ours.replace('🚦', r"\ud83d\udea6");
+    }
     wait(store.write(&stage.key, Some(&version), ours.as_bytes())).unwrap();
     instance.comes_to_block("查询库存 + 100% 🚦");
     assert_eq!(center.read(stage.key.as_str()), Some(ours));
@@ -105,7 +129,7 @@ pub fn near_and_over_the_size_limit(stage: &Stage) {
 pub fn two_environments(stage: &Stage) {
     let center = stage.center();
     let prod = stage.running(center, &center.url());
-    let test = Instance::start(&center.url(), &stage.app, "test", None);
+    let test = Instance::start(&stage.url(&center.url()), &stage.app, "test", None);
     test.comes_to("find its key missing", Instance::misses_its_key);
     assert!(!test.blocks(ALWAYS), "one environment never falls back to another");
 
@@ -119,7 +143,7 @@ pub fn two_environments(stage: &Stage) {
 pub fn sentinel_style_constructor(stage: &Stage) {
     let (center, key) = (stage.center(), stage.key.as_str());
     center.write(key, "[1]");
-    let (address, path) = (center.address(), format!("/rules/{key}"));
+    let (address, path) = (stage.url(&center.address()), format!("/rules/{key}"));
     let file = format!("{}/{key}.json", center.url().trim_start_matches("file:"));
     let builder = match stage.product {
         Product::Files => FileDataSource::builder(file, JsonConverter),

@@ -11,6 +11,7 @@ use std::{
 use rulecast::{
     Event, KeyStatus, Rulecast,
     rule::{Kind, Rules},
+    store::StoreError,
 };
 use rulecast_tests::{PATIENCE, wait_until};
 
@@ -19,19 +20,21 @@ pub const ENV: &str = "prod";
 pub struct Instance {
     rulecast: Rulecast,
     disconnections: Arc<AtomicUsize>,
+    rejections: Arc<AtomicUsize>,
 }
 
 impl Instance {
     pub fn start(url: &str, app: &str, env: &str, state_dir: Option<&Path>) -> Self {
-        let disconnections = Arc::new(AtomicUsize::new(0));
-        let counter = disconnections.clone();
+        let [disconnections, rejections] = [(); 2].map(|()| Arc::new(AtomicUsize::new(0)));
+        let counters = (disconnections.clone(), rejections.clone());
         let builder = Rulecast::builder(url, app)
             .env(env)
             .state_dir(state_dir.map(Into::into))
             .on_event(move |event| {
-                counter.fetch_add(matches!(event, Event::Disconnected(_)).into(), SeqCst);
+                counters.0.fetch_add(matches!(event, Event::Disconnected(_)).into(), SeqCst);
+                counters.1.fetch_add(matches!(event, Event::Rejected { .. }).into(), SeqCst);
             });
-        Self { rulecast: builder.start().unwrap(), disconnections }
+        Self { rulecast: builder.start().unwrap(), disconnections, rejections }
     }
 
     pub fn blocks(&self, resource: &str) -> bool {
@@ -46,9 +49,18 @@ impl Instance {
         self.rulecast.status().connected
     }
 
+    pub fn has_a_bad_login(&self) -> bool {
+        matches!(self.rulecast.status().connection_error, Some(StoreError::BadLogin(_)))
+    }
+
     /// How many outages it has told of.
     pub fn disconnections(&self) -> usize {
         self.disconnections.load(SeqCst)
+    }
+
+    /// How many documents it has told of as refused.
+    pub fn rejections(&self) -> usize {
+        self.rejections.load(SeqCst)
     }
 
     pub fn misses_its_key(&self) -> bool {

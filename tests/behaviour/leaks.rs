@@ -3,7 +3,7 @@
 use std::{fs, thread, time::Duration};
 
 use rulecast_core::sync::keep_announced;
-use rulecast_tests::{PATIENCE, Product, wait_until};
+use rulecast_tests::{PATIENCE, wait_until};
 use tokio::{runtime::Runtime, sync::watch, time::timeout};
 
 use crate::{
@@ -13,22 +13,28 @@ use crate::{
 
 const CYCLES: usize = 200;
 
-pub fn two_hundred_cycles_leave_nothing(stage: &Stage) {
-    let center = stage.center();
-    drop(stage.running(center, &center.url()));
-    let mut jobs = vec![("instances", center.url()), ("stores", center.url())];
-    let proxy = (stage.product != Product::Files).then(|| center.proxy());
-    if let Some(proxy) = &proxy {
-        proxy.silence();
-        jobs.push(("abandoned-dials", proxy.url()));
-    }
-    for (job, url) in jobs {
-        assert!(child::command(job, stage, &url).status().unwrap().success(), "{job}");
-    }
+pub fn instances_leave_nothing(stage: &Stage) {
+    in_a_child("instances", stage, &stage.center().url());
+}
+
+pub fn stores_leave_nothing(stage: &Stage) {
+    in_a_child("stores", stage, &stage.center().url());
+}
+
+pub fn abandoned_dials_leave_nothing(stage: &Stage) {
+    let proxy = stage.center().proxy();
+    proxy.silence();
+    in_a_child("abandoned-dials", stage, &proxy.url());
+}
+
+fn in_a_child(job: &str, stage: &Stage, url: &str) {
+    drop(stage.running(stage.center(), &stage.center().url()));
+    assert!(child::command(job, stage, url).status().unwrap().success());
 }
 
 pub fn cycle_instances(stage: &Stage, url: &str) {
-    assert_no_growth(|| stage.instance(url).comes_to_block("first"), || 0);
+    // An instance that is started on a runtime must leave no task there either.
+    on_one_runtime(async || stage.instance(url).comes_to_block("first"));
 }
 
 /// A store on a runtime that outlives it must end its tasks by itself.
@@ -51,16 +57,15 @@ pub fn cycle_abandoned_dials(stage: &Stage, url: &str) {
     });
 }
 
+/// Runs many cycles, and fails unless all their threads, descriptors and tasks end.
 fn on_one_runtime(cycle: impl AsyncFn()) {
     let runtime: Runtime = tokio::runtime::Builder::new_multi_thread()
         .thread_keep_alive(Duration::from_millis(100))
         .enable_all()
         .build()
         .unwrap();
-    assert_no_growth(|| runtime.block_on(cycle()), || runtime.metrics().num_alive_tasks());
-}
-
-fn assert_no_growth(cycle: impl Fn(), tasks: impl Fn() -> usize) {
+    let cycle = || runtime.block_on(cycle());
+    let tasks = || runtime.metrics().num_alive_tasks();
     let entries = |directory| fs::read_dir(directory).unwrap().count();
     let held = || (entries("/proc/self/task"), entries("/proc/self/fd"), tasks());
     // Tokio opens a pair of descriptors once for each process.

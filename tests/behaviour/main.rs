@@ -3,11 +3,13 @@
 //! `cargo test -p rulecast-tests --test behaviour etcd::` runs one store.
 
 mod access;
+mod acls;
 mod chaos;
 mod child;
 mod documents;
 mod instance;
 mod leaks;
+mod nacos;
 mod outages;
 mod particulars;
 mod presence;
@@ -17,101 +19,130 @@ mod writes;
 use std::{process::ExitCode, sync::Arc};
 
 use libtest_mimic::{Arguments, Trial};
-use rulecast_tests::{Product, is_official_nacos};
+use rulecast::store::Ability::{self, *};
+use rulecast_tests::{
+    Feature::{self, *},
+    Product,
+};
 
-use self::stage::{SharedCenter, Stage};
+use self::stage::{Centers, Stage};
 
 /// The tests mostly wait, so more of them run at once than there are cores.
 const AT_ONCE: usize = 6;
 
-type Behaviour = (&'static str, fn(&Stage));
+struct Behaviour {
+    name: &'static str,
+    run: fn(&Stage),
+    /// What the store must be able to do.
+    abilities: &'static [Ability],
+    /// What its server and driver must offer.
+    features: &'static [Feature],
+}
 
 macro_rules! behaviours {
-    ($($test:path),+ $(,)?) => {
-        [$((stringify!($test), $test as fn(&Stage))),+]
+    ($($test:path: $abilities:expr, $features:expr;)+) => {
+        &[$(Behaviour {
+            name: stringify!($test),
+            run: $test,
+            abilities: &$abilities,
+            features: &$features,
+        }),+]
     };
 }
 
-/// The slow ones come first, so that the run does not end on one.
-fn behaviours_of(product: Product) -> Vec<Behaviour> {
-    let mut all = Vec::from(behaviours![
-        chaos::a_hundred_faults_amid_a_thousand_updates,
-        outages::down_at_start,
-        outages::kill_and_restart,
-        outages::restored_backup,
-        leaks::two_hundred_cycles_leave_nothing,
-        documents::first_load_and_updates,
-        documents::late_creation,
-        documents::delete_and_create_again,
-        documents::blank_and_malformed,
-        documents::chinese_resource_names,
-        documents::near_and_over_the_size_limit,
-        documents::two_environments,
-        documents::sentinel_style_constructor,
-        documents::listing,
-        writes::a_stale_version_is_a_conflict,
-        writes::two_racing_writers,
-        writes::a_later_write_never_has_a_lower_order,
-        writes::history_texts_are_kept_but_not_listed,
-        presence::records_follow_their_instances,
-        presence::namesakes_keep_their_own_records,
-        presence::a_dead_instance_disappears,
-    ]);
-    if Product::NETWORKED.contains(&product) {
-        all.extend(behaviours![
-            outages::a_connection_goes_silent,
-            outages::a_silence_outlasts_the_session,
-            outages::a_change_while_cut_off,
-            outages::several_addresses,
-            documents::all_keys_share_one_connection,
-            access::credentials,
-            access::tls_and_client_certificates,
-        ]);
-    }
-    match product {
-        Product::Files => {}
-        Product::Nacos => all.extend(behaviours![particulars::namespaces_and_groups]),
-        Product::Etcd => all.extend(behaviours![
-            outages::each_of_three_nodes_is_lost,
-            particulars::a_listing_of_several_pages,
-        ]),
-        Product::ZooKeeper => all.extend(behaviours![
-            outages::each_of_three_nodes_is_lost,
-            particulars::missing_parents_inherit_their_guard,
-        ]),
-    }
-    // r-nacos has neither permissions, nor another context path, nor swaps.
-    if product == Product::Nacos && is_official_nacos() {
-        all.extend(behaviours![
-            access::read_only_credentials,
-            particulars::context_path,
-            outages::each_of_three_nodes_is_lost,
-            writes::two_racing_writers_on_a_cluster
-        ]);
-    } else if matches!(product, Product::Etcd | Product::ZooKeeper) {
-        all.extend(behaviours![access::read_only_credentials]);
-    }
-    all
-}
+/// These start a center for themselves. The slow ones come first, so that the run does not end on one.
+const ON_THEIR_OWN_CENTER: &[Behaviour] = behaviours! {
+    chaos::a_hundred_faults_amid_a_thousand_updates: [Presence], [];
+    outages::down_at_start: [], [];
+    outages::kill_and_restart: [Presence], [];
+    outages::restored_backup: [], [];
+    outages::a_change_while_cut_off: [], [Network];
+    outages::each_of_three_nodes_is_lost: [Presence], [Cluster];
+    writes::two_racing_writers_on_a_cluster: [Write], [Cluster];
+    access::tls_and_client_certificates: [List], [Tls];
+    particulars::throttling_is_outlasted: [Write], [Throttling];
+    particulars::an_outdated_server_is_named: [], [OutdatedRelease];
+    nacos::context_path: [], [NacosAdministration];
+    nacos::only_the_shed_connection_is_lost: [], [NacosAdministration, Throttling];
+};
+
+/// These share their centers, and run through a read-only URL too if they need no more.
+const ON_SHARED_CENTERS: &[Behaviour] = behaviours! {
+    leaks::instances_leave_nothing: [], [];
+    leaks::stores_leave_nothing: [Presence], [];
+    leaks::abandoned_dials_leave_nothing: [], [Network];
+    outages::a_connection_goes_silent: [], [Network];
+    outages::a_silence_outlasts_the_session: [Presence], [Network];
+    outages::several_addresses: [], [Network];
+    access::expired_tokens_are_renewed: [List, Write, Presence], [Logins];
+    access::refused_credentials: [], [Logins];
+    access::variables_log_in_and_no_log_shows_them: [], [Logins];
+    access::logins_are_paced: [], [Logins, Network];
+    access::read_only_credentials: [Write, Presence], [ReadOnlyUsers];
+    documents::abilities_are_as_declared: [], [];
+    documents::first_load_and_updates: [], [];
+    documents::late_creation: [], [];
+    documents::delete_and_create_again: [], [];
+    documents::blank_and_malformed: [], [];
+    documents::chinese_resource_names: [Write], [];
+    documents::near_and_over_the_size_limit: [Write], [];
+    documents::two_environments: [], [];
+    documents::sentinel_style_constructor: [], [];
+    documents::listing: [List, Presence], [];
+    documents::all_keys_share_one_connection: [], [Network];
+    writes::a_stale_version_is_a_conflict: [Write], [];
+    writes::two_racing_writers: [Write], [];
+    writes::two_racing_creators: [Write], [];
+    writes::a_later_write_never_has_a_lower_order: [Write], [];
+    writes::history_texts_are_kept_but_not_listed: [List, Write], [];
+    presence::records_follow_their_instances: [Presence], [];
+    presence::namesakes_keep_their_own_records: [Presence], [];
+    presence::a_dead_instance_disappears: [Presence], [];
+    particulars::a_listing_of_several_pages: [List, Write], [PagedListing];
+    acls::missing_parents_inherit_their_guard: [Write], [NodeAcls];
+    acls::a_member_locks_nobody_out: [Write, Presence], [NodeAcls];
+    nacos::namespaces_and_groups: [List, Write, Presence], [NacosApi];
+    nacos::a_namespace_that_does_not_exist: [Write], [NacosApi];
+    nacos::a_key_in_another_group_is_found: [Write], [NacosApi];
+    nacos::an_encrypted_data_id_is_refused: [Write], [NacosApi];
+    nacos::a_record_recovers_from_being_taken_offline: [Presence], [NacosApi];
+    nacos::a_proxys_answer_is_no_wrong_password: [], [NacosApi, Logins];
+    nacos::a_beta_reaches_its_instance_alone: [], [NacosAdministration];
+    nacos::a_write_keeps_the_description_and_names_its_author: [Write], [NacosAdministration];
+    nacos::a_changed_password: [], [NacosAdministration];
+    nacos::a_missing_grant_is_named: [Presence], [NacosAdministration];
+    nacos::a_grant_for_one_data_id: [], [NacosAdministration];
+};
 
 fn main() -> ExitCode {
     if child::run_if_asked() {
         return ExitCode::SUCCESS;
     }
+    let shared_by = Product::ALL.map(|product| (product, Arc::new(Centers::default())));
+    let writable = ON_THEIR_OWN_CENTER.iter().chain(ON_SHARED_CENTERS).map(|test| (test, false));
+    let read_only = ON_SHARED_CENTERS.iter().map(|test| (test, true));
     let mut trials = Vec::new();
-    for product in Product::ALL {
-        let shared = Arc::new(SharedCenter::default());
-        for (rank, (name, behaviour)) in behaviours_of(product).into_iter().enumerate() {
-            let stage = Stage::new(product, shared.clone(), format!("shop{rank}"));
-            let run = move || {
-                behaviour(&stage);
-                Ok(())
-            };
-            trials.push((rank, Trial::test(format!("{product}::{name}"), run)));
+    for (rank, (behaviour, read_only)) in writable.chain(read_only).enumerate() {
+        for (product, centers) in &shared_by {
+            let mut stage = Stage::new(*product, centers.clone(), format!("shop{rank}"));
+            stage.read_only = read_only;
+            if behaviour.abilities.iter().all(|ability| stage.abilities().contains(ability))
+                && behaviour.features.iter().all(|&feature| product.has(feature))
+            {
+                let url = if read_only { "read_only::" } else { "" };
+                trials.push(Trial::test(
+                    format!("{product}::{url}{}", behaviour.name),
+                    move || {
+                        (behaviour.run)(&stage);
+                        Ok(())
+                    },
+                ));
+            }
         }
     }
-    trials.sort_by_key(|(rank, _)| *rank);
+    // Each center ends with the last test that could use it.
+    drop(shared_by);
     let mut arguments = Arguments::from_args();
     arguments.test_threads.get_or_insert(AT_ONCE);
-    libtest_mimic::run(&arguments, trials.into_iter().map(|(_, trial)| trial).collect()).exit_code()
+    libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rulecast_core::store::StoreError;
-use rulecast_tests::{Center, Product, Setup, eventually};
+use rulecast_tests::{Center, Feature, Setup, eventually};
 use tempfile::TempDir;
 
 use crate::{
@@ -33,12 +33,12 @@ pub fn down_at_start(stage: &Stage) {
     assert!(with_snapshot.ready() && with_snapshot.blocks("saved"));
     assert!(!without.blocks(ALWAYS));
     // A directory that is not there is only a key that is not there.
-    if stage.product != Product::Files {
+    if stage.product.has(Feature::Network) {
         assert!(!without.ready());
         let read = wait(center.store().read(&stage.key));
         let Err(StoreError::Unreachable(reason)) = read else { panic!("{read:?}") };
         assert!(reason.contains(&center.address()), "{reason}");
-        assert_eq!(reason.contains("gRPC port"), stage.product == Product::Nacos, "{reason}");
+        assert_eq!(reason.contains("gRPC port"), stage.product.has(Feature::NacosApi), "{reason}");
     }
 
     center.restart();

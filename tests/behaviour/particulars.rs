@@ -1,64 +1,56 @@
-//! What only one store has.
+//! What only some servers can be made to show.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-use rulecast_core::key::Key;
-use rulecast_tests::{Center, Login, Setup};
-
-use crate::{
-    access::{assert_forbidden, guarded},
-    instance::Instance,
-    presence::{announce, comes_to_list},
-    stage::{Stage, blocking, open, wait},
+use std::{
+    thread,
+    time::{Duration, Instant},
 };
 
-pub fn namespaces_and_groups(stage: &Stage) {
-    let center = stage.center();
-    let url = |rest: &str| format!("{}{rest}", center.url());
-    let public = stage.running(center, &url("/public?group=SENTINEL_GROUP"));
-    stage.publish_to(center, &public, "in-public");
+use futures_util::{StreamExt, TryStreamExt, future::join_all, stream};
+use rulecast::{
+    Key,
+    nacos::NacosStore,
+    store::{ReadStore, StoreError},
+};
+use rulecast_tests::{Center, Setup};
 
-    for (place, resource) in [("/dev", "in-dev"), ("?group=OTHER", "in-other")] {
-        let (instance, store) = (stage.instance(&url(place)), open(&url(place)));
-        instance.comes_to("find its key missing", Instance::misses_its_key);
-        wait(store.write(&stage.key, None, blocking(resource).as_bytes())).unwrap();
-        instance.comes_to_block(resource);
-        assert_eq!(wait(store.keys()).unwrap(), std::slice::from_ref(&stage.key));
-
-        drop(instance);
-        let _record = announce(stage, &url(place), "web-1", resource);
-        comes_to_list(stage, &store, &[resource]);
-    }
-    assert_eq!(center.read(stage.key.as_str()), Some(blocking("in-public")));
-}
-
-pub fn context_path(stage: &Stage) {
-    let setup = Setup { auth: true, context: Some("/config"), ..Setup::default() };
-    let center = Center::start_with(stage.product, setup);
-    let _instance = stage.running(&center, &center.url());
-
-    let store = open(&center.url().replace("/config", "/nacos"));
-    let error = wait(store.read(&stage.key)).unwrap_err().to_string();
-    assert!(error.contains("`context`"), "{error}");
-}
+use crate::stage::{Stage, blocking, open, wait};
 
 pub fn a_listing_of_several_pages(stage: &Stage) {
-    let store = open(&format!("etcd://{}/many", stage.center().address()));
+    let store = open(&format!("{}-many", stage.center().url()));
     let keys: Vec<_> = (0..2100).map(|number| Key::new(&format!("{number:04}")).unwrap()).collect();
     let creations = stream::iter(&keys).map(|key| store.swap(key, None, b"[]"));
     wait(creations.buffer_unordered(50).try_collect::<()>()).unwrap();
     assert_eq!(wait(store.keys()).unwrap(), keys);
 }
 
-pub fn missing_parents_inherit_their_guard(stage: &Stage) {
-    let center = guarded(stage);
-    let store = |login| open(&format!("{}/a/b", center.url_as(login)));
-    let instance = stage.instance(&format!("{}/a/b", center.url_as(Login::Reader)));
-    instance.comes_to("find its key missing", Instance::misses_its_key);
+pub fn throttling_is_outlasted(stage: &Stage) {
+    let center = Center::start_with(stage.product, Setup { throttled: true, ..Setup::default() });
+    let bare = NacosStore::new(&center.url()).unwrap();
+    let reads = wait(join_all((0..20).map(|_| bare.read(&stage.key))));
+    assert!(reads.iter().any(|read| matches!(read, Err(StoreError::Throttled(_)))), "{reads:?}");
 
-    let rules = blocking("deep");
-    wait(store(Login::Writer).swap(&stage.key, None, rules.as_bytes())).unwrap();
-    instance.comes_to_block("deep");
-    assert_eq!(center.read(&format!("a/b/{}", stage.key)), Some(rules));
-    assert_forbidden(wait(store(Login::Anonymous).read(&stage.key)));
-    assert_forbidden(wait(store(Login::Reader).swap(&stage.key.rollout(), None, b"{}")));
+    let (instance, store) = (stage.running(&center, &center.url()), center.store());
+    let mut stored = wait(store.read(&stage.key)).unwrap().unwrap();
+    for number in 0..5 {
+        let rules = blocking(&format!("update-{number}"));
+        stored = wait(store.write(&stage.key, Some(&stored.version), rules.as_bytes())).unwrap();
+        let text = format!("{}.{number}", stage.key.history()).parse().unwrap();
+        wait(store.write(&text, None, rules.as_bytes())).unwrap();
+    }
+    instance.comes_to_block("update-4");
+    assert_eq!((instance.rejections(), instance.disconnections()), (0, 0));
+}
+
+pub fn an_outdated_server_is_named(stage: &Stage) {
+    let center = Center::start_with(stage.product, Setup { outdated: true, ..Setup::default() });
+    let error = wait(center.store().read(&stage.key)).unwrap_err();
+    assert!(error.to_string().contains("3.6"), "{error}");
+
+    let proxy = center.proxy();
+    let instance = stage.instance(&proxy.url());
+    instance.comes_to("say why", |instance| instance.describe().contains("3.6"));
+    let (before, began) = (proxy.accepted(), Instant::now());
+    thread::sleep(Duration::from_secs(6));
+    let sessions = proxy.accepted() - before;
+    assert!(sessions as u64 <= began.elapsed().as_secs() / 5 + 1, "{sessions} sessions");
 }

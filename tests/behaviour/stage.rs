@@ -2,14 +2,22 @@
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use rulecast::{Key, Layout, open_store, rule::Kind, store::Store};
-use rulecast_tests::{Center, Product};
+use rulecast::{
+    Key, Layout, open_store,
+    rule::Kind,
+    store::{Ability, Store},
+};
+use rulecast_tests::{Center, Product, Setup};
 use tokio::runtime::Runtime;
 
 use crate::instance::{ENV, Instance};
 
-/// Started by the first test that needs it, and ended with the last that could.
-pub type SharedCenter = OnceLock<Center>;
+/// The centers that tests share. Each is started by the first test that needs it.
+#[derive(Default)]
+pub struct Centers {
+    open: OnceLock<Center>,
+    guarded: OnceLock<Center>,
+}
 
 pub struct Stage {
     pub product: Product,
@@ -19,24 +27,50 @@ pub struct Stage {
     pub key: Key,
     /// Where its instances list themselves.
     pub fleet: Key,
-    shared: Arc<SharedCenter>,
+    /// Whether its instances and stores get `read_only=true`.
+    pub read_only: bool,
+    shared: Arc<Centers>,
 }
 
 impl Stage {
-    pub fn new(product: Product, shared: Arc<SharedCenter>, app: String) -> Self {
+    pub fn new(product: Product, shared: Arc<Centers>, app: String) -> Self {
         let layout = Layout::new(&app, Some(ENV)).unwrap();
         let (key, fleet) = (layout.key(Kind::Flow).clone(), layout.fleet().clone());
-        Self { product, app, key, fleet, shared }
+        Self { product, app, key, fleet, read_only: false, shared }
     }
 
     /// A center that other tests use too, and that must stay up.
     pub fn center(&self) -> &Center {
-        self.shared.get_or_init(|| Center::start(self.product))
+        self.shared.open.get_or_init(|| Center::start(self.product))
+    }
+
+    /// Another such center, which wants a login.
+    pub fn guarded(&self) -> &Center {
+        let setup = Setup { auth: true, ..Setup::default() };
+        self.shared.guarded.get_or_init(|| Center::start_with(self.product, setup))
+    }
+
+    /// What a store from [`open`](Self::open) should be able to do.
+    pub fn abilities(&self) -> Vec<Ability> {
+        let mut abilities = self.product.abilities();
+        abilities.retain(|&ability| !self.read_only || ability == Ability::List);
+        abilities
+    }
+
+    /// `url` as this test is to use it.
+    pub fn url(&self, url: &str) -> String {
+        let separator = if url.contains('?') { '&' } else { '?' };
+        if self.read_only { format!("{url}{separator}read_only=true") } else { url.into() }
+    }
+
+    /// A new store, and so a new connection.
+    pub fn open(&self, url: &str) -> Store {
+        open(&self.url(url))
     }
 
     /// An instance of the app, with no snapshot.
     pub fn instance(&self, url: &str) -> Instance {
-        Instance::start(url, &self.app, ENV, None)
+        Instance::start(&self.url(url), &self.app, ENV, None)
     }
 
     /// Has the independent client store rules that block `resource`.

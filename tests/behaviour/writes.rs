@@ -1,11 +1,13 @@
 //! No write is lost.
 
-use futures_util::future::try_join_all;
+use std::ops::Range;
+
+use futures_util::future::{join, try_join_all};
 use rulecast::{
     Key,
     store::{Store, StoreError, Stored},
 };
-use rulecast_tests::{Center, Product, Setup, eventually, is_official_nacos};
+use rulecast_tests::{Center, Setup, eventually};
 
 use crate::stage::{Stage, blocking, open, wait};
 
@@ -24,11 +26,11 @@ pub fn a_stale_version_is_a_conflict(stage: &Stage) {
     assert_eq!(write(Some(&created), "stale"), conflict);
 
     stage.publish(center, "edited-elsewhere");
-    let edited = comes_to_hold(stage, &store, Some(&blocking("edited-elsewhere")));
+    let edited = comes_to_hold(key, &store, Some(&blocking("edited-elsewhere")));
     assert_eq!(write(Some(&replaced), "unaware"), conflict);
 
     center.delete(key.as_str());
-    comes_to_hold(stage, &store, None);
+    comes_to_hold(key, &store, None);
     assert_eq!(write(edited.as_ref(), "revived"), conflict);
     assert_eq!(center.read(key.as_str()), None);
 }
@@ -65,60 +67,59 @@ pub fn history_texts_are_kept_but_not_listed(stage: &Stage) {
 }
 
 pub fn two_racing_writers(stage: &Stage) {
-    race(stage, stage.center(), || stage.center().store());
+    let center = stage.center();
+    race(center, &vec![stage.key.clone(); 20], [center.store(), center.store()]);
 }
 
-/// A Nacos cluster on its embedded database serves the write that it has refused.
+pub fn two_racing_creators(stage: &Stage) {
+    let center = stage.center();
+    race(center, &new_keys(stage, 0..8), [center.store(), center.store()]);
+}
+
+/// A Nacos cluster on its embedded database serves the write that it has refused, and its leader
+/// and followers word a refusal differently.
 pub fn two_racing_writers_on_a_cluster(stage: &Stage) {
     let center = Center::start_with(stage.product, Setup { cluster: true, ..Setup::default() });
-    // Here nothing tells which of two creators won, so the key is there first.
-    drop(stage.running(&center, &format!("nacos://{}", center.address())));
-    // The leader and its followers word a refusal differently.
-    let mut nodes = (0..3).cycle();
-    for _ in 0..3 {
-        race(stage, &center, || {
-            open(&format!("nacos://127.0.0.1:{}", center.port(nodes.next().unwrap())))
+    drop(stage.running(&center, &center.url()));
+    for node in 0..3 {
+        let rivals = [node, (node + 1) % 3].map(|node| open(&center.url_of(node)));
+        let keys = [vec![stage.key.clone(); 10], new_keys(stage, node * 4..node * 4 + 4)];
+        race(&center, &keys.concat(), rivals);
+    }
+}
+
+/// Keys that do not exist yet, each twice: a race to create a key must leave it replaceable.
+fn new_keys(stage: &Stage, numbers: Range<usize>) -> Vec<Key> {
+    numbers.flat_map(|number| vec![format!("{}-{number}", stage.key).parse().unwrap(); 2]).collect()
+}
+
+/// One round for each of `keys`. Exactly one rival is told that it won, and its text is stored.
+fn race(center: &Center, keys: &[Key], [left, right]: [Store; 2]) {
+    for (round, key) in keys.iter().enumerate() {
+        let stored = center.read(key.as_str());
+        let seen = [&left, &right].map(|store| comes_to_hold(key, store, stored.as_deref()));
+        let [left_saw, right_saw] = seen.map(|stored| stored.map(|stored| stored.version));
+        let text = |side| blocking(&format!("{side}-{}", fastrand::u64(..)));
+        let texts = ["left", "right"].map(text);
+        let outcomes = wait(join(
+            left.write(key, left_saw.as_ref(), texts[0].as_bytes()),
+            right.write(key, right_saw.as_ref(), texts[1].as_bytes()),
+        ));
+        let winner = match outcomes {
+            (Ok(_), Err(error)) if error.is_conflict() => &texts[0],
+            (Err(error), Ok(_)) if error.is_conflict() => &texts[1],
+            outcomes => panic!("round {round}, on {key}: {outcomes:?}"),
+        };
+        eventually("the winner's text is stored", || {
+            center.read(key.as_str()).as_ref() == Some(winner)
         });
     }
 }
 
-/// If the key is missing, the first round races to create it. The rest race to replace it.
-fn race(stage: &Stage, center: &Center, mut connect: impl FnMut() -> Store) {
-    let (key, left, right) = (&stage.key, connect(), connect());
-    let enforces_swaps = stage.product != Product::Nacos || is_official_nacos();
-    let mut stored = center.read(key.as_str());
-    for round in 0..30 {
-        let seen = comes_to_hold(stage, &left, stored.as_deref());
-        assert_eq!(comes_to_hold(stage, &right, stored.as_deref()), seen);
-        let version = seen.as_ref().map(|stored| &stored.version);
-        let texts = ["left", "right"].map(|side| blocking(&format!("{side}-{round}")));
-        let outcomes: [_; 2] = wait(async {
-            let swaps = (
-                left.swap(key, version, texts[0].as_bytes()),
-                right.swap(key, version, texts[1].as_bytes()),
-            );
-            tokio::join!(swaps.0, swaps.1).into()
-        });
-
-        let mut winners = Vec::new();
-        for (outcome, text) in outcomes.into_iter().zip(texts) {
-            match outcome {
-                Ok(()) => winners.push(text),
-                Err(error) => assert_eq!(error, StoreError::Conflict(key.clone())),
-            }
-        }
-        assert!(winners.len() == 1 || !enforces_swaps, "round {round} was won by {winners:?}");
-        eventually("a winner's text is stored", || {
-            stored = center.read(key.as_str());
-            stored.as_ref().is_some_and(|text| winners.contains(text))
-        });
-    }
-}
-
-fn comes_to_hold(stage: &Stage, store: &Store, text: Option<&str>) -> Option<Stored> {
+fn comes_to_hold(key: &Key, store: &Store, text: Option<&str>) -> Option<Stored> {
     let mut found = None;
     eventually("the store shows the change", || {
-        found = wait(store.read(&stage.key)).unwrap();
+        found = wait(store.read(key)).unwrap();
         found.as_ref().map(|stored| &*stored.bytes) == text.map(str::as_bytes)
     });
     found

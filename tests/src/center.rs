@@ -18,7 +18,7 @@ use rulecast::{open_store, store::Store};
 use tempfile::TempDir;
 
 use crate::{
-    Login, PATIENCE, Product, Proxy, Setup, certificates,
+    Feature, Login, NacosApi, PATIENCE, Product, Proxy, Setup, certificates,
     drivers::{self, Driver, ROOT, Site},
     process::Process,
 };
@@ -87,6 +87,11 @@ impl Center {
         self.url_at(&ports, login)
     }
 
+    /// The source URL of node 0, 1 or 2 alone.
+    pub fn url_of(&self, node: usize) -> String {
+        self.url_at(&[self.port(node)], self.full_login())
+    }
+
     /// The plain `host:port` of the first node, for another client.
     pub fn address(&self) -> String {
         self.site.address(0)
@@ -99,10 +104,16 @@ impl Center {
 
     /// A proxy in front of the first node. Files have none.
     pub fn proxy(&self) -> Proxy {
-        assert_ne!(self.product, Product::Files, "files are not reached over a network");
+        assert!(self.product.has(Feature::Network), "it is not reached over a network");
         let mut proxy = Proxy::start(self.port(0), None).expect("a proxy");
         proxy.url = self.url_at(&[proxy.ports.plain], self.full_login());
         proxy
+    }
+
+    /// What Nacos's console can do to this center.
+    pub fn nacos(&self) -> NacosApi {
+        assert!(self.product.has(Feature::NacosApi), "it is no Nacos");
+        NacosApi(self.site.clone())
     }
 
     /// Creates or overwrites a key.

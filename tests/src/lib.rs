@@ -16,6 +16,7 @@
 //! | Variable | Names |
 //! |---|---|
 //! | `RULECAST_TEST_NACOS` | the home directory of an official Nacos, in place of r-nacos |
+//! | `RULECAST_TEST_MYSQLD` | a mysqld executable, in place of that Nacos's embedded database |
 //! | `RULECAST_TEST_ETCD` | an etcd executable |
 //! | `RULECAST_TEST_ZOOKEEPER` | a class path that holds ZooKeeper |
 
@@ -34,9 +35,9 @@ use std::{
 
 pub use self::{
     center::{Backup, Center},
-    drivers::is_official_nacos,
+    drivers::{NacosApi, is_official_nacos},
     proxy::{Proxy, Sent},
-    setup::{Login, Product, Setup, TOKEN_LIFE},
+    setup::{Feature, Login, Product, Setup, TOKEN_LIFE},
 };
 
 /// How long [`eventually`] waits. It is generous, as the machine may be busy.

@@ -20,7 +20,10 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::io::InspectReader;
 
-use crate::ports::{NACOS_OFFSET, Ports};
+use crate::{
+    Login,
+    ports::{NACOS_OFFSET, Ports},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Fault {
@@ -35,7 +38,10 @@ struct Shared {
     /// What happens to those that exist.
     sudden: broadcast::Sender<Fault>,
     open: AtomicUsize,
+    accepted: AtomicUsize,
     sent: Mutex<Sent>,
+    /// How many of those packets held the writer's password, or the wrong one.
+    logins: AtomicUsize,
     tls: Option<TlsAcceptor>,
 }
 
@@ -74,7 +80,9 @@ impl Proxy {
             standing: None.into(),
             sudden,
             open: 0.into(),
+            accepted: 0.into(),
             sent: Mutex::default(),
+            logins: 0.into(),
             tls,
         });
         for offset in [0, NACOS_OFFSET] {
@@ -120,9 +128,19 @@ impl Proxy {
         self.shared.open.load(SeqCst)
     }
 
+    /// How many connections have been made so far.
+    pub fn accepted(&self) -> usize {
+        self.shared.accepted.load(SeqCst)
+    }
+
     /// What clients have sent so far.
     pub fn sent(&self) -> Sent {
         *self.shared.sent.lock()
+    }
+
+    /// How often the writer has tried to log in, without TLS.
+    pub fn logins(&self) -> usize {
+        self.shared.logins.load(SeqCst)
     }
 
     fn impose(&self, fault: Fault) {
@@ -144,6 +162,7 @@ async fn accept(listener: net::TcpListener, target: u16, shared: Arc<Shared>) ->
         let (client, _) = listener.accept().await?;
         let shared = shared.clone();
         tokio::spawn(async move {
+            shared.accepted.fetch_add(1, SeqCst);
             shared.open.fetch_add(1, SeqCst);
             serve(client, target, &shared).await;
             shared.open.fetch_sub(1, SeqCst);
@@ -175,9 +194,18 @@ async fn forward(client: TcpStream, target: u16, shared: &Shared) -> io::Result<
     let mut server = TcpStream::connect(("127.0.0.1", target)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let mut client = InspectReader::new(client, |bytes| shared.sent.lock().add(bytes));
+    let mut client = InspectReader::new(client, |bytes| {
+        shared.sent.lock().add(bytes);
+        shared.logins.fetch_add(holds_a_password(bytes).into(), SeqCst);
+    });
     match &shared.tls {
         Some(tls) => copy_bidirectional(&mut tls.accept(client).await?, &mut server).await,
         None => copy_bidirectional(&mut client, &mut server).await,
     }
+}
+
+fn holds_a_password(bytes: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    let mut logins = [Login::Writer, Login::Wrong].into_iter().filter_map(Login::credentials);
+    logins.any(|(_, password)| text.contains(password))
 }

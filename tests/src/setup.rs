@@ -2,6 +2,10 @@
 
 use std::{fmt, time::Duration};
 
+use rulecast::store::Ability;
+
+use crate::drivers;
+
 /// How long a token lasts on a center with [`Setup::auth`].
 pub const TOKEN_LIFE: Duration = Duration::from_secs(4);
 
@@ -23,6 +27,48 @@ impl Product {
     pub const ALL: [Self; 4] = [Self::Files, Self::Nacos, Self::Etcd, Self::ZooKeeper];
     /// Those that have a server.
     pub const NETWORKED: [Self; 3] = [Self::Nacos, Self::Etcd, Self::ZooKeeper];
+
+    /// What its store should be able to do.
+    pub fn abilities(self) -> Vec<Ability> {
+        drivers::profile(self).abilities
+    }
+
+    /// Whether its server and its driver offer this to a test.
+    pub fn has(self, feature: Feature) -> bool {
+        drivers::profile(self).features.contains(&feature)
+    }
+}
+
+/// What only some servers, or their drivers, offer to a test.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Feature {
+    /// It is reached over TCP, so a [`Proxy`](crate::Proxy) can stand before it.
+    Network,
+    /// [`Setup::cluster`].
+    Cluster,
+    /// [`Setup::auth`].
+    Logins,
+    /// It has a [`Login::Reader`].
+    ReadOnlyUsers,
+    /// [`Setup::tls`].
+    Tls,
+    /// It can limit its load: by [`Setup::throttled`], and on Nacos by shedding connections.
+    Throttling,
+    /// [`Setup::outdated`].
+    OutdatedRelease,
+    /// It stores a blank value.
+    BlankValues,
+    /// It stores characters of four bytes.
+    Emoji,
+    /// It gives a listing in pages of keys.
+    PagedListing,
+    /// Each node of its tree has an ACL of its own, and it has a [`Login::Member`].
+    NodeAcls,
+    /// It has namespaces and groups, and [`NacosApi`](crate::NacosApi) works on it.
+    NacosApi,
+    /// That API has users and betas too, and [`Setup::context`] works.
+    NacosAdministration,
 }
 
 /// The scheme of its source URLs.
@@ -48,6 +94,10 @@ pub struct Setup {
     pub tls: bool,
     /// Nacos serves its HTTP API under this path in place of `/nacos`. For an official Nacos.
     pub context: Option<&'static str>,
+    /// It answers only a few requests of each kind a second.
+    pub throttled: bool,
+    /// A release that Rulecast does not support, in place of the usual one.
+    pub outdated: bool,
 }
 
 /// Whose credentials a URL carries.
@@ -61,6 +111,8 @@ pub enum Login {
     Reader,
     /// A user who may read and write.
     Writer,
+    /// A user who may read and write, but not administer.
+    Member,
 }
 
 impl Login {
@@ -71,9 +123,11 @@ impl Login {
             Self::Wrong => Some((WRITER.0, "mistyped-secret")),
             Self::Reader => Some(READER),
             Self::Writer => Some(WRITER),
+            Self::Member => Some(MEMBER),
         }
     }
 }
 
 pub(crate) const READER: (&str, &str) = ("rhea", "reading-secret");
 pub(crate) const WRITER: (&str, &str) = ("wanda", "writing-secret");
+pub(crate) const MEMBER: (&str, &str) = ("milo", "member-secret");

@@ -6,6 +6,7 @@ mod api;
 mod change;
 mod editor;
 mod error;
+mod merge;
 mod page;
 mod places;
 mod traffic;

@@ -17,6 +17,16 @@ pub enum Finding {
         /// That group.
         group: String,
     },
+    /// Some instances are served another text of a key than the one that commands read.
+    #[error(
+        "{key} has a beta in Nacos, which instances at {ips} run instead; stop or publish it there"
+    )]
+    Beta {
+        /// The key.
+        key: Key,
+        /// The addresses that get the beta, with commas between them.
+        ips: String,
+    },
     /// A key is missing, and one with a similar name exists.
     #[error("{key} does not exist, but {near} does")]
     NearKey {

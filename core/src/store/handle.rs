@@ -16,6 +16,10 @@ use crate::key::Key;
 const CONFIRM_WITHIN: Duration = Duration::from_secs(5);
 /// Where swaps are not atomic: how long a rival who has already compared may take to write.
 const RIVAL_WINDOW: Duration = Duration::from_millis(200);
+const READING_BACK: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(2))
+    .with_max_delay(Duration::from_millis(50))
+    .without_max_times();
 /// The pauses between the attempts of a request that is throttled.
 const THROTTLING: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(50))
@@ -158,28 +162,32 @@ impl Store {
             Err(error @ StoreError::Unreachable(_)) => Some(error),
             Err(error) => return Err(error),
         };
-        if !self.can(Ability::AtomicSwap).await {
+        let writer = self.writer()?;
+        let settled = if writer.swaps_atomically().await {
+            Instant::now() + writer.losers_show_for()
+        } else {
             sleep(RIVAL_WINDOW).await;
-        }
+            Instant::now()
+        };
         let deadline = Instant::now() + CONFIRM_WITHIN;
-        let mut pause = Duration::from_millis(2);
-        loop {
-            let failure = match self.read(key).await {
-                Ok(Some(stored)) if *stored.bytes == *bytes => return Ok(stored),
-                Ok(Some(stored)) if expected.is_none_or(|seen| !seen.matches(&stored.version)) => {
-                    return Err(match unanswered {
+        let read_back = || async {
+            match self.read(key).await? {
+                Some(stored) if *stored.bytes == *bytes => Ok(stored),
+                Some(stored) if !Version::is_expected(Some(&stored.version), expected) => {
+                    Err(match unanswered {
                         None => StoreError::Overwritten(key.clone()),
                         Some(_) => StoreError::Conflict(key.clone()),
-                    });
+                    })
                 }
-                Ok(_) => StoreError::Unreachable(format!("the write to {key} did not read back")),
-                Err(error) => error,
-            };
-            if Instant::now() >= deadline {
-                return Err(unanswered.unwrap_or(failure));
+                _ => Err(StoreError::Unreachable(format!("the write to {key} did not read back"))),
             }
-            sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_millis(50));
+        };
+        let may_change = |error: &StoreError| {
+            Instant::now() < if error.is_conflict() { settled } else { deadline }
+        };
+        match (read_back.retry(READING_BACK).when(may_change).await, unanswered) {
+            (Err(error), Some(unanswered)) if !error.is_conflict() => Err(unanswered),
+            (outcome, _) => outcome,
         }
     }
 
@@ -213,13 +221,21 @@ impl fmt::Debug for Store {
     }
 }
 
-/// Makes a request, again for as long as the server throttles it.
 async fn request<T, F>(attempt: impl Fn() -> F) -> Result<T, StoreError>
 where
     F: Future<Output = Result<T, StoreError>>,
 {
-    let attempts = (|| contained(attempt())).retry(THROTTLING);
-    attempts.when(|error| matches!(error, StoreError::Throttled(_))).await
+    outlast_throttling(|| contained(attempt())).await
+}
+
+/// Makes a request, again while the server throttles it, for 20 s at most.
+///
+/// [`Store`] does this for each call. A store needs it for a step that follows one with an effect.
+pub async fn outlast_throttling<T, F>(attempt: impl FnMut() -> F) -> Result<T, StoreError>
+where
+    F: Future<Output = Result<T, StoreError>>,
+{
+    attempt.retry(THROTTLING).when(|error| matches!(error, StoreError::Throttled(_))).await
 }
 
 /// Turns a panic into an outage, from which every caller recovers by trying again.

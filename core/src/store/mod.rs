@@ -3,27 +3,37 @@
 //! A store supplies only what is particular to it. It is built without I/O, connects on first use
 //! on the calling Tokio runtime, and connects again on the next call after a failure. Retry,
 //! last-good rules, snapshots and rollouts live above it.
+//!
+//! Everything that a store needs is here: the traits, [`url`] for its address, and [`connection`]
+//! for failing over between servers.
 
 mod ability;
+mod changes;
+pub mod connection;
 mod error;
 mod finding;
 mod handle;
+mod logins;
+mod one_key;
+pub mod url;
 mod value;
 
-use std::{fmt, net::IpAddr};
+use std::{fmt, net::IpAddr, time::Duration};
 
 pub use async_trait::async_trait;
-use futures_util::stream::BoxStream;
 use tokio::sync::watch;
 
 pub use self::{
     ability::Ability,
+    changes::{Change, Changes, Notifier},
     error::StoreError,
     finding::Finding,
-    handle::Store,
+    handle::{Store, outlast_throttling},
+    logins::Logins,
+    one_key::{Locate, OneKey},
     value::{Stored, Version},
 };
-use crate::key::Key;
+pub use crate::key::Key;
 
 /// The most bytes that a presence record may take. Nacos allows 1,024 with the field's name.
 pub const RECORD_LIMIT: usize = 1000;
@@ -47,21 +57,6 @@ pub enum Actor<'a> {
     /// An operator of this name.
     Operator(&'a str),
 }
-
-/// A wake-up from a watch. Spurious ones are harmless.
-#[derive(Clone, Debug)]
-pub enum Change {
-    /// Any of the watched keys may have changed.
-    Any,
-    /// This key may have been created, changed or deleted.
-    Key(Key),
-    /// This key was given this value, which saves a read. Only for stores whose
-    /// [`Version::Revision`] rises with every write for as long as one watch lasts.
-    Value(Key, Stored),
-}
-
-/// The wake-ups of one watch. An error or the end of the stream means that the watch is broken.
-pub type Changes = BoxStream<'static, Result<Change, StoreError>>;
 
 /// A store that can be read and watched.
 ///
@@ -107,6 +102,11 @@ pub trait WriteStore: ReadStore {
     /// Whether the server itself compares in a [`swap`](Self::swap), so that two cannot both win.
     async fn swaps_atomically(&self) -> bool {
         true
+    }
+
+    /// For how long after a swap has won, reads may show the value of a rival that lost.
+    fn losers_show_for(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// Writes `bytes` if the key is still at `expected`, or still missing when that is `None`.

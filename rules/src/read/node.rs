@@ -2,8 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
-use rulecast_base::text::excerpt;
-use serde::{Serialize, Serializer};
+use super::excerpt;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value<'a> {
@@ -31,23 +30,6 @@ impl Node<'_> {
     pub fn null(at: usize) -> Self {
         Self { at, value: Value::Null }
     }
-
-    pub fn is_null(&self) -> bool {
-        matches!(self.value, Value::Null)
-    }
-
-    /// The outermost field, in this node or within it, that has a value and is wanted.
-    pub fn find(&self, wanted: &impl Fn(&str) -> bool) -> Option<&Self> {
-        match &self.value {
-            Value::List(items) => items.iter().find_map(|item| item.find(wanted)),
-            Value::Object(fields) => {
-                let own = fields.iter().find(|(name, node)| wanted(name) && !node.is_null());
-                own.map(|(_, node)| node)
-                    .or_else(|| fields.iter().find_map(|(_, node)| node.find(wanted)))
-            }
-            _ => None,
-        }
-    }
 }
 
 impl Value<'_> {
@@ -58,35 +40,28 @@ impl Value<'_> {
         }
     }
 
-    pub fn is_blank(&self) -> bool {
-        self.text().is_some_and(|text| text.trim_start().is_empty())
-    }
-
     /// Whether the two are equal but for quotes.
     pub fn means(&self, other: &Self) -> bool {
         self == other || self.text().is_some() && self.text() == other.text()
     }
-}
 
-/// A word is written as a flag or a number only if that keeps its spelling.
-impl Serialize for Value<'_> {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+    pub fn to_json(&self) -> serde_json::Value {
         match self {
-            Self::Null => to.serialize_unit(),
-            Self::Bool(flag) => flag.serialize(to),
-            Self::Integer(number) => number.serialize(to),
-            Self::Float(number) => number.serialize(to),
-            Self::Word(word) if let Ok(flag) = word.parse::<bool>() => flag.serialize(to),
+            Self::Null => serde_json::Value::Null,
+            Self::Bool(flag) => (*flag).into(),
+            Self::Integer(number) => (*number).into(),
+            Self::Float(number) => (*number).into(),
+            Self::Word(word) if let Ok(flag) = word.parse::<bool>() => flag.into(),
             Self::Word(word)
                 if let Ok(number) = word.parse::<serde_json::Number>()
                     && number.to_string() == **word =>
             {
-                number.serialize(to)
+                number.into()
             }
-            Self::Text(text) | Self::Word(text) => text.serialize(to),
-            Self::List(items) => to.collect_seq(items.iter().map(|item| &item.value)),
+            Self::Text(text) | Self::Word(text) => text.as_ref().into(),
+            Self::List(items) => items.iter().map(|item| item.value.to_json()).collect(),
             Self::Object(fields) => {
-                to.collect_map(fields.iter().map(|(name, node)| (name, &node.value)))
+                fields.iter().map(|(name, node)| (name.as_ref(), node.value.to_json())).collect()
             }
         }
     }
@@ -106,8 +81,8 @@ impl fmt::Display for Value<'_> {
             Self::Integer(number) => number.fmt(f),
             Self::Float(number) => write!(f, "{number:?}"),
             Self::Text(text) | Self::Word(text) => write!(f, "{:?}", excerpt(text)),
-            Self::List(_) => f.write_str("[…]"),
-            Self::Object(_) => f.write_str("{…}"),
+            Self::List(_) => f.write_str("a list"),
+            Self::Object(_) => f.write_str("an object"),
         }
     }
 }

@@ -1,14 +1,16 @@
 //! Resource patterns, written in Java's regex dialect.
 
-use fancy_regex::{CompileError, Error, Expr, Regex};
+use fancy_regex::{Expr, Regex};
 
-use crate::finding::Finding;
+use super::{Field, RuleError, require};
 
 const MAX_PATTERN_BYTES: usize = 64 << 10;
 const MAX_WEIGHT: u64 = 500_000;
+pub(crate) const HOW_TO_LIGHTEN: &str =
+    r"use fewer patterns, fewer classes such as \pL, or + in place of a large count such as {200}";
 
 /// Java's `\p{..}` classes that are POSIX classes, and so cover ASCII only.
-pub(super) const POSIX_CLASSES: [&str; 13] = [
+const POSIX_CLASSES: [&str; 13] = [
     "Lower", "Upper", "ASCII", "Alpha", "Digit", "Alnum", "Punct", "Graph", "Print", "Blank",
     "Cntrl", "XDigit", "Space",
 ];
@@ -20,7 +22,7 @@ pub(crate) struct Pattern {
 }
 
 impl Pattern {
-    pub fn compile(java: &str) -> Result<Self, Finding> {
+    pub fn compile(java: &str) -> Result<Self, RuleError> {
         // Weighing parses it alone, so a stray `)` cannot close the group that anchors it.
         let weight = weigh(java)?;
         let regex = Regex::new(&format!(r"\A(?:{})\z", translate(java))).map_err(invalid)?;
@@ -33,29 +35,22 @@ impl Pattern {
     }
 }
 
-fn invalid(error: Error) -> Finding {
-    match &error {
-        Error::CompileError(cause) if matches!(&**cause, CompileError::InnerError(inner) if inner.size_limit().is_some()) => {
-            Finding::PatternTooLarge
-        }
-        _ => Finding::InvalidPattern { detail: error.to_string() },
-    }
+fn invalid(error: fancy_regex::Error) -> RuleError {
+    RuleError { field: Field::Resource, problem: format!("is not a valid regex: {error}") }
 }
 
 /// What compiling a pattern costs, in time and in memory, where a plain character costs 1.
 ///
 /// It is told from the syntax alone, so that every instance accepts the same documents.
-pub(crate) fn weigh(java: &str) -> Result<u64, Finding> {
-    if java.len() > MAX_PATTERN_BYTES {
-        return Err(Finding::PatternTooLong);
-    }
+pub(crate) fn weigh(java: &str) -> Result<u64, RuleError> {
+    require(java.len() <= MAX_PATTERN_BYTES, Field::Resource, "is a regex longer than 64 KiB")?;
     let tree = Expr::parse_tree(&translate(java)).map_err(invalid)?;
     let weight = weight_of(&tree.expr).saturating_add(AUTOMATON);
     if weight <= MAX_WEIGHT {
-        Ok(weight)
-    } else {
-        Err(Finding::PatternTooHeavy { limit: MAX_WEIGHT })
+        return Ok(weight);
     }
+    let problem = format!("is a regex that weighs more than {MAX_WEIGHT}; {HOW_TO_LIGHTEN}");
+    Err(RuleError { field: Field::Resource, problem })
 }
 
 const AUTOMATON: u64 = 100;

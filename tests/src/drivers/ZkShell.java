@@ -57,7 +57,9 @@ public final class ZkShell {
       case "guard" -> {
         List<ACL> acl = new ArrayList<>();
         acl.add(grant(ZooDefs.Perms.ALL, user));
-        acl.add(grant(ZooDefs.Perms.READ, new String(data, UTF_8)));
+        String[] readerAndMember = new String(data, UTF_8).split(" ");
+        acl.add(grant(ZooDefs.Perms.READ, readerAndMember[0]));
+        acl.add(grant(ZooDefs.Perms.ALL & ~ZooDefs.Perms.ADMIN, readerAndMember[1]));
         client.create(path, new byte[0], acl, CreateMode.PERSISTENT);
       }
       default -> throw new IllegalArgumentException(verb);

@@ -8,10 +8,11 @@ mod zookeeper;
 use std::{path::PathBuf, process::Command, sync::Arc, time::Duration};
 
 use anyhow::Result;
+use rulecast::store::Ability;
 use tempfile::TempDir;
 
-pub use self::nacos::is_official_nacos;
-use crate::{Product, Setup, certificates, ports::Ports};
+pub use self::nacos::{NacosApi, is_official_nacos};
+use crate::{Feature, Product, Setup, certificates, ports::Ports};
 
 /// The prefix, node or directory that holds the keys.
 pub const ROOT: &str = "rules";
@@ -95,10 +96,35 @@ pub trait Driver: Send + Sync {
     fn read(&self, node: usize, key: &str) -> Result<Option<String>>;
 }
 
+/// What can be tested on one product.
+pub struct Profile {
+    pub abilities: Vec<Ability>,
+    pub features: Vec<Feature>,
+}
+
+impl Profile {
+    /// That of a store with every ability.
+    fn full(features: &[Feature]) -> Self {
+        use Ability::*;
+        Self { abilities: vec![List, Write, AtomicSwap, Presence], features: features.into() }
+    }
+}
+
+pub fn profile(product: Product) -> Profile {
+    use Feature::*;
+    let server = [Network, Cluster, Logins, ReadOnlyUsers, Tls, BlankValues, Emoji];
+    match product {
+        Product::Files => Profile::full(&[BlankValues, Emoji]),
+        Product::Nacos => nacos::profile(),
+        Product::Etcd => Profile::full(&[&server[..], &[PagedListing]].concat()),
+        Product::ZooKeeper => Profile::full(&[&server[..], &[NodeAcls, OutdatedRelease]].concat()),
+    }
+}
+
 pub fn of(product: Product, site: Arc<Site>) -> Box<dyn Driver> {
     match product {
         Product::Files => Box::new(files::Files(site)),
-        Product::Nacos => Box::new(nacos::Nacos(site)),
+        Product::Nacos => Box::new(nacos::Nacos::new(site)),
         Product::Etcd => Box::new(etcd::Etcd(site)),
         Product::ZooKeeper => Box::new(zookeeper::ZooKeeper::new(site)),
     }

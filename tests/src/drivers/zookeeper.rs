@@ -1,7 +1,9 @@
 //! ZooKeeper, and its Java client.
 
 use std::{
-    env, fs,
+    env,
+    ffi::OsString,
+    fs,
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     process::{ChildStdout, Command, Stdio},
@@ -15,13 +17,14 @@ use parking_lot::Mutex;
 
 use super::{Driver, ROOT, Site};
 use crate::{
-    process::{Process, java},
-    setup::{READER, WRITER},
+    process::{Process, cached, java},
+    setup::{MEMBER, READER, WRITER},
 };
 
 /// The first jar names the rest of what it needs, but for a logger and what TLS takes.
 const DEBIAN_CLASS_PATH: &str = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar:\
                                  /usr/share/java/netty-codec.jar";
+const OUTDATED: &str = "zookeeper-3.4.14/lib";
 const SHELL: &str = include_str!("ZkShell.java");
 
 pub struct ZooKeeper {
@@ -56,7 +59,7 @@ impl ZooKeeper {
     fn start_shell(&self) -> Result<(Process, BufReader<ChildStdout>)> {
         let source = self.site.file("ZkShell.java");
         fs::write(&source, SHELL)?;
-        let mut command = zookeeper_java("off");
+        let mut command = zookeeper_java("off", usual_class_path());
         command.args([source, format!("{}:{}", WRITER.0, WRITER.1)]);
         let mut process = Process::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
         let answers = process.0.stdout.take().context("no output")?;
@@ -91,7 +94,12 @@ impl Driver for ZooKeeper {
             );
         }
         fs::write(home.join("zoo.cfg"), config)?;
-        let mut server = zookeeper_java("warn");
+        let class_path = if site.setup.outdated {
+            cached(OUTDATED).context("run scripts/install-servers")?.join("*").into()
+        } else {
+            usual_class_path()
+        };
+        let mut server = zookeeper_java("warn", class_path);
         server.arg("org.apache.zookeeper.server.quorum.QuorumPeerMain").arg(home.join("zoo.cfg"));
         Ok(Some(server))
     }
@@ -108,7 +116,8 @@ impl Driver for ZooKeeper {
 
     fn prepare(&self) -> Result<()> {
         if self.site.setup.auth {
-            self.ask(0, "guard", &format!("/{ROOT}"), &format!("{}:{}", READER.0, READER.1))?;
+            let others = [READER, MEMBER].map(|(name, password)| format!("{name}:{password}"));
+            self.ask(0, "guard", &format!("/{ROOT}"), &others.join(" "))?;
         }
         Ok(())
     }
@@ -130,8 +139,11 @@ impl Driver for ZooKeeper {
     }
 }
 
-fn zookeeper_java(log_level: &str) -> Command {
-    let class_path = env::var_os("RULECAST_TEST_ZOOKEEPER").unwrap_or(DEBIAN_CLASS_PATH.into());
+fn usual_class_path() -> OsString {
+    env::var_os("RULECAST_TEST_ZOOKEEPER").unwrap_or(DEBIAN_CLASS_PATH.into())
+}
+
+fn zookeeper_java(log_level: &str, class_path: OsString) -> Command {
     let mut java = java("384m");
     java.arg(format!("-Dorg.slf4j.simpleLogger.defaultLogLevel={log_level}"));
     java.args(["-Dzookeeper.jmx.log4j.disable=true", "-cp"]).arg(class_path);

@@ -1,4 +1,7 @@
-//! r-nacos or an official Nacos, and the HTTP API that they share.
+//! r-nacos or an official Nacos.
+
+mod api;
+mod mysql;
 
 use std::{
     fs,
@@ -9,22 +12,23 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
+use anyhow::{Result, ensure};
+use parking_lot::Mutex;
+use rulecast::store::Ability;
+use serde_json::json;
 use ureq::http::Method;
 
-use super::{Driver, Site, http};
+pub use self::api::NacosApi;
+use super::{Driver, Profile, Site, http};
 use crate::{
-    TOKEN_LIFE,
+    Feature, TOKEN_LIFE,
     ports::NACOS_OFFSET,
-    process::{cached, java, path_from},
+    process::{Process, cached, java, path_from},
     setup::{READER, WRITER},
 };
 
-const GROUP: &str = "SENTINEL_GROUP";
-const CONFIGS: &str = "v1/cs/configs";
-/// The administrator of an official Nacos.
-const ADMIN: (&str, &str) = ("nacos", "nacos-secret");
+/// How many requests of each kind a throttled Nacos answers in a second.
+const THROTTLED_TO: usize = 3;
 /// Any 32 bytes or more, in Base64.
 const TOKEN_KEY: &str = "T25seSBmb3IgdGVzdHMgb24gbG9vcGJhY2ssIG5ldmVyIGEgc2VjcmV0Lg==";
 
@@ -38,16 +42,45 @@ fn official_home() -> Option<PathBuf> {
     path_from("RULECAST_TEST_NACOS")
 }
 
+/// Whether the official Nacos's own settings mention `name`, which tells its releases apart.
+fn has_setting(name: &str) -> bool {
+    let file = official_home().map(|home| home.join("conf/application.properties"));
+    file.and_then(|file| fs::read_to_string(file).ok()).is_some_and(|text| text.contains(name))
+}
+
 /// What an official Nacos has logged since it last began.
 fn latest_run(log: &str) -> &str {
     log.rsplit("Running in ").next().unwrap_or_default()
 }
 
-pub struct Nacos(pub Arc<Site>);
+pub fn profile() -> Profile {
+    use Feature::*;
+    let mut profile = Profile::full(&[Network, Logins, Tls, NacosApi]);
+    if !is_official_nacos() {
+        profile.abilities.retain(|&ability| ability != Ability::AtomicSwap);
+        profile.features.push(Emoji);
+        return profile;
+    }
+    profile.features.extend([Cluster, ReadOnlyUsers, NacosAdministration]);
+    profile.features.extend(mysql::executable().is_none().then_some(Emoji));
+    // 2.2 lacks the plugin that limits requests, and ignores an order to shed connections.
+    profile.features.extend(has_setting("control.manager.type").then_some(Throttling));
+    profile
+}
+
+pub struct Nacos {
+    site: Arc<Site>,
+    api: NacosApi,
+    mysqld: Mutex<Option<Process>>,
+}
 
 impl Nacos {
+    pub fn new(site: Arc<Site>) -> Self {
+        Self { api: NacosApi(site.clone()), site, mysqld: Mutex::default() }
+    }
+
     fn rnacos(&self) -> Command {
-        let (setup, port) = (self.0.setup, self.0.ports[0].plain);
+        let (setup, port) = (self.site.setup, self.site.ports[0].plain);
         let mut rnacos = Command::new(cached("rnacos/bin/rnacos").unwrap_or("rnacos".into()));
         let settings = [
             ("SDK_HOST", "127.0.0.1"),
@@ -67,14 +100,13 @@ impl Nacos {
     }
 
     /// It binds its Raft port, and in 2.x its gRPC ports, to every interface whatever it is told.
-    fn official(&self, installation: &Path, node: usize) -> Command {
-        let site = &self.0;
+    fn official(&self, installation: &Path, node: usize) -> Result<Command> {
+        let site = &self.site;
         let (setup, port) = (site.setup, site.ports[node].plain);
         let members: Vec<_> = (0..site.ports.len()).map(|node| site.address(node)).collect();
         let properties = [
             ("nacos.standalone", &*(!setup.cluster).to_string()),
             ("nacos.member.list", &members.join(",")),
-            ("embeddedStorage", "true"),
             ("nacos.deployment.type", "server"),
             ("nacos.home", &site.home(node).display().to_string()),
             ("user.home", &site.home(node).display().to_string()),
@@ -83,8 +115,8 @@ impl Nacos {
             ("nacos.remote.grpc.listen.ip", "127.0.0.1"),
             ("server.port", &port.to_string()),
             ("nacos.server.main.port", &port.to_string()),
-            ("server.servlet.contextPath", self.context()),
-            ("nacos.server.contextPath", self.context()),
+            ("server.servlet.contextPath", self.api.context()),
+            ("nacos.server.contextPath", self.api.context()),
             ("nacos.core.auth.enabled", &setup.auth.to_string()),
             ("nacos.core.auth.admin.enabled", &setup.auth.to_string()),
             ("nacos.core.auth.caching.enabled", "false"),
@@ -108,102 +140,57 @@ impl Nacos {
         let conf = installation.join("conf").display().to_string();
         let mut nacos = java("768m");
         nacos.args(properties.map(|(name, value)| format!("-D{name}={value}")));
+        if let Some(mysqld) = mysql::executable() {
+            let mut running = self.mysqld.lock();
+            if running.is_none() {
+                *running = Some(mysql::start(&mysqld, site, installation)?);
+            }
+            nacos.args(mysql::nacos_options(site));
+        } else {
+            nacos.arg("-DembeddedStorage=true");
+        }
+        if setup.throttled {
+            nacos.arg("-Dnacos.plugin.control.manager.type=nacos");
+            throttle(&site.home(node))?;
+        }
         for package in ["lang", "lang.reflect", "util"] {
             nacos.arg(format!("--add-opens=java.base/java.{package}=ALL-UNNAMED"));
         }
         nacos.arg("-jar").arg(installation.join("target/nacos-server.jar"));
         nacos.arg(format!("--spring.config.additional-location=file:{conf}/"));
         nacos.arg(format!("--logging.config={conf}/nacos-logback.xml"));
-        nacos
+        Ok(nacos)
     }
 
     fn resource(&self, name: &str) -> String {
-        format!("file:{}", self.0.file(name))
+        format!("file:{}", self.site.file(name))
     }
+}
 
-    fn context(&self) -> &'static str {
-        self.0.setup.context.unwrap_or("/nacos")
+fn throttle(home: &Path) -> Result<()> {
+    let rules = home.join("data/tps");
+    fs::create_dir_all(&rules)?;
+    for point in ["ConfigQuery", "ConfigPublish", "ConfigListen", "HealthCheck"] {
+        let limit = json!({
+            "ruleName": point, "maxCount": THROTTLED_TO, "period": "SECONDS", "monitorType": "intercept",
+        });
+        fs::write(
+            rules.join(point),
+            json!({ "pointName": point, "pointRule": limit }).to_string(),
+        )?;
     }
-
-    /// The answer's text, or `None` for 404.
-    fn send(
-        &self,
-        node: usize,
-        method: Method,
-        path: &str,
-        fields: &[(&str, &str)],
-    ) -> Result<Option<String>> {
-        let url = format!("http://{}{}/{path}", self.0.address(node), self.context());
-        let fields = fields.iter().copied();
-        let mut answer = match method {
-            Method::GET => http().get(url).query_pairs(fields).call(),
-            Method::DELETE => http().delete(url).query_pairs(fields).call(),
-            _ => http().post(url).send_form(fields),
-        }?;
-        let text = answer.body_mut().with_config().limit(64 << 20).read_to_vec()?;
-        let text = String::from_utf8(text)?;
-        match answer.status().as_u16() {
-            200 => Ok(Some(text)),
-            404 => Ok(None),
-            status => bail!("{path}: {status} {text}"),
-        }
-    }
-
-    /// Adds the token of an administrator to `path`, where one is needed.
-    fn authorized(&self, path: &str) -> Result<String> {
-        if !self.0.setup.auth {
-            return Ok(path.into());
-        }
-        let (name, password) = if is_official_nacos() { ADMIN } else { WRITER };
-        let form = [("username", name), ("password", password)];
-        let answer = self.send(0, Method::POST, "v1/auth/login", &form)?.context("no login")?;
-        let answer: Value = serde_json::from_str(&answer)?;
-        Ok(format!("{path}?accessToken={}", answer["accessToken"].as_str().context("no token")?))
-    }
-
-    fn config(
-        &self,
-        node: usize,
-        method: Method,
-        key: &str,
-        content: Option<&str>,
-    ) -> Result<Option<String>> {
-        let mut fields = vec![("dataId", key), ("group", GROUP)];
-        fields.extend(content.map(|content| ("content", content)));
-        self.send(node, method, &self.authorized(CONFIGS)?, &fields)
-    }
-
-    fn create_users(&self) -> Result<()> {
-        let password = [("password", ADMIN.1)];
-        // 3.x has moved these, and lost the plural.
-        let is_v3 = self
-            .send(0, Method::POST, "v3/auth/user/admin", &password)
-            .is_ok_and(|answer| answer.is_some());
-        if !is_v3 {
-            self.send(0, Method::POST, "v1/auth/users/admin", &password)?;
-        }
-        let create = |what: &str, fields: &[(&str, &str)]| {
-            let path = if is_v3 { format!("v3/auth/{what}") } else { format!("v1/auth/{what}s") };
-            self.send(0, Method::POST, &self.authorized(&path)?, fields)?.context(path)
-        };
-        for ((name, password), action) in [(READER, "r"), (WRITER, "rw")] {
-            create("user", &[("username", name), ("password", password)])?;
-            create("role", &[("username", name), ("role", name)])?;
-            // What the console grants for the namespace `public`.
-            let resource = if is_v3 { "public:*:*" } else { ":*:*" };
-            create("permission", &[("role", name), ("resource", resource), ("action", action)])?;
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 impl Driver for Nacos {
     fn launch(&self, node: usize) -> Result<Option<Command>> {
-        Ok(Some(official_home().map_or_else(|| self.rnacos(), |home| self.official(&home, node))))
+        official_home()
+            .map_or_else(|| Ok(self.rnacos()), |home| self.official(&home, node))
+            .map(Some)
     }
 
     fn check(&self, node: usize) -> Result<()> {
-        TcpStream::connect(("127.0.0.1", self.0.ports[node].plain + NACOS_OFFSET))?;
+        TcpStream::connect(("127.0.0.1", self.site.ports[node].plain + NACOS_OFFSET))?;
         if !is_official_nacos() {
             // While it starts, r-nacos acknowledges writes that it then drops.
             let now = format!("{:?}", Instant::now());
@@ -211,10 +198,10 @@ impl Driver for Nacos {
             ensure!(self.read(node, ".started")? == Some(now), "it is still starting");
             return Ok(());
         }
-        let log = fs::read_to_string(self.0.file(&format!("{node}.log")))?;
+        let log = fs::read_to_string(self.site.file(&format!("{node}.log")))?;
         ensure!(latest_run(&log).contains("started successfully"), "it is still starting");
         // 3.x opens its HTTP port after that. Any answer will do.
-        http().get(format!("http://{}/", self.0.address(node))).call()?;
+        http().get(format!("http://{}/", self.site.address(node))).call()?;
         Ok(())
     }
 
@@ -222,35 +209,49 @@ impl Driver for Nacos {
     /// official cluster can miss its leader's election, and then says every second that it starts.
     fn is_stuck(&self, log: &str) -> bool {
         log.contains("raftapply.rs")
-            || self.0.setup.cluster && latest_run(log).matches("is starting").count() > 75
+            || self.site.setup.cluster && latest_run(log).matches("is starting").count() > 75
     }
 
     fn prepare(&self) -> Result<()> {
-        if self.0.setup.auth && is_official_nacos() { self.create_users() } else { Ok(()) }
+        if self.site.setup.auth && is_official_nacos() {
+            self.api.set_up_administrator()?;
+            for (login, action) in [(READER, "r"), (WRITER, "rw")] {
+                self.api.create_user(login);
+                self.api.grant(login.0, "*:*", action);
+            }
+        }
+        Ok(())
+    }
+
+    /// A lone node takes its database with it, so that a backup is whole.
+    fn killed(&self) -> Result<()> {
+        self.mysqld.lock().take_if(|_| !self.site.setup.cluster);
+        Ok(())
     }
 
     fn secure_port(&self, node: usize) -> Option<u16> {
-        is_official_nacos().then(|| self.0.ports[node].plain)
+        is_official_nacos().then(|| self.site.ports[node].plain)
     }
 
     fn url_options(&self) -> Vec<String> {
-        let context = self.0.setup.context.map(|context| format!("context={context}"));
+        let context = self.site.setup.context.map(|context| format!("context={context}"));
         // An official Nacos encrypts gRPC and HTTP by separate settings.
-        let plain_http = (self.0.setup.tls && is_official_nacos()).then(|| "http_tls=false".into());
+        let plain_http =
+            (self.site.setup.tls && is_official_nacos()).then(|| "http_tls=false".into());
         context.into_iter().chain(plain_http).collect()
     }
 
     fn write(&self, node: usize, key: &str, text: &str) -> Result<()> {
-        let answer = self.config(node, Method::POST, key, Some(text))?;
+        let answer = self.api.config(node, Method::POST, key, Some(text))?;
         ensure!(answer.as_deref() == Some("true"), "Nacos says {answer:?}");
         Ok(())
     }
 
     fn delete(&self, node: usize, key: &str) -> Result<()> {
-        self.config(node, Method::DELETE, key, None).map(drop)
+        self.api.config(node, Method::DELETE, key, None).map(drop)
     }
 
     fn read(&self, node: usize, key: &str) -> Result<Option<String>> {
-        self.config(node, Method::GET, key, None)
+        self.api.config(node, Method::GET, key, None)
     }
 }
