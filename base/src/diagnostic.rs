@@ -1,6 +1,11 @@
+//! What is wrong with a document, and where.
+
 use std::fmt;
 
 use serde::Serialize;
+use serde_json::Value;
+
+use crate::Message;
 
 /// A place in a document. Both numbers start at 1, and columns count characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -13,6 +18,7 @@ pub struct Position {
 
 /// Why a document was refused, or what looked wrong in one that was not.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Diagnostic {
     /// Where, unless it concerns the whole document.
     pub position: Option<Position>,
@@ -22,14 +28,65 @@ pub struct Diagnostic {
     pub resource: Option<Box<str>>,
     /// The field, by its usual name.
     pub field: Option<&'static str>,
-    /// What is wrong. It follows the field's name in a sentence.
+    /// The object within the rule that has that field, if it is not the rule's own.
+    pub within: Option<Box<Within>>,
+    /// What is wrong, in English. It follows the field's name in a sentence.
     pub message: String,
+    #[serde(flatten)]
+    coded: Box<Coded>,
+}
+
+/// An object within a rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Within {
+    /// The rule's field that holds it.
+    pub field: &'static str,
+    /// Its index in that field, from 0.
+    pub index: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+struct Coded {
+    code: String,
+    params: Value,
 }
 
 impl Diagnostic {
-    /// One that concerns the whole document.
-    pub fn new(message: impl Into<String>) -> Self {
-        Self { position: None, rule: None, resource: None, field: None, message: message.into() }
+    /// One that concerns the whole document. `said` is an enum as [`Message::of`] takes it.
+    pub fn new(said: impl Serialize + fmt::Display) -> Self {
+        let Message { code, params, text: message } = Message::of(&said);
+        let coded = Box::new(Coded { code, params });
+        Self {
+            position: None,
+            rule: None,
+            resource: None,
+            field: None,
+            within: None,
+            message,
+            coded,
+        }
+    }
+
+    /// What is wrong, as a code such as `unknown-field`. It outlasts any rewording.
+    pub fn code(&self) -> &str {
+        &self.coded.code
+    }
+
+    /// The values that the message holds, by name.
+    pub fn params(&self) -> &Value {
+        &self.coded.params
+    }
+
+    /// What is wrong, without where.
+    pub fn said(&self) -> Message {
+        let Coded { code, params } = *self.coded.clone();
+        Message { code, params, text: self.message.clone() }
+    }
+
+    /// Says something else of the same place.
+    pub fn saying(self, said: impl Serialize + fmt::Display) -> Self {
+        let Self { message, coded, .. } = Self::new(said);
+        Self { message, coded, ..self }
     }
 
     /// Places it at a byte offset of `text`.

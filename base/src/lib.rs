@@ -14,7 +14,7 @@ pub mod text;
 
 pub use self::{
     convert::{BoxError, Converter, Parsed},
-    diagnostic::{Diagnostic, Position},
+    diagnostic::{Diagnostic, Position, Within},
     digest::Digest,
     kind::{DocumentName, Kind, UnknownKind},
     message::Message,

@@ -8,17 +8,34 @@ use crate::Diagnostic;
 
 /// The largest document, in bytes.
 pub const MAX_DOCUMENT_BYTES: usize = 16 << 20;
+
+/// Why a document has no text to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(tag = "code", content = "params", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Unreadable {
+    /// It is over [`MAX_DOCUMENT_BYTES`].
+    #[error("the document is larger than the limit of 16 MiB")]
+    DocumentTooLarge,
+    /// It is in another encoding.
+    #[error("the text is not UTF-8; save it as UTF-8")]
+    NotUtf8,
+    /// It holds nothing, or only comments.
+    #[error("the document is blank; write [] for no rules")]
+    DocumentBlank,
+}
+
 /// The text of a document that is within the size limit and not blank. It is UTF-8 unless a byte
 /// order mark says UTF-16.
 pub fn decode(document: &[u8]) -> Result<Cow<'_, str>, Diagnostic> {
     if document.len() > MAX_DOCUMENT_BYTES {
-        return Err(Diagnostic::new("the document is larger than the limit of 16 MiB"));
+        return Err(Diagnostic::new(Unreadable::DocumentTooLarge));
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(document);
     // NUL is what UTF-16 without its mark looks like.
     let nul = memchr::memchr(0, text.as_bytes());
     if let Some(at) = nul.or_else(|| malformed.then(|| text.find('\u{fffd}'))?) {
-        return Err(Diagnostic::new("the text is not UTF-8; save it as UTF-8").at(&text, at));
+        return Err(Diagnostic::new(Unreadable::NotUtf8).at(&text, at));
     }
     if text.trim().is_empty() {
         return Err(blank());
@@ -45,7 +62,7 @@ pub fn is_json(text: &str) -> bool {
 
 /// The refusal of a document that holds nothing.
 pub fn blank() -> Diagnostic {
-    Diagnostic::new("the document is blank; write [] for no rules")
+    Diagnostic::new(Unreadable::DocumentBlank)
 }
 
 /// As much of a user's text as a message should repeat.

@@ -57,15 +57,7 @@ impl Converter<str, Rules> for Kind {
     }
 
     fn may_be_unfinished(&self, text: &str, new: &Rules, old: &Rules) -> bool {
-        read::is_open_ended(text)
-            && match (new, old) {
-                (Rules::Flow(new), Rules::Flow(old)) => lacks_a_role(new, old),
-                (Rules::Degrade(new), Rules::Degrade(old)) => lacks_a_role(new, old),
-                (Rules::ParamFlow(new), Rules::ParamFlow(old)) => lacks_a_role(new, old),
-                (Rules::System(new), Rules::System(old)) => lacks_a_role(new, old),
-                (Rules::Authority(new), Rules::Authority(old)) => lacks_a_role(new, old),
-                _ => false,
-            }
+        read::is_open_ended(text) && for_any_kind!(Rules, new, new => lacks_a_role(new, old.of()))
     }
 }
 

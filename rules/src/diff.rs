@@ -1,14 +1,14 @@
 //! What differs between two documents, by rule and field.
 
-use std::{collections::HashMap, fmt};
+use std::{collections::BTreeMap, fmt};
 
 pub use rulecast_base::Printable;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    for_any_kind,
-    rule::{ANY_ORIGIN, AnyRule, Kind, Rule, Rules, Spec, pair, unused::is_bookkeeping},
+    rule::{ANY_ORIGIN, AnyRule, Rule, Rules, Spec, continued},
+    table::{Record, Type, Written, contents, is_bookkeeping, nested_in},
 };
 
 /// One rule that was added, removed or changed.
@@ -47,82 +47,59 @@ pub struct FieldChange {
     pub to: Value,
 }
 
-/// The changes from `old` to `new`. Order and ids make no difference.
+/// The changes from `old` to `new`, in unknown fields too. Order, ids and the Dashboard's
+/// bookkeeping make no difference.
 pub fn diff(old: &Rules, new: &Rules) -> Vec<RuleChange> {
-    match (old, new) {
-        (Rules::Flow(old), Rules::Flow(new)) => changes(old, new),
-        (Rules::Degrade(old), Rules::Degrade(new)) => changes(old, new),
-        (Rules::ParamFlow(old), Rules::ParamFlow(new)) => changes(old, new),
-        (Rules::System(old), Rules::System(new)) => changes(old, new),
-        (Rules::Authority(old), Rules::Authority(new)) => changes(old, new),
-        _ => [
-            for_any_kind!(Rules, old, old => changes(old, &[])),
-            for_any_kind!(Rules, new, new => changes(&[], new)),
-        ]
-        .concat(),
+    let mut found = Vec::new();
+    if old.kind() != new.kind() {
+        found = for_any_kind!(Rules, old, old => changes(old, &[]));
     }
-}
-
-/// For each new rule, the old one that it continues, even with another grade or origin.
-pub(crate) fn continued<'a, S: Spec>(old: &'a [Rule<S>], new: &'a [Rule<S>]) -> Vec<Option<usize>> {
-    let partners = pair(old.iter().map(|rule| &**rule), new.iter().map(|rule| &**rule));
-    let mut taken = vec![false; old.len()];
-    partners.iter().flatten().for_each(|&index| taken[index] = true);
-    let target = |rule: &'a Rule<S>| (rule.role().resource, rule.role().regex);
-    let mut spare: HashMap<_, Vec<usize>> = HashMap::new();
-    for index in (0..old.len()).rev().filter(|&index| !taken[index]) {
-        spare.entry(target(&old[index])).or_default().push(index);
-    }
-    let both = new.iter().zip(partners);
-    both.map(|(rule, partner)| partner.or_else(|| spare.get_mut(&target(rule))?.pop())).collect()
+    found.extend(for_any_kind!(Rules, new, new => changes(old.of(), new)));
+    found
 }
 
 fn changes<S: Spec>(old: &[Rule<S>], new: &[Rule<S>]) -> Vec<RuleChange>
 where
     AnyRule: From<Rule<S>>,
 {
-    let partners = continued(old, new);
-    let mut continued = vec![false; old.len()];
+    let mut is_continued = vec![false; old.len()];
     let mut found = Vec::new();
-    for (rule, partner) in new.iter().zip(partners) {
+    for (rule, partner) in new.iter().zip(continued(old, new)) {
         let Some(index) = partner else {
             found.push(RuleChange::Added { rule: rule.clone().into() });
             continue;
         };
-        continued[index] = true;
-        if old[index] != *rule || !old[index].unused.is_copy_of(&rule.unused) {
-            let fields = changed_fields(&old[index], rule);
-            if !fields.is_empty() {
-                found.push(RuleChange::Changed { rule: rule.clone().into(), fields });
-            }
+        is_continued[index] = true;
+        let fields = changed_fields(&old[index], rule);
+        if !fields.is_empty() {
+            found.push(RuleChange::Changed { rule: rule.clone().into(), fields });
         }
     }
-    let removed = old.iter().zip(continued).filter(|(_, continued)| !continued);
+    let removed = old.iter().zip(is_continued).filter(|(_, is_continued)| !is_continued);
     found.extend(removed.map(|(rule, _)| RuleChange::Removed { rule: rule.clone().into() }));
     found
 }
 
-pub(crate) fn fields_of(rule: &impl Serialize) -> serde_json::Map<String, Value> {
-    match serde_json::to_value(rule) {
-        Ok(Value::Object(fields)) => fields,
-        _ => serde_json::Map::new(),
+/// The fields that differ between two versions of a rule, in the order of their names.
+pub(crate) fn changed_fields<S: Spec>(old: &Rule<S>, new: &Rule<S>) -> Vec<FieldChange> {
+    let same_notes = |(old, new): (&dyn Record, &dyn Record)| {
+        let (old, new) = (old.unused(), new.unused());
+        old.is_empty() && new.is_empty() || old.notes_text() == new.notes_text()
+    };
+    if old == new
+        && same_notes((&old.spec, &new.spec))
+        && nested_in(&old.spec).zip(nested_in(&new.spec)).all(same_notes)
+    {
+        return Vec::new();
     }
-}
-
-fn changed_fields<S: Spec>(old: &Rule<S>, new: &Rule<S>) -> Vec<FieldChange> {
-    let (mut old, mut new) = (fields_of(old), fields_of(new));
-    for field in old.keys() {
-        new.entry(field).or_insert(Value::Null);
+    let mut values = BTreeMap::<_, [Value; 2]>::new();
+    for (side, rule) in [old, new].into_iter().enumerate() {
+        for (name, value) in Written::whole(&rule.spec).to_map() {
+            values.entry(name).or_default()[side] = value;
+        }
     }
-    let both = new.into_iter().map(|(field, to)| FieldChange {
-        from: old.remove(&field).unwrap_or_default(),
-        field,
-        to,
-    });
-    both.filter(|change| {
-        change.from != change.to && change.field != "id" && !is_bookkeeping(&change.field)
-    })
-    .collect()
+    let both = values.into_iter().map(|(field, [from, to])| FieldChange { field, from, to });
+    both.filter(|change| change.from != change.to && !is_bookkeeping(&change.field)).collect()
 }
 
 impl RuleChange {
@@ -137,7 +114,7 @@ impl fmt::Display for RuleChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rule = self.rule();
         let role = for_any_kind!(AnyRule, rule, rule => rule.role());
-        let name = if rule.kind() == Kind::System { "system" } else { role.resource };
+        let name = if role.resource.is_empty() { rule.kind().name() } else { role.resource };
         write!(f, "{}", Printable(name))?;
         if !["", ANY_ORIGIN].contains(&role.origin) {
             write!(f, " (from {})", Printable(role.origin))?;
@@ -154,9 +131,8 @@ impl fmt::Display for RuleChange {
                 } else {
                     " removed:"
                 })?;
-                (fields_of(rule).iter())
-                    .filter(|(field, value)| is_telling(rule.kind(), field, value))
-                    .map(|(field, value)| format!("{field} {}", brief(value)))
+                for_any_kind!(AnyRule, rule, rule => telling_fields(&rule.spec, !role.origin.is_empty()))
+                    .map(|(field, value)| format!("{field} {}", brief(&value)))
                     .collect()
             }
         };
@@ -164,24 +140,19 @@ impl fmt::Display for RuleChange {
     }
 }
 
-/// Whether a field of a whole rule is worth showing: it is not implied, and not at its default.
-fn is_telling(kind: Kind, field: &str, value: &Value) -> bool {
-    let default = match (kind, field) {
-        (_, "id" | "resource" | "clusterConfig") | (Kind::Flow, "limitApp") => return false,
-        _ if is_bookkeeping(field) => return false,
-        (_, "count" | "paramIdx") | (Kind::Degrade, "grade") | (Kind::Authority, _) => return true,
-        (Kind::System, _) => "-1",
-        (_, "limitApp") => "\"default\"",
-        (_, "grade" | "durationInSec" | "slowRatioThreshold") => "1",
-        (_, "minRequestAmount") => "5",
-        (_, "warmUpPeriodSec") => "10",
-        (Kind::Flow, "maxQueueingTimeMs") => "500",
-        (_, "statIntervalMs") => "1000",
-        (_, "clusterMode") => "false",
-        (_, "paramFlowItemList") => "[]",
-        _ => "0",
-    };
-    brief(value) != default
+/// The fields of a whole rule that are worth showing: those that its label does not give, and
+/// that are not at their default.
+fn telling_fields(spec: &dyn Record, origin_in_label: bool) -> serde_json::map::IntoIter {
+    let mut fields = Written::whole(spec).to_map();
+    fields.retain(|name, _| !is_bookkeeping(name));
+    for (field, cell) in contents(spec) {
+        let in_label = field.name == "resource" || origin_in_label && field.name == "limitApp";
+        let is_plain = field.is_default(cell.get()) && !field.shown_at_default;
+        if in_label || is_plain || matches!(field.holds, Type::Object { .. }) {
+            fields.remove(field.name);
+        }
+    }
+    fields.into_iter()
 }
 
 fn brief(value: &Value) -> String {
@@ -191,6 +162,7 @@ fn brief(value: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::rule::Kind;
 
     fn lines(old: &str, new: &str) -> Vec<String> {
         let read = |text: &str| Rules::read(Kind::Flow, text.as_bytes()).unwrap().value;

@@ -1,6 +1,8 @@
 //! What the editor asks: the stored document, what the reader makes of a text, and what became of
 //! the document meanwhile.
 
+use std::collections::HashMap;
+
 use axum::{Json, extract::Path};
 use rulecast::{
     control::Document,
@@ -12,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
-use super::{api::Answer, merge::merge, places::Chosen};
+use super::{api::Answer, places::Chosen};
 
 /// The largest whole number that JavaScript holds exactly.
 const LARGEST_EXACT: u64 = (1 << 53) - 1;
@@ -39,7 +41,7 @@ pub async fn check(Path(kind): Path<Kind>, Json(Text { text }): Json<Text>) -> A
 }
 
 /// The stored document, how it differs from the draft's base, and the draft's changes on top of it.
-/// What an invalid document leaves unknown is null.
+/// What an invalid document leaves unknown is null, and so is a merge that has a conflict.
 pub async fn compare(
     Chosen(control): Chosen,
     Path(kind): Path<Kind>,
@@ -53,7 +55,7 @@ pub async fn compare(
         };
         let both = read(draft.base.as_deref()).zip(read(stored.as_ref().map(|one| &*one.text)));
         let merged = (both.as_ref().zip(read(Some(&draft.text))))
-            .and_then(|((base, theirs), mine)| merge(base, &mine, theirs));
+            .and_then(|((base, theirs), mine)| base.merge(&mine, theirs, &HashMap::new()).ok());
         json!({
             "stored": document(kind, stored.as_ref()),
             "changes": both.map(|(base, theirs)| diff(&base, &theirs)),

@@ -6,7 +6,6 @@ mod api;
 mod change;
 mod editor;
 mod error;
-mod merge;
 mod page;
 mod places;
 mod traffic;

@@ -6,20 +6,23 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{
-    Diagnostic, EachRule, MAX_DEPTH, blank,
-    look_alike::describe,
+    Diagnostic, EachRule, MAX_DEPTH, TOO_DEEP, blank,
     node::{Node, Value},
-    too_deep,
 };
+use crate::finding::Finding;
 
 /// Reads `plain`, which is `text` as standard JSON.
-pub(super) fn each_rule(text: &str, plain: &str, each: EachRule<'_>) -> Result<(), Diagnostic> {
+pub(super) fn each_rule<'a>(
+    text: &str,
+    plain: &'a str,
+    each: EachRule<'_, 'a>,
+) -> Result<(), Diagnostic> {
     let start = plain.len() - plain.trim_start().len();
     if start == plain.len() {
         return Err(blank());
     }
-    let last_name = Cell::new(start);
-    let tree = Tree { text: plain, last_name: &last_name, depth: 0 };
+    let progress = Progress { last_name: Cell::new(start), too_deep: Cell::new(false) };
+    let tree = Tree { text: plain, progress: &progress, depth: 0 };
     let mut parser = serde_json::Deserializer::from_str(plain);
     let outcome = if plain[start..].starts_with('[') {
         de::Deserializer::deserialize_seq(&mut parser, RuleList { tree, each })
@@ -27,7 +30,10 @@ pub(super) fn each_rule(text: &str, plain: &str, each: EachRule<'_>) -> Result<(
         let mut rule = Node::null(start);
         tree.fill(&mut rule).deserialize(&mut parser).map(|()| each(&rule))
     };
-    outcome.map_err(|error| syntax_error(text, plain, &error))??;
+    outcome.map_err(|error| match progress.too_deep.get() {
+        true => Diagnostic::new(TOO_DEEP).at(text, offset_of(&error, plain)),
+        false => syntax_error(text, plain, &error),
+    })??;
     parser.end().map_err(|error| syntax_error(text, plain, &error))
 }
 
@@ -53,25 +59,29 @@ pub(super) fn has_comments(text: &str) -> bool {
     plain(text).bytes().zip(text.bytes()).any(|(now, was)| now != was && was != b',')
 }
 
+fn offset_of(error: &serde_json::Error, plain: &str) -> usize {
+    let lines_before = plain.split_inclusive('\n').take(error.line().saturating_sub(1));
+    lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1)
+}
+
 /// Restates an error in `plain`, which has lost the line ends in block comments, as one in `text`.
 fn syntax_error(text: &str, plain: &str, error: &serde_json::Error) -> Diagnostic {
-    let lines_before = plain.split_inclusive('\n').take(error.line().saturating_sub(1));
-    let offset = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+    let offset = offset_of(error, plain);
     let message = error.to_string();
-    let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
-    let hint = match text[text.floor_char_boundary(offset)..].chars().next() {
-        _ if error.is_eof() => ": the document ends too early".to_owned(),
-        Some(found) if !found.is_ascii() && error.is_syntax() => {
-            format!(", found {} where JSON takes only ASCII", describe(found))
+    let detail = message.rsplit_once(" at line ").map_or(&*message, |(detail, _)| detail).into();
+    let finding = match text[text.floor_char_boundary(offset)..].chars().next() {
+        _ if error.is_eof() => Finding::EndsEarly,
+        Some(character) if !character.is_ascii() && error.is_syntax() => {
+            Finding::NotAscii { detail, character }
         }
-        _ => String::new(),
+        _ => Finding::InvalidJson { detail },
     };
-    Diagnostic::new(format!("{message}{hint}")).at(text, offset)
+    Diagnostic::new(finding).at(text, offset)
 }
 
 struct RuleList<'a, 'f> {
-    tree: Tree<'a>,
-    each: EachRule<'f>,
+    tree: Tree<'a, 'f>,
+    each: EachRule<'f, 'a>,
 }
 
 impl<'a> Visitor<'a> for RuleList<'a, '_> {
@@ -87,7 +97,10 @@ impl<'a> Visitor<'a> for RuleList<'a, '_> {
         while list.next_element_seed(self.tree.deeper()?.fill(&mut rule))?.is_some() {
             if !matches!(&rule.value, Value::Object(fields) if !fields.is_empty()) {
                 // No field name tells where this one is, and it is about to be refused.
-                rule.at = self.tree.offset_of_element(index).unwrap_or(self.tree.last_name.get());
+                rule.at = self
+                    .tree
+                    .offset_of_element(index)
+                    .unwrap_or(self.tree.progress.last_name.get());
             }
             if let Err(refusal) = (self.each)(&rule) {
                 while list.next_element::<de::IgnoredAny>()?.is_some() {}
@@ -101,16 +114,23 @@ impl<'a> Visitor<'a> for RuleList<'a, '_> {
 
 /// Where the parser is. A name that the parser lends from the text tells its own offset.
 #[derive(Clone, Copy)]
-struct Tree<'a> {
+struct Tree<'a, 'p> {
     text: &'a str,
-    last_name: &'a Cell<usize>,
+    progress: &'p Progress,
     depth: usize,
 }
 
-impl<'a> Tree<'a> {
+struct Progress {
+    /// The offset of the last name that was read.
+    last_name: Cell<usize>,
+    too_deep: Cell<bool>,
+}
+
+impl<'a> Tree<'a, '_> {
     fn deeper<E: de::Error>(self) -> Result<Self, E> {
         if self.depth == MAX_DEPTH {
-            return Err(E::custom(too_deep()));
+            self.progress.too_deep.set(true);
+            return Err(E::custom(TOO_DEEP));
         }
         Ok(Self { depth: self.depth + 1, ..self })
     }
@@ -131,7 +151,7 @@ impl<'a> Tree<'a> {
 
 /// Builds a [`Node`] in its place, which is much faster than returning it through the parser.
 struct Fill<'a, 'n> {
-    tree: &'n Tree<'a>,
+    tree: &'n Tree<'a, 'n>,
     node: &'n mut Node<'a>,
 }
 
@@ -194,7 +214,7 @@ impl<'a> Visitor<'a> for Fill<'a, '_> {
         let inner = self.tree.deeper()?;
         let mut items = Vec::new();
         loop {
-            let mut item = Node::null(inner.last_name.get());
+            let mut item = Node::null(inner.progress.last_name.get());
             if list.next_element_seed(inner.fill(&mut item))?.is_none() {
                 return self.with(Value::List(items));
             }
@@ -224,7 +244,7 @@ impl<'a> Visitor<'a> for Fill<'a, '_> {
 
 /// Adds a field by its name, for its value to be filled in.
 struct NewField<'a, 'f> {
-    tree: &'f Tree<'a>,
+    tree: &'f Tree<'a, 'f>,
     fields: &'f mut Vec<(Cow<'a, str>, Node<'a>)>,
 }
 
@@ -245,14 +265,14 @@ impl<'a> Visitor<'a> for NewField<'a, '_> {
 
     fn visit_borrowed_str<E>(self, name: &'a str) -> Result<(), E> {
         let at = self.tree.offset(name) - '"'.len_utf8();
-        self.tree.last_name.set(at);
+        self.tree.progress.last_name.set(at);
         // Unlike `push`, this makes room first, and so builds the field in its place.
         self.fields.extend(iter::once_with(|| (name.into(), Node::null(at))));
         Ok(())
     }
 
     fn visit_str<E>(self, name: &str) -> Result<(), E> {
-        self.fields.push((name.to_owned().into(), Node::null(self.tree.last_name.get())));
+        self.fields.push((name.to_owned().into(), Node::null(self.tree.progress.last_name.get())));
         Ok(())
     }
 }

@@ -2,7 +2,8 @@
 
 use std::{borrow::Cow, fmt};
 
-use super::excerpt;
+use rulecast_base::text::excerpt;
+use serde::{Serialize, Serializer};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value<'a> {
@@ -30,6 +31,23 @@ impl Node<'_> {
     pub fn null(at: usize) -> Self {
         Self { at, value: Value::Null }
     }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.value, Value::Null)
+    }
+
+    /// The outermost field, in this node or within it, that has a value and is wanted.
+    pub fn find(&self, wanted: &impl Fn(&str) -> bool) -> Option<&Self> {
+        match &self.value {
+            Value::List(items) => items.iter().find_map(|item| item.find(wanted)),
+            Value::Object(fields) => {
+                let own = fields.iter().find(|(name, node)| wanted(name) && !node.is_null());
+                own.map(|(_, node)| node)
+                    .or_else(|| fields.iter().find_map(|(_, node)| node.find(wanted)))
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Value<'_> {
@@ -40,28 +58,35 @@ impl Value<'_> {
         }
     }
 
+    pub fn is_blank(&self) -> bool {
+        self.text().is_some_and(|text| text.trim_start().is_empty())
+    }
+
     /// Whether the two are equal but for quotes.
     pub fn means(&self, other: &Self) -> bool {
         self == other || self.text().is_some() && self.text() == other.text()
     }
+}
 
-    pub fn to_json(&self) -> serde_json::Value {
+/// A word is written as a flag or a number only if that keeps its spelling.
+impl Serialize for Value<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         match self {
-            Self::Null => serde_json::Value::Null,
-            Self::Bool(flag) => (*flag).into(),
-            Self::Integer(number) => (*number).into(),
-            Self::Float(number) => (*number).into(),
-            Self::Word(word) if let Ok(flag) = word.parse::<bool>() => flag.into(),
+            Self::Null => to.serialize_unit(),
+            Self::Bool(flag) => flag.serialize(to),
+            Self::Integer(number) => number.serialize(to),
+            Self::Float(number) => number.serialize(to),
+            Self::Word(word) if let Ok(flag) = word.parse::<bool>() => flag.serialize(to),
             Self::Word(word)
                 if let Ok(number) = word.parse::<serde_json::Number>()
                     && number.to_string() == **word =>
             {
-                number.into()
+                number.serialize(to)
             }
-            Self::Text(text) | Self::Word(text) => text.as_ref().into(),
-            Self::List(items) => items.iter().map(|item| item.value.to_json()).collect(),
+            Self::Text(text) | Self::Word(text) => text.serialize(to),
+            Self::List(items) => to.collect_seq(items.iter().map(|item| &item.value)),
             Self::Object(fields) => {
-                fields.iter().map(|(name, node)| (name.as_ref(), node.value.to_json())).collect()
+                to.collect_map(fields.iter().map(|(name, node)| (name, &node.value)))
             }
         }
     }
@@ -81,8 +106,8 @@ impl fmt::Display for Value<'_> {
             Self::Integer(number) => number.fmt(f),
             Self::Float(number) => write!(f, "{number:?}"),
             Self::Text(text) | Self::Word(text) => write!(f, "{:?}", excerpt(text)),
-            Self::List(_) => f.write_str("a list"),
-            Self::Object(_) => f.write_str("an object"),
+            Self::List(_) => f.write_str("[…]"),
+            Self::Object(_) => f.write_str("{…}"),
         }
     }
 }

@@ -5,22 +5,19 @@ use std::{borrow::Cow, collections::HashMap};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, StrInput, options};
 
 use super::{
-    Diagnostic, EachRule, MAX_DEPTH, blank, excerpt,
+    Diagnostic, EachRule, MAX_DEPTH, TOO_DEEP, blank,
+    copies::CopyAllowance,
+    excerpt,
     node::{Node, Value},
-    too_deep,
 };
+use crate::finding::Finding;
 
-/// What a node weighs besides its text, against the alias budget.
-const NODE_WEIGHT: usize = 32;
-const MIN_ALIAS_BUDGET: usize = 4 << 20;
-const MAX_ALIAS_BUDGET: usize = 64 << 20;
-
-pub(super) fn each_rule(text: &str, each: EachRule<'_>) -> Result<(), Diagnostic> {
+pub(super) fn each_rule<'a>(text: &'a str, each: EachRule<'_, 'a>) -> Result<(), Diagnostic> {
     let mut tree = Tree {
         text,
         parser: Parser::new_from_str_with_options(text, options! { emit_comments: false }),
         anchors: HashMap::new(),
-        budget: (text.len() * 32).clamp(MIN_ALIAS_BUDGET, MAX_ALIAS_BUDGET),
+        allowance: CopyAllowance::for_text(text),
     };
     let mut seen_rules = false;
     loop {
@@ -30,7 +27,7 @@ pub(super) fn each_rule(text: &str, each: EachRule<'_>) -> Result<(), Diagnostic
             Event::Scalar { ref value, style, .. } if is_null(value, style) => continue,
             _ if !event.is_node() => continue,
             _ if seen_rules => {
-                return Err(tree.error("a second document starts here; write one list", at));
+                return Err(tree.error(Finding::SecondDocument, at));
             }
             Event::SequenceStart { .. } => {
                 while let Some(rule) = tree.item(1)? {
@@ -71,25 +68,48 @@ struct Tree<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node<'a>>,
-    budget: usize,
+    allowance: CopyAllowance,
 }
 
 impl<'a> Tree<'a> {
-    fn error(&self, message: impl Into<String>, at: usize) -> Diagnostic {
-        Diagnostic::new(message).at(self.text, at)
+    fn error(&self, finding: Finding, at: usize) -> Diagnostic {
+        Diagnostic::new(finding).at(self.text, at)
     }
 
     fn next(&mut self) -> Result<(Event<'a>, usize), Diagnostic> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, span.start.byte_offset().unwrap_or(0))),
             Some(Err(error)) => {
-                // The scanner looks ahead, and can reach its own limit before we reach ours.
-                let deep = matches!(error.kind(), ErrorKind::RecursionLimitExceeded);
-                let message = if deep { too_deep() } else { error.info() };
-                Err(self.error(message, error.marker().byte_offset().unwrap_or(0)))
+                let at = error.marker().byte_offset().unwrap_or(0);
+                Err(match error.kind() {
+                    // The scanner looks ahead, and can reach its own limit before we reach ours.
+                    ErrorKind::RecursionLimitExceeded => self.error(TOO_DEEP, at),
+                    ErrorKind::TabNotAllowed
+                    | ErrorKind::TabInBlockIndentation
+                    | ErrorKind::TabAtBlockScalarStart
+                    | ErrorKind::TabInIndentation
+                    | ErrorKind::TabInPlainScalar => self.error(Finding::Tab, self.tab_near(at)),
+                    _ => self.error(Finding::InvalidYaml { detail: error.info() }, at),
+                })
             }
-            None => Err(self.error("the document ends too early", self.text.len())),
+            None => Err(self.error(Finding::EndsEarly, self.text.len())),
         }
+    }
+
+    /// The scanner reports a tab at the value after it, or at the value on the line before.
+    fn tab_near(&self, at: usize) -> usize {
+        let (before, after) = self.text.split_at_checked(at).unwrap_or((self.text, ""));
+        let gap = before.trim_end_matches([' ', '\t']).len();
+        let in_line = before[gap..].find('\t').filter(|_| !before[..gap].ends_with(':'));
+        let mut lines = after.match_indices('\n').map(|(end, _)| (end + 1, &after[end + 1..]));
+        let in_indent = || {
+            lines.find_map(|(start, line)| {
+                let rest = line.trim_start_matches(' ');
+                rest.starts_with('\t').then_some(at + start + line.len() - rest.len())
+            })
+        };
+        let here = after.starts_with('\t').then_some(at);
+        in_line.map(|tab| gap + tab).or(here).or_else(in_indent).unwrap_or(at)
     }
 
     /// The next node of a list or an object, or `None` at its end.
@@ -111,12 +131,12 @@ impl<'a> Tree<'a> {
             Event::Scalar { value, .. } => Value::Text(value),
             Event::Alias { anchor_id, .. } => {
                 let Some(target) = self.anchors.get(&anchor_id) else {
-                    return Err(self.error("an alias refers to the node that holds it", at));
+                    return Err(self.error(Finding::CircularAlias, at));
                 };
-                charge(&mut self.budget, target, depth).map_err(|why| self.error(why, at))?;
+                self.allowance.charge(target, depth).map_err(|why| self.error(why, at))?;
                 target.value.clone()
             }
-            _ if depth == MAX_DEPTH => return Err(self.error(too_deep(), at)),
+            _ if depth == MAX_DEPTH => return Err(self.error(TOO_DEEP, at)),
             Event::SequenceStart { .. } => {
                 let items = std::iter::from_fn(|| self.item(depth + 1).transpose());
                 Value::List(items.collect::<Result<_, _>>()?)
@@ -125,7 +145,7 @@ impl<'a> Tree<'a> {
         };
         let node = Node { at, value };
         if let Some(anchor) = anchor {
-            charge(&mut self.budget, &node, depth).map_err(|why| self.error(why, at))?;
+            self.allowance.charge(&node, depth).map_err(|why| self.error(why, at))?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
@@ -137,14 +157,12 @@ impl<'a> Tree<'a> {
         while let Some(Node { at, value: name }) = self.item(depth)? {
             let (Value::Text(name) | Value::Word(name), Some(node)) = (name, self.item(depth)?)
             else {
-                return Err(self.error("expected the name of a field", at));
+                return Err(self.error(Finding::ExpectedName, at));
             };
             match node.value {
                 Value::Null if self.lacks_colon(&name, at) => {
-                    let name = excerpt(&name);
-                    let message =
-                        format!("{name:?} has no value; quote a value that holds a comma");
-                    return Err(self.error(message, at));
+                    let name = excerpt(&name).into();
+                    return Err(self.error(Finding::NameWithoutValue { name }, at));
                 }
                 Value::List(sources) if name == "<<" => merged.extend(sources),
                 _ if name == "<<" => merged.push(node),
@@ -156,7 +174,7 @@ impl<'a> Tree<'a> {
                 fields.iter().map(|(name, _)| name.clone()).collect();
             for source in merged {
                 let Value::Object(inherited) = source.value else {
-                    return Err(self.error("<< merges only objects", source.at));
+                    return Err(self.error(Finding::MergeOfNoObject, source.at));
                 };
                 fields.extend(inherited.into_iter().filter(|(name, _)| names.insert(name.clone())));
             }
@@ -168,26 +186,5 @@ impl<'a> Tree<'a> {
     fn lacks_colon(&self, name: &str, at: usize) -> bool {
         let after = self.text.get(at..).and_then(|rest| rest.strip_prefix(name));
         after.is_some_and(|after| !after.trim_start().starts_with(':'))
-    }
-}
-
-/// Takes the weight of a copy of `node` from the budget, and checks how deep it would reach.
-fn charge(budget: &mut usize, node: &Node<'_>, depth: usize) -> Result<(), String> {
-    let mut spend = |bytes: usize| {
-        *budget = budget.checked_sub(NODE_WEIGHT + bytes).ok_or("aliases expand to too much")?;
-        Ok::<_, String>(())
-    };
-    match &node.value {
-        Value::List(_) | Value::Object(_) if depth == MAX_DEPTH => Err(too_deep()),
-        Value::List(items) => {
-            spend(0)?;
-            items.iter().try_for_each(|item| charge(budget, item, depth + 1))
-        }
-        Value::Object(fields) => {
-            spend(fields.iter().map(|(name, _)| name.len()).sum())?;
-            fields.iter().try_for_each(|(_, value)| charge(budget, value, depth + 1))
-        }
-        Value::Text(text) | Value::Word(text) => spend(text.len()),
-        _ => spend(0),
     }
 }

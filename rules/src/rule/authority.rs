@@ -1,52 +1,57 @@
-use std::sync::Arc;
+//! Allow and deny lists of callers.
 
-use serde::Serialize;
+use std::{collections::HashSet, sync::Arc};
+
+use rulecast_base::text::excerpt;
 
 use super::{
-    ANY_ORIGIN, Field, Kind, Role, Rule, RuleError, Spec, code::code_enum, is_false, require,
+    ANY_ORIGIN, Kind, Role, Rule, RuleError, Spec, Warn,
+    common::{REGEX, RESOURCE, WRONG_SEPARATORS},
 };
-use crate::read::{Diagnostic, Fields};
+use crate::{
+    finding::Finding,
+    table::{Described, Field, Type, code_enum, record},
+};
+
+const ORIGINS: &str = "limitApp";
 
 /// A checked allow or deny list. A call must satisfy every list on its resource.
 pub type AuthorityRule = Rule<AuthoritySpec>;
 
 code_enum! {
     /// What it means to be on the list.
-    AuthorityStrategy {
+    AuthorityStrategy = Allow {
         /// Only the listed origins pass.
-        #[default]
-        Allow = 0 ["allow", "allow-list", "white", "white-list", "AUTHORITY_WHITE"],
+        Allow = 0 "allow" ["allow-list", "white", "white-list", "AUTHORITY_WHITE"],
         /// The listed origins are blocked.
-        Deny = 1 ["deny", "deny-list", "black", "black-list", "AUTHORITY_BLACK"],
+        Deny = 1 "deny" ["deny-list", "black", "black-list", "AUTHORITY_BLACK"],
     }
 }
 
-/// The fields of an [`AuthorityRule`], and its builder.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[must_use]
-#[non_exhaustive]
-pub struct AuthoritySpec {
-    /// The resource's name, or a pattern.
-    pub resource: Arc<str>,
-    /// Whether `resource` is a pattern.
-    #[serde(skip_serializing_if = "is_false")]
-    pub regex: bool,
-    /// The origins, separated by commas.
-    pub limit_app: Arc<str>,
-    /// Whether they are allowed or denied.
-    pub strategy: AuthorityStrategy,
+record! {
+    /// The fields of an [`AuthorityRule`], and its builder.
+    #[derive(Eq)]
+    #[must_use]
+    pub struct AuthoritySpec {
+        /// The resource's name, or a pattern.
+        resource: Arc<str> = RESOURCE,
+        /// Whether `resource` is a pattern.
+        regex: bool = REGEX,
+        /// The origins, separated by commas.
+        limit_app: Arc<str> = Field::new(ORIGINS)
+            .holding(Type::Names)
+            .required("the origins, separated by commas")
+            .goes_with(&["strategy"]),
+        /// Whether they are allowed or denied.
+        strategy: AuthorityStrategy = Field::new("strategy").role().shown_at_default(),
+    }
 }
 
 impl AuthorityRule {
     /// Only these origins may call `resource`.
     pub fn allow(resource: &str, origins: &[&str]) -> AuthoritySpec {
-        AuthoritySpec {
-            resource: resource.into(),
-            regex: false,
-            limit_app: origins.join(",").into(),
-            strategy: AuthorityStrategy::Allow,
-        }
+        let (resource, limit_app) = (resource.into(), origins.join(",").into());
+        AuthoritySpec { resource, limit_app, ..AuthoritySpec::at_defaults() }
     }
 
     /// These origins may not call `resource`.
@@ -80,23 +85,31 @@ impl Spec for AuthoritySpec {
     }
 
     fn validate(&self) -> Result<(), RuleError> {
-        require(self.origins().next().is_some(), Field::LimitApp, "must list at least one origin")
+        self.origins().next().map(drop).ok_or_else(|| RuleError::new(ORIGINS, Finding::NoOrigin))
     }
 
-    fn read(fields: &mut Fields<'_, '_>) -> Result<Self, Diagnostic> {
-        let mut spec = Self {
-            resource: fields.resource()?,
-            regex: fields.get(Field::Regex)?.unwrap_or(false),
-            limit_app: fields.joined(Field::LimitApp, "the origins, separated by commas")?.into(),
-            strategy: fields.code(Field::Strategy)?,
-        };
+    fn review(&mut self, warn: Warn<'_>) {
         // Java does not trim, so what is published must not need it.
-        spec.limit_app = spec.origins().collect::<Vec<_>>().join(",").into();
-        fields.warn_if(
-            spec.origins().any(|origin| origin == ANY_ORIGIN),
-            Field::LimitApp,
-            "lists \"default\", which here is one origin's name and not every caller",
-        );
-        Ok(spec)
+        self.limit_app = self.origins().collect::<Vec<_>>().join(",").into();
+        for origin in self.origins() {
+            if origin == ANY_ORIGIN {
+                warn(ORIGINS, Finding::DefaultInList);
+            } else if let Some(separator) = origin.chars().find(|c| WRONG_SEPARATORS.contains(c)) {
+                warn(
+                    ORIGINS,
+                    Finding::WrongSeparator { origin: excerpt(origin).into(), separator },
+                );
+            }
+        }
+    }
+
+    fn overrides(&self, other: &Self) -> bool {
+        let (fewer, more) = match (self.strategy, other.strategy) {
+            (AuthorityStrategy::Allow, AuthorityStrategy::Allow) => (self, other),
+            (AuthorityStrategy::Deny, AuthorityStrategy::Deny) => (other, self),
+            _ => return false,
+        };
+        let [fewer, more] = [fewer, more].map(|list| list.origins().collect::<HashSet<_>>());
+        fewer.len() < more.len() && fewer.is_subset(&more)
     }
 }

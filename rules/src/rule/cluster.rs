@@ -1,66 +1,82 @@
-use serde::Serialize;
+//! The settings of a limit that a whole fleet shares.
 
-use super::{Field, Unused};
-use crate::read::{Diagnostic, Fields};
+use super::Warn;
+use crate::{
+    finding::Finding,
+    table::{Clause, Content::Integer, Described, Field, code_enum, record},
+};
 
-/// Settings for Java's token server. Rulecast has none, and only passes them on.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct ClusterConfig {
-    #[serde(flatten)]
-    known: serde_json::Map<String, serde_json::Value>,
-    #[serde(flatten)]
-    unused: Unused,
+pub(super) const CLUSTER_MODE: Field = Field::new("clusterMode");
+pub(super) const CLUSTER_CONFIG: Field =
+    Field::new("clusterConfig").when(&[Clause { field: "clusterMode", codes: &[1] }]);
+
+code_enum! {
+    /// What the `count` of a rule in cluster mode stands for.
+    ThresholdType = PerInstance {
+        /// Each instance's share: the fleet's limit is `count` times the instances.
+        PerInstance = 0 "per-instance" ["FLOW_THRESHOLD_AVG_LOCAL"],
+        /// The limit of the whole fleet.
+        Global = 1 "global" ["FLOW_THRESHOLD_GLOBAL"],
+    }
 }
 
-const NUMBERS: [Field; 9] = [
-    Field::FlowId,
-    Field::ThresholdType,
-    Field::SampleCount,
-    Field::WindowIntervalMs,
-    Field::Strategy,
-    Field::ResourceTimeout,
-    Field::ClientOfflineTime,
-    Field::ResourceTimeoutStrategy,
-    Field::AcquireRefuseStrategy,
-];
+const fn setting(name: &'static str, default: i64) -> Field {
+    Field::new(name).default(Integer(default)).omitted_at_default()
+}
+
+record! {
+    /// Settings for a token server. In a rule that was read with `clusterMode` on, they are
+    /// [valid](Self::is_valid); in any other they may hold anything.
+    #[derive(Eq)]
+    pub struct ClusterConfig {
+        /// Names the rule to the token server.
+        flow_id: Option<i64> = Field::new("flowId"),
+        /// What the rule's `count` stands for.
+        threshold_type: ThresholdType =
+            Field::new("thresholdType").taking_any_code().omitted_at_default(),
+        /// Whether an instance enforces `count` itself when the token server fails, or lets calls
+        /// pass. The default depends on the kind, so ask the rule's `falls_back_to_local`.
+        fallback_to_local_when_fail: Option<bool> = Field::new("fallbackToLocalWhenFail"),
+        /// The buckets in the window.
+        sample_count: i64 = setting("sampleCount", 10),
+        /// The window over which calls are counted, a multiple of `sample_count`.
+        window_interval_ms: i64 = setting("windowIntervalMs", 1000),
+        /// Java implements only 0.
+        strategy: i64 = setting("strategy", 0),
+        /// The ms for which a concurrency token may be held.
+        resource_timeout: i64 = setting("resourceTimeout", 2000),
+        /// The ms after which an absent client's concurrency tokens are freed.
+        client_offline_time: i64 = setting("clientOfflineTime", 2000),
+        /// What a Java client does with a token that it has held too long.
+        resource_timeout_strategy: i64 = setting("resourceTimeoutStrategy", 0),
+        /// What a Java client does when it is refused a concurrency token.
+        acquire_refuse_strategy: i64 = setting("acquireRefuseStrategy", 0),
+    }
+}
+
+impl Default for ClusterConfig {
+    fn default() -> Self {
+        Self::at_defaults()
+    }
+}
 
 impl ClusterConfig {
-    /// Reads `clusterMode` and `clusterConfig`. A mode that Java would drop the rule for is off.
-    pub(super) fn read(
-        fields: &mut Fields<'_, '_>,
-    ) -> Result<(bool, Option<Box<Self>>), Diagnostic> {
-        let config = fields.object(Field::ClusterConfig, |fields| {
-            let mut config = serde_json::Map::new();
-            for field in NUMBERS {
-                let number = fields.get::<i64>(field)?;
-                config.extend(number.map(|number| (field.to_string(), number.into())));
-            }
-            let field = Field::FallbackToLocalWhenFail;
-            config.extend(fields.get::<bool>(field)?.map(|flag| (field.to_string(), flag.into())));
-            Ok(Box::new(Self { known: config, unused: fields.unused() }))
-        })?;
-        let wanted = fields.get(Field::ClusterMode)?.unwrap_or(false);
-        let usable = config.as_ref().is_some_and(|config| config.suits_java());
-        let note = if usable {
-            "is not supported: each instance enforces the whole count on its own"
-        } else {
-            "is read as false, since clusterConfig lacks a flowId or is invalid: \
-             each instance enforces the whole count on its own"
-        };
-        fields.warn_if(wanted, Field::ClusterMode, note);
-        Ok((wanted && usable, config))
+    /// Whether Java keeps a rule that is in cluster mode with these settings.
+    pub fn is_valid(&self) -> bool {
+        self.flow_id.is_some_and(|id| id > 0)
+            && self.sample_count > 0
+            && self.window_interval_ms > 0
+            && self.window_interval_ms % self.sample_count == 0
+            && self.strategy == 0
     }
+}
 
-    fn suits_java(&self) -> bool {
-        let number = |field: Field, default| {
-            self.known.get(field.name()).and_then(serde_json::Value::as_i64).unwrap_or(default)
-        };
-        let (samples, window) =
-            (number(Field::SampleCount, 10), number(Field::WindowIntervalMs, 1000));
-        number(Field::FlowId, 0) > 0
-            && samples > 0
-            && window > 0
-            && window % samples == 0
-            && number(Field::Strategy, 0) == 0
+/// Turns off a cluster mode that Java would drop the rule for.
+pub(super) fn review(mode: &mut bool, config: Option<&ClusterConfig>, warn: Warn<'_>) {
+    if *mode {
+        *mode = config.is_some_and(ClusterConfig::is_valid);
+        let finding =
+            if *mode { Finding::ClusterUnsupported } else { Finding::ClusterConfigInvalid };
+        warn(CLUSTER_MODE.name, finding);
     }
 }

@@ -1,85 +1,102 @@
+//! Circuit breakers.
+
 use std::sync::Arc;
 
-use serde::Serialize;
-
 use super::{
-    Field, Kind, Role, Rule, RuleError, Spec, code::code_enum, is_false, require, require_count,
-    require_int,
+    Kind, Role, Rule, RuleError, Spec, Warn,
+    common::{COUNT, LIMIT_APP, REGEX, RESOURCE, is_fraction},
 };
-use crate::read::{Diagnostic, Fields};
+use crate::{
+    finding::Finding,
+    table::{
+        Clause,
+        Content::{Integer, Number},
+        Described, Field, Unit, code_enum, record,
+    },
+};
 
 /// A checked circuit breaker.
 pub type DegradeRule = Rule<DegradeSpec>;
 
-const DEFAULT_MIN_REQUESTS: u32 = 5;
-const DEFAULT_INTERVAL_MS: u32 = 1000;
+const BY_SLOW_RATIO: Clause = Clause { field: "grade", codes: &[DegradeGrade::SlowRatio as i64] };
+const BY_ERROR_RATIO: Clause = Clause { field: "grade", codes: &[DegradeGrade::ErrorRatio as i64] };
+const BY_ERROR_COUNT: Clause = Clause { field: "grade", codes: &[DegradeGrade::ErrorCount as i64] };
 
 code_enum! {
     /// What opens a breaker.
-    DegradeGrade {
+    DegradeGrade = SlowRatio {
         /// The share of calls that take longer than `count` ms.
-        #[default]
-        SlowRatio = 0 ["slow-ratio", "slow-request-ratio", "rt", "DEGRADE_GRADE_RT"],
+        SlowRatio = 0 "slow-ratio" ["slow-request-ratio", "rt", "DEGRADE_GRADE_RT"],
         /// The share of calls that fail.
-        ErrorRatio = 1 ["error-ratio", "exception-ratio", "DEGRADE_GRADE_EXCEPTION_RATIO"],
+        ErrorRatio = 1 "error-ratio" ["exception-ratio", "DEGRADE_GRADE_EXCEPTION_RATIO"],
         /// The number of calls that fail.
-        ErrorCount = 2 ["error-count", "exception-count", "DEGRADE_GRADE_EXCEPTION_COUNT"],
+        ErrorCount = 2 "error-count" ["exception-count", "DEGRADE_GRADE_EXCEPTION_COUNT"],
     }
 }
 
-/// The fields of a [`DegradeRule`], and its builder.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[must_use]
-#[non_exhaustive]
-pub struct DegradeSpec {
-    /// The resource's name, or a pattern.
-    pub resource: Arc<str>,
-    /// Whether `resource` is a pattern. Each resource that matches has its own breaker.
-    #[serde(skip_serializing_if = "is_false")]
-    pub regex: bool,
-    /// Kept for Java; it has no effect.
-    pub limit_app: Arc<str>,
-    /// What opens the breaker.
-    pub grade: DegradeGrade,
-    /// By grade: the ms after which a call is slow, the error ratio, or the error count.
-    pub count: f64,
-    /// The seconds that the breaker stays open before a probe.
-    pub time_window: u32,
-    /// The calls that an interval needs before it can open the breaker.
-    pub min_request_amount: u32,
-    /// The interval over which calls are counted.
-    pub stat_interval_ms: u32,
-    /// The share of slow calls above which the breaker opens.
-    pub slow_ratio_threshold: f64,
+record! {
+    /// The fields of a [`DegradeRule`], and its builder.
+    #[must_use]
+    pub struct DegradeSpec {
+        /// The resource's name, or a pattern.
+        resource: Arc<str> = RESOURCE,
+        /// Whether `resource` is a pattern. Each resource that matches has its own breaker.
+        regex: bool = REGEX,
+        /// Kept for Java; it has no effect.
+        limit_app: Arc<str> = LIMIT_APP.only_for_java(),
+        /// What opens the breaker.
+        grade: DegradeGrade = Field::new("grade").role().shown_at_default(),
+        /// By grade: the ms after which a call is slow, the error ratio, or the error count.
+        count: f64 = COUNT.means(&[
+            Unit::Milliseconds.at_least(0.0).when(&[BY_SLOW_RATIO]),
+            Unit::Ratio.at_least(0.0).when(&[BY_ERROR_RATIO]),
+            Unit::Errors.at_least(0.0).when(&[BY_ERROR_COUNT]),
+        ]),
+        /// The seconds that the breaker stays open before a probe.
+        time_window: u32 = Field::new("timeWindow")
+            .required("the seconds that the breaker stays open")
+            .means(&[Unit::Seconds.at_least(1.0)]),
+        /// The calls that an interval needs before it can open the breaker.
+        min_request_amount: u32 = Field::new("minRequestAmount")
+            .default(Integer(5))
+            .means(&[Unit::Calls.at_least(1.0)]),
+        /// The interval over which calls are counted.
+        stat_interval_ms: u32 = Field::new("statIntervalMs")
+            .default(Integer(1000))
+            .means(&[Unit::Milliseconds.at_least(1.0)]),
+        /// The share of slow calls above which the breaker opens.
+        slow_ratio_threshold: f64 = Field::new("slowRatioThreshold")
+            .default(Number(1.0))
+            .when(&[BY_SLOW_RATIO])
+            .means(&[Unit::Ratio.at_least(0.0).when(&[BY_SLOW_RATIO])]),
+    }
 }
 
 impl DegradeRule {
     /// Opens for `open_sec` when more than `ratio` of the calls take over `slow_ms`.
     pub fn slow_ratio(resource: &str, slow_ms: u32, ratio: f64, open_sec: u32) -> DegradeSpec {
-        DegradeSpec {
-            resource: resource.into(),
-            regex: false,
-            limit_app: super::ANY_ORIGIN.into(),
-            grade: DegradeGrade::SlowRatio,
-            count: slow_ms.into(),
-            time_window: open_sec,
-            min_request_amount: DEFAULT_MIN_REQUESTS,
-            stat_interval_ms: DEFAULT_INTERVAL_MS,
-            slow_ratio_threshold: ratio,
-        }
+        let spec = Self::by(DegradeGrade::SlowRatio, resource, slow_ms.into(), open_sec);
+        DegradeSpec { slow_ratio_threshold: ratio, ..spec }
     }
 
     /// Opens for `open_sec` when more than `ratio` of the calls fail.
     pub fn error_ratio(resource: &str, ratio: f64, open_sec: u32) -> DegradeSpec {
-        let grade = DegradeGrade::ErrorRatio;
-        DegradeSpec { grade, count: ratio, ..Self::slow_ratio(resource, 0, 1.0, open_sec) }
+        Self::by(DegradeGrade::ErrorRatio, resource, ratio, open_sec)
     }
 
     /// Opens for `open_sec` when more than `errors` calls fail in one interval.
     pub fn error_count(resource: &str, errors: u32, open_sec: u32) -> DegradeSpec {
-        let grade = DegradeGrade::ErrorCount;
-        DegradeSpec { grade, ..Self::slow_ratio(resource, errors, 1.0, open_sec) }
+        Self::by(DegradeGrade::ErrorCount, resource, errors.into(), open_sec)
+    }
+
+    fn by(grade: DegradeGrade, resource: &str, count: f64, time_window: u32) -> DegradeSpec {
+        DegradeSpec {
+            resource: resource.into(),
+            grade,
+            count,
+            time_window,
+            ..DegradeSpec::at_defaults()
+        }
     }
 }
 
@@ -116,41 +133,12 @@ impl Spec for DegradeSpec {
         self.count
     }
 
-    fn validate(&self) -> Result<(), RuleError> {
-        const RATIO: &str = "is a ratio and must be from 0 to 1; write 50% as 0.5";
-        require_count(self.count)?;
-        require(self.grade != DegradeGrade::ErrorRatio || self.count <= 1.0, Field::Count, RATIO)?;
-        require(
-            self.grade != DegradeGrade::SlowRatio
-                || (0.0..=1.0).contains(&self.slow_ratio_threshold),
-            Field::SlowRatioThreshold,
-            RATIO,
-        )?;
-        require_int(self.time_window, 1, Field::TimeWindow)?;
-        require_int(self.min_request_amount, 1, Field::MinRequestAmount)?;
-        require_int(self.stat_interval_ms, 1, Field::StatIntervalMs)
-    }
-
-    fn read(fields: &mut Fields<'_, '_>) -> Result<Self, Diagnostic> {
-        let spec = Self {
-            resource: fields.resource()?,
-            regex: fields.get(Field::Regex)?.unwrap_or(false),
-            limit_app: fields.idle_origin()?,
-            grade: fields.code(Field::Grade)?,
-            count: fields.count()?,
-            time_window: fields
-                .require(Field::TimeWindow, "the seconds that the breaker stays open")?,
-            min_request_amount: fields
-                .get(Field::MinRequestAmount)?
-                .unwrap_or(DEFAULT_MIN_REQUESTS),
-            stat_interval_ms: fields.get(Field::StatIntervalMs)?.unwrap_or(DEFAULT_INTERVAL_MS),
-            slow_ratio_threshold: fields.get(Field::SlowRatioThreshold)?.unwrap_or(1.0),
-        };
-        fields.warn_if(
-            spec.grade != DegradeGrade::SlowRatio && spec.slow_ratio_threshold != 1.0,
-            Field::SlowRatioThreshold,
-            "has no effect on a breaker that counts errors",
-        );
-        Ok(spec)
+    fn review(&mut self, warn: Warn<'_>) {
+        if is_fraction(self.count)
+            && self.grade != DegradeGrade::ErrorRatio
+            && let Some(grade) = BY_ERROR_RATIO.subject(self).and_then(|(row, code)| row.code(code))
+        {
+            warn(COUNT.name, Finding::RatioUnderOtherGrade { count: self.count, grade });
+        }
     }
 }

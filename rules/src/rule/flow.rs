@@ -1,59 +1,71 @@
+//! Limits on the rate and the concurrency of a resource.
+
 use std::sync::Arc;
 
-use serde::Serialize;
-
 use super::{
-    ANY_ORIGIN, ClusterConfig, Field, Kind, OTHER_ORIGINS, Role, Rule, RuleError, Spec,
-    code::code_enum, is_false, require, require_count, require_int,
+    ANY_ORIGIN, ClusterConfig, Kind, OTHER_ORIGINS, Role, Rule, RuleError, Spec, Warn,
+    cluster::{self, CLUSTER_CONFIG, CLUSTER_MODE},
+    common::{COUNT, LIMIT_APP, REGEX, RESOURCE, WRONG_SEPARATORS, warn_if_under_one_call},
 };
-use crate::read::{Diagnostic, Fields};
+use crate::{
+    finding::Finding,
+    table::{Clause, Content::Integer, Described, Field, Unit, code_enum, record},
+};
 
 /// A checked limit on the rate or the concurrency of a resource.
 pub type FlowRule = Rule<FlowSpec>;
 
-const DEFAULT_WARM_UP_SEC: u32 = 10;
-const DEFAULT_QUEUEING_MS: u32 = 500;
+pub(super) const BY_RATE: Clause = Clause { field: "grade", codes: &[Grade::Qps as i64] };
+pub(super) const BY_CONCURRENCY: Clause =
+    Clause { field: "grade", codes: &[Grade::Concurrency as i64] };
+const INDIRECT: Clause =
+    Clause { field: "strategy", codes: &[Strategy::Relate as i64, Strategy::Chain as i64] };
+const WARMS_UP: Clause = Clause {
+    field: "controlBehavior",
+    codes: &[ControlBehavior::WarmUp as i64, ControlBehavior::WarmUpQueue as i64],
+};
+const QUEUES: Clause = Clause {
+    field: "controlBehavior",
+    codes: &[ControlBehavior::Queue as i64, ControlBehavior::WarmUpQueue as i64],
+};
 
 code_enum! {
     /// What a threshold counts.
-    Grade {
+    Grade = Qps {
         /// Calls in flight.
-        Concurrency = 0 ["concurrency", "thread", "threads", "FLOW_GRADE_THREAD"],
+        Concurrency = 0 "concurrency" ["thread", "threads", "FLOW_GRADE_THREAD"],
         /// Calls a second.
-        #[default]
-        Qps = 1 ["qps", "FLOW_GRADE_QPS"],
+        Qps = 1 "qps" ["FLOW_GRADE_QPS"],
     }
 }
 
 code_enum! {
     /// Whose traffic a flow rule looks at.
-    Strategy {
+    Strategy = Direct {
         /// The resource's own.
-        #[default]
-        Direct = 0 ["direct", "STRATEGY_DIRECT"],
+        Direct = 0 "direct" ["STRATEGY_DIRECT"],
         /// That of the resource `refResource`.
-        Relate = 1 ["relate", "related", "STRATEGY_RELATE"],
+        Relate = 1 "relate" ["related", "STRATEGY_RELATE"],
         /// The resource's own that came through the context `refResource`.
-        Chain = 2 ["chain", "STRATEGY_CHAIN"],
+        Chain = 2 "chain" ["STRATEGY_CHAIN"],
     }
 }
 
 code_enum! {
     /// What happens to calls over a QPS threshold.
-    ControlBehavior {
+    ControlBehavior = Reject {
         /// They are blocked.
-        #[default]
-        Reject = 0 ["reject", "default", "CONTROL_BEHAVIOR_DEFAULT"],
+        Reject = 0 "reject" ["default", "CONTROL_BEHAVIOR_DEFAULT"],
         /// They are blocked, and a cold resource starts at a third of the threshold.
-        WarmUp = 1 ["warm-up", "CONTROL_BEHAVIOR_WARM_UP"],
+        WarmUp = 1 "warm-up" ["CONTROL_BEHAVIOR_WARM_UP"],
         /// Calls are spaced evenly, and wait for their turn.
-        Queue = 2 [
-            "queue", "queueing", "throttle", "throttling", "rate-limiter",
+        Queue = 2 "queue" [
+            "queueing", "throttle", "throttling", "rate-limiter",
             "CONTROL_BEHAVIOR_RATE_LIMITER",
         ],
         /// Calls are spaced evenly at a rate that warms up.
-        WarmUpQueue = 3 [
-            "warm-up-queue", "warm-up-queueing", "warm-up-throttle", "warm-up-rate-limiter",
+        WarmUpQueue = 3 "warm-up-queue" [
+            "warm-up-queueing", "warm-up-throttle", "warm-up-rate-limiter",
             "CONTROL_BEHAVIOR_WARM_UP_RATE_LIMITER",
         ],
     }
@@ -71,58 +83,55 @@ impl ControlBehavior {
     }
 }
 
-/// The fields of a [`FlowRule`], and its builder.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[must_use]
-#[non_exhaustive]
-pub struct FlowSpec {
-    /// The resource's name, or a pattern.
-    pub resource: Arc<str>,
-    /// Whether `resource` is a pattern. Each resource that matches is limited on its own.
-    #[serde(skip_serializing_if = "is_false")]
-    pub regex: bool,
-    /// The origin that the rule is for, `default` for all together, or `other`.
-    pub limit_app: Arc<str>,
-    /// What `count` counts.
-    pub grade: Grade,
-    /// The threshold.
-    pub count: f64,
-    /// Whose traffic is counted.
-    pub strategy: Strategy,
-    /// The related resource, or the context of a chain.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ref_resource: Option<Arc<str>>,
-    /// What happens over the threshold. A concurrency rule always rejects.
-    pub control_behavior: ControlBehavior,
-    /// How long warming up takes.
-    pub warm_up_period_sec: u32,
-    /// The longest wait in the queue.
-    pub max_queueing_time_ms: u32,
-    /// Whether Java asks a token server. Rulecast enforces `count` locally either way.
-    pub cluster_mode: bool,
-    /// The token server's settings.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cluster_config: Option<Box<ClusterConfig>>,
+record! {
+    /// The fields of a [`FlowRule`], and its builder.
+    #[must_use]
+    pub struct FlowSpec {
+        /// The resource's name, or a pattern.
+        resource: Arc<str> = RESOURCE,
+        /// Whether `resource` is a pattern. Each resource that matches is limited on its own.
+        regex: bool = REGEX,
+        /// The origin that the rule is for, `default` for all together, or `other`.
+        limit_app: Arc<str> = LIMIT_APP.role(),
+        /// What `count` counts.
+        grade: Grade = Field::new("grade").role(),
+        /// The threshold.
+        count: f64 = COUNT
+            .goes_with(&["limitApp", "strategy"])
+            .means(&[
+                Unit::CallsPerSecond.at_least(0.0).when(&[BY_RATE]),
+                Unit::CallsInFlight.at_least(0.0).when(&[BY_CONCURRENCY]),
+            ]),
+        /// Whose traffic is counted.
+        strategy: Strategy = Field::new("strategy").role(),
+        /// The related resource, or the context of a chain.
+        ref_resource: Option<Arc<str>> = Field::new("refResource")
+            .required("the related resource, or the context of a chain")
+            .when(&[INDIRECT])
+            .role(),
+        /// What happens over the threshold. A concurrency rule always rejects.
+        control_behavior: ControlBehavior = Field::new("controlBehavior").when(&[BY_RATE]),
+        /// How long warming up takes.
+        warm_up_period_sec: u32 = Field::new("warmUpPeriodSec")
+            .default(Integer(10))
+            .when(&[BY_RATE, WARMS_UP])
+            .means(&[Unit::Seconds.at_least(1.0).when(&[BY_RATE, WARMS_UP])]),
+        /// The longest wait in the queue.
+        max_queueing_time_ms: u32 = Field::new("maxQueueingTimeMs")
+            .default(Integer(500))
+            .when(&[BY_RATE, QUEUES])
+            .means(&[Unit::Milliseconds.at_least(1.0).when(&[BY_RATE, QUEUES])]),
+        /// Whether Java asks a token server. Rulecast enforces `count` locally either way.
+        cluster_mode: bool = CLUSTER_MODE,
+        /// The token server's settings.
+        cluster_config: Option<Box<ClusterConfig>> = CLUSTER_CONFIG,
+    }
 }
 
 impl FlowRule {
     /// At most `count` calls a second.
     pub fn qps(resource: &str, count: f64) -> FlowSpec {
-        FlowSpec {
-            resource: resource.into(),
-            regex: false,
-            limit_app: ANY_ORIGIN.into(),
-            grade: Grade::Qps,
-            count,
-            strategy: Strategy::Direct,
-            ref_resource: None,
-            control_behavior: ControlBehavior::Reject,
-            warm_up_period_sec: DEFAULT_WARM_UP_SEC,
-            max_queueing_time_ms: DEFAULT_QUEUEING_MS,
-            cluster_mode: false,
-            cluster_config: None,
-        }
+        FlowSpec { resource: resource.into(), count, ..FlowSpec::at_defaults() }
     }
 
     /// At most `count` calls in flight.
@@ -176,38 +185,10 @@ impl FlowSpec {
         if self.grade == Grade::Qps { self.control_behavior } else { ControlBehavior::Reject }
     }
 
-    fn warn_of_idle_fields(&self, fields: &mut Fields<'_, '_>) {
-        fields.warn_if(
-            self.behavior() != self.control_behavior,
-            Field::ControlBehavior,
-            "has no effect: queueing and warm-up do not apply to a concurrency rule (grade 0)",
-        );
-        fields.warn_if(
-            !self.control_behavior.warms_up() && self.warm_up_period_sec != DEFAULT_WARM_UP_SEC,
-            Field::WarmUpPeriodSec,
-            "has no effect without warm-up (controlBehavior 1 or 3)",
-        );
-        fields.warn_if(
-            !self.control_behavior.queues() && self.max_queueing_time_ms != DEFAULT_QUEUEING_MS,
-            Field::MaxQueueingTimeMs,
-            "has no effect without queueing (controlBehavior 2 or 3)",
-        );
-        fields.warn_if(
-            self.strategy == Strategy::Direct && self.ref_resource.is_some(),
-            Field::RefResource,
-            "has no effect with the direct strategy (0)",
-        );
-        fields.warn_if(
-            self.limit_app.contains(','),
-            Field::LimitApp,
-            "is one origin with a comma in its name: write a flow rule for each origin",
-        );
-        let miscased = |word| &*self.limit_app != word && self.limit_app.eq_ignore_ascii_case(word);
-        fields.warn_if(
-            miscased(ANY_ORIGIN) || miscased(OTHER_ORIGINS),
-            Field::LimitApp,
-            "is one origin's name: \"default\" and \"other\" are special only in lower case",
-        );
+    /// Whether, in cluster mode, `count` is enforced locally while the token server fails.
+    pub fn falls_back_to_local(&self) -> bool {
+        let config = self.cluster_config.as_ref();
+        config.and_then(|config| config.fallback_to_local_when_fail).unwrap_or(true)
     }
 }
 
@@ -230,39 +211,42 @@ impl Spec for FlowSpec {
     }
 
     fn validate(&self) -> Result<(), RuleError> {
-        require_count(self.count)?;
-        require(!self.limit_app.trim().is_empty(), Field::LimitApp, "must not be blank")?;
-        require(
-            self.strategy == Strategy::Direct || !self.role().reference.trim().is_empty(),
-            Field::RefResource,
-            "is required with the relate (1) and chain (2) strategies",
-        )?;
-        let behavior = self.behavior();
-        require_int(self.warm_up_period_sec, behavior.warms_up().into(), Field::WarmUpPeriodSec)?;
-        require_int(self.max_queueing_time_ms, behavior.queues().into(), Field::MaxQueueingTimeMs)?;
         require_plain_if_regex(self.regex, self.control_behavior, self.cluster_mode)
     }
 
-    fn read(fields: &mut Fields<'_, '_>) -> Result<Self, Diagnostic> {
-        let (cluster_mode, cluster_config) = ClusterConfig::read(fields)?;
-        let spec = Self {
-            resource: fields.resource()?,
-            regex: fields.get(Field::Regex)?.unwrap_or(false),
-            limit_app: fields.origin()?,
-            grade: fields.code(Field::Grade)?,
-            count: fields.count()?,
-            strategy: fields.code(Field::Strategy)?,
-            ref_resource: fields.name(Field::RefResource)?,
-            control_behavior: fields.code(Field::ControlBehavior)?,
-            warm_up_period_sec: fields.get(Field::WarmUpPeriodSec)?.unwrap_or(DEFAULT_WARM_UP_SEC),
-            max_queueing_time_ms: fields
-                .get(Field::MaxQueueingTimeMs)?
-                .unwrap_or(DEFAULT_QUEUEING_MS),
-            cluster_mode,
-            cluster_config,
+    fn review(&mut self, warn: Warn<'_>) {
+        cluster::review(&mut self.cluster_mode, self.cluster_config.as_deref(), warn);
+        if !self.behavior().queues() {
+            warn_if_under_one_call(COUNT.name, self.count, warn);
+        }
+        let origin = &*self.limit_app;
+        if origin == ANY_ORIGIN || origin == OTHER_ORIGINS {
+            return;
+        }
+        let separates = |c: &char| [',', '，'].contains(c) || WRONG_SEPARATORS.contains(c);
+        if let Some(separator) = origin.chars().find(separates) {
+            warn(LIMIT_APP.name, Finding::SeveralOrigins { separator });
+        }
+        if [ANY_ORIGIN, OTHER_ORIGINS].iter().any(|word| origin.eq_ignore_ascii_case(word)) {
+            warn(LIMIT_APP.name, Finding::MiscasedOrigin);
+        }
+    }
+
+    fn overrides(&self, other: &Self) -> bool {
+        let counts_all = self.strategy == Strategy::Direct && &*self.limit_app == ANY_ORIGIN;
+        let counts_as_much = match other.strategy {
+            Strategy::Direct | Strategy::Chain if counts_all => true,
+            _ => {
+                (self.strategy, self.role().reference) == (other.strategy, other.role().reference)
+                    && [ANY_ORIGIN, &other.limit_app].contains(&&*self.limit_app)
+            }
         };
-        spec.warn_of_idle_fields(fields);
-        Ok(spec)
+        self.count < other.count
+            && self.grade == other.grade
+            && counts_as_much
+            && !self.behavior().queues()
+            && other.behavior() == ControlBehavior::Reject
+            && !(self.cluster_mode || other.cluster_mode)
     }
 }
 
@@ -272,9 +256,8 @@ pub(super) fn require_plain_if_regex(
     behavior: ControlBehavior,
     cluster_mode: bool,
 ) -> Result<(), RuleError> {
-    require(
-        !regex || (behavior == ControlBehavior::Reject && !cluster_mode),
-        Field::Regex,
-        "needs controlBehavior 0 and no clusterMode",
-    )
+    if regex && (behavior != ControlBehavior::Reject || cluster_mode) {
+        return Err(RuleError::new(REGEX.name, Finding::PatternNeedsPlainRule));
+    }
+    Ok(())
 }

@@ -2,19 +2,31 @@
 //!
 //! Java Sentinel drops a rule whose pattern it cannot compile, so such a rule must not be written.
 
+use rulecast_base::text::excerpt;
+
+use super::pattern::POSIX_CLASSES;
+use crate::finding::Finding;
+
 /// The letters that Java accepts after a backslash in a character class, and only outside one.
 const CLASS_ESCAPES: &str = "DHNPQSVWacdefhnprstuvwx";
 const OUTER_ESCAPES: &str = "ABGRXZbkz";
 
-/// The names in `\p{..}` that need no `Is`, `In` or `script=`, besides general categories.
-const PLAIN_PROPERTIES: [&str; 14] = [
-    "Lower", "Upper", "ASCII", "Alpha", "Digit", "Alnum", "Punct", "Graph", "Print", "Blank",
-    "Cntrl", "XDigit", "Space", "LC",
-];
+/// Why Java would drop a rule with this pattern, which must be one that Rulecast compiles.
+pub(crate) fn refusal(pattern: &str) -> Option<Finding> {
+    let part = excerpt(refused_part(pattern)?);
+    let braced = part.split_inclusive('}').next().unwrap_or(part);
+    Some(
+        if part.starts_with('{') && !part[1..].starts_with(|c: char| c.is_ascii_digit() || c == ',')
+        {
+            Finding::PatternWithBraces { part: braced.into() }
+        } else {
+            Finding::PatternNotJava { part: part.into() }
+        },
+    )
+}
 
-/// The pattern from the first construct that Java refuses, if there is one. The pattern must be
-/// one that Rulecast compiles.
-pub(crate) fn refused_part(pattern: &str) -> Option<&str> {
+/// The pattern from the first construct that Java refuses, if there is one.
+fn refused_part(pattern: &str) -> Option<&str> {
     let mut classes_open = 0;
     let mut after_quantifier = false;
     let mut rest = pattern;
@@ -103,7 +115,8 @@ fn is_property(name: &str) -> bool {
     let is_category = matches!(name.as_bytes(), [b'A'..=b'Z'] | [b'A'..=b'X', b'a'..=b'z']);
     let key = name.split_once('=').map(|(key, _)| key.to_ascii_lowercase());
     is_category
-        || PLAIN_PROPERTIES.contains(&name)
+        || name == "LC"
+        || POSIX_CLASSES.contains(&name)
         || name.starts_with("Is")
         || matches!(key.as_deref(), Some("sc" | "script" | "gc" | "general_category"))
 }

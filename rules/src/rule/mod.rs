@@ -13,77 +13,54 @@
 //! ```
 
 mod authority;
+mod check;
 mod cluster;
-mod code;
+mod common;
 mod degrade;
-mod field;
 mod flow;
 pub(crate) mod java_syntax;
+pub(crate) mod names;
 mod pairing;
 mod param;
 pub(crate) mod pattern;
+#[macro_use]
 mod set;
 mod system;
-pub(crate) mod unused;
 
 use std::{fmt::Debug, ops::Deref, sync::Arc};
 
-pub(crate) use rulecast_base::text::same_name;
 pub use rulecast_base::{Kind, UnknownKind};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
+pub(crate) use self::pairing::continued;
 use self::pattern::Pattern;
 pub use self::{
     authority::{AuthorityRule, AuthoritySpec, AuthorityStrategy},
-    cluster::ClusterConfig,
+    check::RuleError,
+    cluster::{ClusterConfig, ThresholdType},
     degrade::{DegradeGrade, DegradeRule, DegradeSpec},
     flow::{ControlBehavior, FlowRule, FlowSpec, Grade, Strategy},
     pairing::{Role, pair},
     param::{ParamFlowRule, ParamFlowSpec, ParamItem},
-    set::{AnyRule, Rules},
+    set::{AnyRule, Rules, table_of},
     system::{SystemRule, SystemSpec},
 };
-pub(crate) use self::{code::Code, field::Field, unused::Unused};
-use crate::read::{Diagnostic, Fields};
+pub use crate::table;
+use crate::{
+    finding::Finding,
+    table::{Described, Written},
+};
 
 /// The `limitApp` that stands for every caller.
 pub const ANY_ORIGIN: &str = "default";
 /// The `limitApp` that stands for each caller that no other flow rule on the resource names.
 pub const OTHER_ORIGINS: &str = "other";
 
-/// A field whose value no rule may have.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field} {problem}")]
-pub struct RuleError {
-    pub(crate) field: Field,
-    pub(crate) problem: String,
-}
-
-impl RuleError {
-    /// The field, by its name in a document.
-    pub fn field(&self) -> &'static str {
-        self.field.name()
-    }
-}
-
-fn require(holds: bool, field: Field, problem: &str) -> Result<(), RuleError> {
-    if holds { Ok(()) } else { Err(RuleError { field, problem: problem.to_owned() }) }
-}
-
-fn require_count(count: f64) -> Result<(), RuleError> {
-    require(count.is_finite() && count >= 0.0, Field::Count, "must be 0 or more")
-}
-
-/// Java keeps these fields in an `int`.
-fn require_int(value: u32, least: u32, field: Field) -> Result<(), RuleError> {
-    if (least..=i32::MAX.unsigned_abs()).contains(&value) {
-        return Ok(());
-    }
-    Err(RuleError { field, problem: format!("must be from {least} to {}", i32::MAX) })
-}
+/// Takes a warning about the field of this name.
+type Warn<'a> = &'a mut dyn FnMut(&'static str, Finding);
 
 /// The unchecked fields of one kind of rule. Only the five built-in specs implement it.
-pub trait Spec: Clone + Debug + PartialEq + Serialize + Send + Sync + 'static {
+pub trait Spec: Described + Clone + Debug + PartialEq + Serialize + Send + Sync + 'static {
     /// The kind.
     const KIND: Kind;
 
@@ -95,36 +72,49 @@ pub trait Spec: Clone + Debug + PartialEq + Serialize + Send + Sync + 'static {
         0.0
     }
 
+    /// Checks what the kind's table cannot say.
     #[doc(hidden)]
-    fn validate(&self) -> Result<(), RuleError>;
+    fn validate(&self) -> Result<(), RuleError> {
+        Ok(())
+    }
 
+    /// Tidies a spec that was read from a document, and warns of what its table cannot say.
     #[doc(hidden)]
-    fn read(fields: &mut Fields<'_, '_>) -> Result<Self, Diagnostic>;
+    fn review(&mut self, _warn: Warn<'_>) {}
+
+    /// Whether this rule is so much stricter than another that, on a resource that both cover,
+    /// the other can never decide a call.
+    #[doc(hidden)]
+    fn overrides(&self, _other: &Self) -> bool {
+        false
+    }
 }
 
 /// A rule that is known to be valid. [`FlowRule`] and its siblings are aliases of it.
-#[derive(Clone, Debug, Serialize)]
+///
+/// One that was read keeps its id and the fields that Rulecast does not use, and is written with
+/// them. They make no difference to equality.
+#[derive(Clone, Debug)]
 pub struct Rule<S> {
-    /// The Dashboard's id: written back, but no part of the rule.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The Dashboard's id.
     pub(crate) id: Option<i64>,
-    #[serde(flatten)]
-    spec: S,
-    #[serde(flatten)]
-    pub(crate) unused: Unused,
-    #[serde(skip)]
+    pub(crate) spec: S,
     pub(crate) pattern: Option<Arc<Pattern>>,
 }
 
 impl<S: Spec> Rule<S> {
     /// Checks a spec.
     pub fn new(spec: S) -> Result<Self, RuleError> {
-        let Role { resource, regex, .. } = spec.role();
-        let named = S::KIND == Kind::System || !resource.trim().is_empty();
-        require(named, Field::Resource, "must not be blank")?;
+        check::check_fields(&spec)?;
         spec.validate()?;
-        let pattern = regex.then(|| Pattern::compile(resource).map(Arc::new)).transpose()?;
-        Ok(Self { id: None, spec, unused: Unused::default(), pattern })
+        let Role { resource, regex, .. } = spec.role();
+        let pattern = regex.then(|| Pattern::compile(resource).map(Arc::new)).transpose();
+        let pattern = pattern.map_err(|finding| RuleError::new(common::RESOURCE.name, finding))?;
+        Ok(Self { id: None, spec, pattern })
+    }
+
+    pub(crate) fn written(&self) -> Written<'_> {
+        Written { id: self.id, ..Written::whole(&self.spec) }
     }
 
     /// Whether the rule covers the resource of this name. A system rule covers none by name.
@@ -150,6 +140,8 @@ impl<S: PartialEq> PartialEq for Rule<S> {
     }
 }
 
-fn is_false(flag: &bool) -> bool {
-    !flag
+impl<S: Spec> Serialize for Rule<S> {
+    fn serialize<T: Serializer>(&self, serializer: T) -> Result<T::Ok, T::Error> {
+        self.written().serialize(serializer)
+    }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use smallvec::{SmallVec, smallvec};
 
-use super::Spec;
+use super::{Rule, Spec};
 
 /// Most resources have one rule, and pairing those allocates nothing.
 type Partners = SmallVec<[Option<usize>; 1]>;
@@ -51,10 +51,27 @@ pub fn pair<'a, S: Spec>(
     let (old, new) = (&old.collect::<Vec<_>>(), &new.collect::<Vec<_>>());
     let mut pairing =
         Pairing { old, new, taken: vec![false; old.len()], partners: smallvec![None; new.len()] };
+    // An edit leaves most rules in their place, counted from one end or the other.
+    pairing.in_place((0..old.len()).zip(0..new.len()));
+    pairing.in_place((0..old.len()).rev().zip((0..new.len()).rev()));
     pairing.by(|spec| (spec.role(), spec.threshold().to_bits()), S::eq);
     pairing.by(|spec| (spec.role(), spec.threshold().to_bits()), |_, _| true);
     pairing.by(S::role, |_, _| true);
     pairing.partners
+}
+
+/// As [`pair`], but a rule whose role has changed continues one that is left on its resource.
+pub(crate) fn continued<'a, S: Spec>(old: &'a [Rule<S>], new: &'a [Rule<S>]) -> Vec<Option<usize>> {
+    let partners = pair(old.iter().map(|rule| &**rule), new.iter().map(|rule| &**rule));
+    let mut taken = vec![false; old.len()];
+    partners.iter().flatten().for_each(|&index| taken[index] = true);
+    let target = |rule: &'a Rule<S>| (rule.role().resource, rule.role().regex);
+    let mut spare: HashMap<_, Vec<usize>> = HashMap::new();
+    for index in (0..old.len()).rev().filter(|&index| !taken[index]) {
+        spare.entry(target(&old[index])).or_default().push(index);
+    }
+    let both = new.iter().zip(partners);
+    both.map(|(rule, partner)| partner.or_else(|| spare.get_mut(&target(rule))?.pop())).collect()
 }
 
 struct Pairing<'a, S> {
@@ -64,7 +81,15 @@ struct Pairing<'a, S> {
     partners: Partners,
 }
 
-impl<'a, S> Pairing<'a, S> {
+impl<'a, S: PartialEq> Pairing<'a, S> {
+    fn in_place(&mut self, places: impl Iterator<Item = (usize, usize)>) {
+        for (old, new) in places {
+            if !self.taken[old] && self.partners[new].is_none() && self.old[old] == self.new[new] {
+                (self.taken[old], self.partners[new]) = (true, Some(old));
+            }
+        }
+    }
+
     fn by<K: Hash + Eq>(&mut self, key: impl Fn(&'a S) -> K, fits: impl Fn(&S, &S) -> bool) {
         let mut waiting: HashMap<K, VecDeque<usize>> = HashMap::new();
         for index in (0..self.old.len()).filter(|&index| !self.taken[index]) {

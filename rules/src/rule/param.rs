@@ -1,30 +1,51 @@
-use std::sync::Arc;
+//! Limits for each value of an argument.
 
-use serde::Serialize;
+use std::{collections::HashSet, sync::Arc};
+
+use rulecast_base::text::excerpt;
 
 use super::{
-    ANY_ORIGIN, ClusterConfig, ControlBehavior, Field, Grade, Kind, Role, Rule, RuleError, Spec,
-    Unused, flow::require_plain_if_regex, is_false, require, require_count, require_int,
+    ClusterConfig, ControlBehavior, Grade, Kind, Role, Rule, RuleError, Spec, Warn,
+    cluster::{self, CLUSTER_CONFIG, CLUSTER_MODE},
+    common::{COUNT, LIMIT_APP, REGEX, RESOURCE, warn_if_under_one_call},
+    flow::{BY_CONCURRENCY, BY_RATE, require_plain_if_regex},
+    names::has_strays,
 };
-use crate::read::{Diagnostic, Fields, excerpt};
+use crate::{
+    finding::Finding,
+    table::{Clause, Content::Integer, Described, Field, Type, Unit, record},
+};
 
 /// A checked limit for each value of an argument.
 pub type ParamFlowRule = Rule<ParamFlowSpec>;
 
-/// A value with a threshold of its own.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct ParamItem {
-    /// The value, as text.
-    pub object: Arc<str>,
-    /// Its Java type. It says how to read `object`; arguments match by value, whatever their type.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub class_type: Option<Arc<str>>,
-    /// Its threshold.
-    pub count: u32,
-    #[serde(flatten)]
-    unused: Unused,
+const EXCEPTIONS: &str = "paramFlowItemList";
+const QUEUES: Clause = Clause { field: "controlBehavior", codes: &[ControlBehavior::Queue as i64] };
+const REJECTS: Clause = Clause {
+    field: "controlBehavior",
+    codes: &[
+        ControlBehavior::Reject as i64,
+        ControlBehavior::WarmUp as i64,
+        ControlBehavior::WarmUpQueue as i64,
+    ],
+};
+
+record! {
+    /// A value with a threshold of its own.
+    #[derive(Eq)]
+    pub struct ParamItem {
+        /// The value, as text.
+        object: Arc<str> = Field::new("object")
+            .holding(Type::Text)
+            .required("the value that this item is for")
+            .role(),
+        /// Its Java type. It says how to read `object`; arguments of any type match by value.
+        class_type: Option<Arc<str>> = Field::new("classType"),
+        /// Its threshold.
+        count: u32 = Field::new("count")
+            .required("the threshold for this value")
+            .means(&[Unit::Calls.at_least(0.0)]),
+    }
 }
 
 impl ParamItem {
@@ -44,71 +65,64 @@ impl ParamItem {
             _ => Some(self.object.to_string()),
         }
     }
-
-    fn read(fields: &mut Fields<'_, '_>) -> Result<Self, Diagnostic> {
-        Ok(Self {
-            object: fields.require(Field::Object, "the value that this item is for")?,
-            class_type: fields.name(Field::ClassType)?,
-            count: fields.require(Field::Count, "the threshold for this value")?,
-            unused: fields.unused(),
-        })
-    }
 }
 
-/// The fields of a [`ParamFlowRule`], and its builder.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[must_use]
-#[non_exhaustive]
-pub struct ParamFlowSpec {
-    /// The resource's name, or a pattern.
-    pub resource: Arc<str>,
-    /// Whether `resource` is a pattern. Each resource that matches is limited on its own.
-    #[serde(skip_serializing_if = "is_false")]
-    pub regex: bool,
-    /// Kept for Java; it has no effect.
-    pub limit_app: Arc<str>,
-    /// Which argument, from 0, or from the end when negative.
-    pub param_idx: i32,
-    /// What `count` counts.
-    pub grade: Grade,
-    /// The threshold for each value; a fraction is dropped.
-    pub count: f64,
-    /// The seconds over which `count` calls may pass.
-    pub duration_in_sec: u32,
-    /// The calls that may pass in a burst beyond `count`.
-    pub burst_count: u32,
-    /// [`ControlBehavior::Queue`] spaces calls evenly; any other value is a token bucket.
-    pub control_behavior: ControlBehavior,
-    /// A call waits less than this, or is blocked.
-    pub max_queueing_time_ms: u32,
-    /// Values with thresholds of their own.
-    pub param_flow_item_list: Vec<ParamItem>,
-    /// Whether Java asks a token server. Rulecast enforces `count` locally either way.
-    pub cluster_mode: bool,
-    /// The token server's settings.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cluster_config: Option<Box<ClusterConfig>>,
+record! {
+    /// The fields of a [`ParamFlowRule`], and its builder.
+    #[must_use]
+    pub struct ParamFlowSpec {
+        /// The resource's name, or a pattern.
+        resource: Arc<str> = RESOURCE,
+        /// Whether `resource` is a pattern. Each resource that matches is limited on its own.
+        regex: bool = REGEX,
+        /// Kept for Java; it has no effect.
+        limit_app: Arc<str> = LIMIT_APP.only_for_java(),
+        /// Which argument, from 0, or from the end when negative.
+        param_idx: i32 =
+            Field::new("paramIdx").required("which argument to limit by, from 0").role(),
+        /// What `count` counts.
+        grade: Grade = Field::new("grade").role(),
+        /// The threshold for each value; a fraction is dropped.
+        count: f64 = COUNT
+            .goes_with(&["paramIdx", "durationInSec"])
+            .means(&[
+                Unit::Calls.at_least(0.0).when(&[BY_RATE]),
+                Unit::CallsInFlight.at_least(0.0).when(&[BY_CONCURRENCY]),
+            ]),
+        /// The seconds over which `count` calls may pass.
+        duration_in_sec: u32 = Field::new("durationInSec")
+            .default(Integer(1))
+            .when(&[BY_RATE])
+            .means(&[Unit::Seconds.at_least(1.0)]),
+        /// The calls that may pass in a burst beyond `count`.
+        burst_count: u32 = Field::new("burstCount")
+            .default(Integer(0))
+            .when(&[BY_RATE, REJECTS])
+            .means(&[Unit::Calls.at_least(0.0)]),
+        /// [`ControlBehavior::Queue`] spaces calls evenly; any other value is a token bucket.
+        control_behavior: ControlBehavior = Field::new("controlBehavior")
+            .when(&[BY_RATE])
+            .idle_codes(&[ControlBehavior::WarmUp as i64, ControlBehavior::WarmUpQueue as i64]),
+        /// A call waits less than this, or is blocked.
+        max_queueing_time_ms: u32 = Field::new("maxQueueingTimeMs")
+            .default(Integer(0))
+            .when(&[BY_RATE, QUEUES])
+            .means(&[Unit::Milliseconds.at_least(0.0)]),
+        /// Values with thresholds of their own.
+        param_flow_item_list: Vec<ParamItem> =
+            Field::new(EXCEPTIONS).goes_with(&["paramIdx", "grade", "durationInSec"]),
+        /// Whether Java asks a token server. Rulecast enforces `count` locally either way.
+        cluster_mode: bool = CLUSTER_MODE,
+        /// The token server's settings.
+        cluster_config: Option<Box<ClusterConfig>> = CLUSTER_CONFIG,
+    }
 }
 
 impl ParamFlowRule {
     /// At most `count` calls a second for each value of argument `index`.
     pub fn qps(resource: &str, index: i32, count: u32) -> ParamFlowSpec {
-        ParamFlowSpec {
-            resource: resource.into(),
-            regex: false,
-            limit_app: ANY_ORIGIN.into(),
-            param_idx: index,
-            grade: Grade::Qps,
-            count: count.into(),
-            duration_in_sec: 1,
-            burst_count: 0,
-            control_behavior: ControlBehavior::Reject,
-            max_queueing_time_ms: 0,
-            param_flow_item_list: Vec::new(),
-            cluster_mode: false,
-            cluster_config: None,
-        }
+        let (resource, count) = (resource.into(), count.into());
+        ParamFlowSpec { resource, param_idx: index, count, ..ParamFlowSpec::at_defaults() }
     }
 
     /// At most `count` calls in flight for each value of argument `index`.
@@ -141,12 +155,7 @@ impl ParamFlowSpec {
     /// Gives `value` a threshold of its own.
     pub fn item(mut self, value: impl ToString, count: u32) -> Self {
         let object = value.to_string().into();
-        self.param_flow_item_list.push(ParamItem {
-            object,
-            class_type: None,
-            count,
-            unused: Unused::default(),
-        });
+        self.param_flow_item_list.push(ParamItem { object, count, ..ParamItem::at_defaults() });
         self
     }
 
@@ -160,28 +169,10 @@ impl ParamFlowSpec {
         self.grade == Grade::Qps && self.control_behavior == ControlBehavior::Queue
     }
 
-    fn warn_of_idle_fields(&self, fields: &mut Fields<'_, '_>) {
-        let concurrency = self.grade == Grade::Concurrency;
-        fields.warn_if(
-            !self.queues() && self.control_behavior != ControlBehavior::Reject,
-            Field::ControlBehavior,
-            "has no effect: a hot-parameter rule has only queueing (2), and only by QPS",
-        );
-        fields.warn_if(
-            !self.queues() && self.max_queueing_time_ms != 0,
-            Field::MaxQueueingTimeMs,
-            "has no effect without queueing (controlBehavior 2)",
-        );
-        fields.warn_if(
-            (concurrency || self.queues()) && self.burst_count != 0,
-            Field::BurstCount,
-            "has no effect on a queueing or concurrency rule",
-        );
-        fields.warn_if(
-            concurrency && self.duration_in_sec != 1,
-            Field::DurationInSec,
-            "has no effect on a concurrency rule",
-        );
+    /// Whether, in cluster mode, `count` is enforced locally while the token server fails.
+    pub fn falls_back_to_local(&self) -> bool {
+        let config = self.cluster_config.as_ref();
+        config.and_then(|config| config.fallback_to_local_when_fail).unwrap_or(false)
     }
 }
 
@@ -197,39 +188,36 @@ impl Spec for ParamFlowSpec {
     }
 
     fn validate(&self) -> Result<(), RuleError> {
-        require_count(self.count)?;
-        require_int(self.duration_in_sec, 1, Field::DurationInSec)?;
-        require_int(self.burst_count, 0, Field::BurstCount)?;
-        require_int(self.max_queueing_time_ms, 0, Field::MaxQueueingTimeMs)?;
-        for item in &self.param_flow_item_list {
-            require_int(item.count, 0, Field::ParamFlowItemList)?;
-            if item.value().is_none() {
-                let problem =
-                    format!("holds {:?}, which is not of its classType", excerpt(&item.object));
-                require(false, Field::ParamFlowItemList, &problem)?;
-            }
+        if let Some(item) = self.param_flow_item_list.iter().find(|item| item.value().is_none()) {
+            let value = excerpt(&item.object).into();
+            return Err(RuleError::new(EXCEPTIONS, Finding::NotOfClassType { value }));
         }
         require_plain_if_regex(self.regex, self.control_behavior, self.cluster_mode)
     }
 
-    fn read(fields: &mut Fields<'_, '_>) -> Result<Self, Diagnostic> {
-        let (cluster_mode, cluster_config) = ClusterConfig::read(fields)?;
-        let spec = Self {
-            resource: fields.resource()?,
-            regex: fields.get(Field::Regex)?.unwrap_or(false),
-            limit_app: fields.idle_origin()?,
-            param_idx: fields.require(Field::ParamIdx, "which argument to limit by, from 0")?,
-            grade: fields.code(Field::Grade)?,
-            count: fields.count()?,
-            duration_in_sec: fields.get(Field::DurationInSec)?.unwrap_or(1),
-            burst_count: fields.get(Field::BurstCount)?.unwrap_or(0),
-            control_behavior: fields.code(Field::ControlBehavior)?,
-            max_queueing_time_ms: fields.get(Field::MaxQueueingTimeMs)?.unwrap_or(0),
-            param_flow_item_list: fields.objects(Field::ParamFlowItemList, ParamItem::read)?,
-            cluster_mode,
-            cluster_config,
+    fn review(&mut self, warn: Warn<'_>) {
+        cluster::review(&mut self.cluster_mode, self.cluster_config.as_deref(), warn);
+        warn_if_under_one_call(COUNT.name, self.count, warn);
+        let mut seen = HashSet::new();
+        for value in self.param_flow_item_list.iter().filter_map(ParamItem::value) {
+            if has_strays(&value) {
+                warn(EXCEPTIONS, Finding::ExceptionWithStray { value: excerpt(&value).into() });
+            }
+            if let Some(value) = seen.replace(value) {
+                warn(EXCEPTIONS, Finding::ExceptionTwice { value: excerpt(&value).into() });
+            }
+        }
+    }
+
+    fn overrides(&self, other: &Self) -> bool {
+        let is_plain = |rule: &Self| {
+            rule.param_flow_item_list.is_empty() && !rule.queues() && !rule.cluster_mode
         };
-        spec.warn_of_idle_fields(fields);
-        Ok(spec)
+        let subject = |rule: &Self| (rule.param_idx, rule.grade, rule.duration_in_sec);
+        self.count.trunc() < other.count.trunc()
+            && self.burst_count <= other.burst_count
+            && subject(self) == subject(other)
+            && is_plain(self)
+            && is_plain(other)
     }
 }

@@ -1,16 +1,14 @@
 //! Resource patterns, written in Java's regex dialect.
 
-use fancy_regex::{Expr, Regex};
+use fancy_regex::{CompileError, Error, Expr, Regex};
 
-use super::{Field, RuleError, require};
+use crate::finding::Finding;
 
 const MAX_PATTERN_BYTES: usize = 64 << 10;
 const MAX_WEIGHT: u64 = 500_000;
-pub(crate) const HOW_TO_LIGHTEN: &str =
-    r"use fewer patterns, fewer classes such as \pL, or + in place of a large count such as {200}";
 
 /// Java's `\p{..}` classes that are POSIX classes, and so cover ASCII only.
-const POSIX_CLASSES: [&str; 13] = [
+pub(super) const POSIX_CLASSES: [&str; 13] = [
     "Lower", "Upper", "ASCII", "Alpha", "Digit", "Alnum", "Punct", "Graph", "Print", "Blank",
     "Cntrl", "XDigit", "Space",
 ];
@@ -22,7 +20,7 @@ pub(crate) struct Pattern {
 }
 
 impl Pattern {
-    pub fn compile(java: &str) -> Result<Self, RuleError> {
+    pub fn compile(java: &str) -> Result<Self, Finding> {
         // Weighing parses it alone, so a stray `)` cannot close the group that anchors it.
         let weight = weigh(java)?;
         let regex = Regex::new(&format!(r"\A(?:{})\z", translate(java))).map_err(invalid)?;
@@ -35,22 +33,29 @@ impl Pattern {
     }
 }
 
-fn invalid(error: fancy_regex::Error) -> RuleError {
-    RuleError { field: Field::Resource, problem: format!("is not a valid regex: {error}") }
+fn invalid(error: Error) -> Finding {
+    match &error {
+        Error::CompileError(cause) if matches!(&**cause, CompileError::InnerError(inner) if inner.size_limit().is_some()) => {
+            Finding::PatternTooLarge
+        }
+        _ => Finding::InvalidPattern { detail: error.to_string() },
+    }
 }
 
 /// What compiling a pattern costs, in time and in memory, where a plain character costs 1.
 ///
 /// It is told from the syntax alone, so that every instance accepts the same documents.
-pub(crate) fn weigh(java: &str) -> Result<u64, RuleError> {
-    require(java.len() <= MAX_PATTERN_BYTES, Field::Resource, "is a regex longer than 64 KiB")?;
+pub(crate) fn weigh(java: &str) -> Result<u64, Finding> {
+    if java.len() > MAX_PATTERN_BYTES {
+        return Err(Finding::PatternTooLong);
+    }
     let tree = Expr::parse_tree(&translate(java)).map_err(invalid)?;
     let weight = weight_of(&tree.expr).saturating_add(AUTOMATON);
     if weight <= MAX_WEIGHT {
-        return Ok(weight);
+        Ok(weight)
+    } else {
+        Err(Finding::PatternTooHeavy { limit: MAX_WEIGHT })
     }
-    let problem = format!("is a regex that weighs more than {MAX_WEIGHT}; {HOW_TO_LIGHTEN}");
-    Err(RuleError { field: Field::Resource, problem })
 }
 
 const AUTOMATON: u64 = 100;

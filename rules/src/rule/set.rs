@@ -1,29 +1,33 @@
 //! Rules whose kind is known only at run time.
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 use serde::Serialize;
 
-use super::{AuthorityRule, DegradeRule, FlowRule, Kind, ParamFlowRule, SystemRule};
-use crate::read::{Diagnostic, Parsed, read_rules};
+use super::{AuthorityRule, DegradeRule, FlowRule, Kind, ParamFlowRule, Rule, Spec, SystemRule};
+use crate::table::{Described, Field};
 
-/// Evaluates `$body` with `$inner` bound to the content of a [`Rules`] or an [`AnyRule`].
-#[doc(hidden)]
-#[macro_export]
-macro_rules! for_any_kind {
-    ($type:ident, $value:expr, $inner:ident => $body:expr) => {
-        match $value {
-            $type::Flow($inner) => $body,
-            $type::Degrade($inner) => $body,
-            $type::ParamFlow($inner) => $body,
-            $type::System($inner) => $body,
-            $type::Authority($inner) => $body,
-        }
-    };
-}
-
+/// Declares all that has a case for each kind. `$d` is a dollar sign, for the macro within.
 macro_rules! kinds {
-    ($($kind:ident($rule:ty),)+) => {
+    ($d:tt $($kind:ident($rule:ty),)+) => {
+        /// Evaluates the body with a name bound to the content of a [`Rules`] or an [`AnyRule`].
+        #[doc(hidden)]
+        #[macro_export]
+        macro_rules! for_any_kind {
+            ($d type:ident, $d value:expr, $d inner:ident => $d body:expr) => {
+                match $d value {
+                    $($d type::$kind($d inner) => $d body,)+
+                }
+            };
+        }
+
+        /// The table that describes a kind's fields.
+        pub fn table_of(kind: Kind) -> &'static [Field] {
+            match kind {
+                $(Kind::$kind => <<$rule as std::ops::Deref>::Target>::FIELDS,)+
+            }
+        }
+
         /// One document's rules. Cheap to clone.
         #[derive(Clone, Debug, PartialEq, Serialize)]
         #[serde(untagged)]
@@ -43,13 +47,6 @@ macro_rules! kinds {
             pub fn empty(kind: Kind) -> Self {
                 match kind {
                     $(Kind::$kind => Self::$kind(Arc::default()),)+
-                }
-            }
-
-            /// Reads a JSON or YAML document; see [`read_rules`].
-            pub fn read(kind: Kind, document: &[u8]) -> Result<Parsed<Self>, Diagnostic> {
-                match kind {
-                    $(Kind::$kind => Ok(read_rules(document)?.map(|r| Self::$kind(Arc::new(r)))),)+
                 }
             }
 
@@ -87,6 +84,7 @@ macro_rules! kinds {
 }
 
 kinds! {
+    $
     Flow(FlowRule),
     Degrade(DegradeRule),
     ParamFlow(ParamFlowRule),
@@ -105,24 +103,22 @@ impl Rules {
         self.len() == 0
     }
 
-    /// A plain JSON array that Java Sentinel reads as it is, one rule a line.
-    pub fn to_json(&self) -> String {
-        for_any_kind!(Self, self, rules => {
-            let lines: Vec<_> = rules.iter().map(rulecast_base::text::json).collect();
-            if lines.is_empty() { "[]\n".into() } else { format!("[\n  {}\n]\n", lines.join(",\n  ")) }
-        })
+    /// The rules, or none if they are of another kind than `S`.
+    pub(crate) fn of<S: Spec>(&self) -> &[Rule<S>] {
+        let rules: &dyn Any = for_any_kind!(Self, self, rules => &**rules);
+        rules.downcast_ref::<Vec<Rule<S>>>().map_or(&[], Vec::as_slice)
     }
 }
 
 impl AnyRule {
     /// The resource's name or pattern; empty for a system rule.
     pub fn resource(&self) -> &str {
-        for_any_kind!(Self, self, rule => super::Spec::role(&**rule).resource)
+        for_any_kind!(Self, self, rule => rule.role().resource)
     }
 
     /// Whether [`resource`](Self::resource) is a pattern.
     pub fn is_pattern(&self) -> bool {
-        for_any_kind!(Self, self, rule => super::Spec::role(&**rule).regex)
+        for_any_kind!(Self, self, rule => rule.role().regex)
     }
 
     /// Whether the rule covers the resource of this name.

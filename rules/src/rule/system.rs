@@ -1,42 +1,53 @@
-use std::sync::Arc;
+//! Limits on all inbound traffic together.
 
-use serde::{Serialize, Serializer};
-
-use super::{Field, Kind, Role, Rule, RuleError, Spec, require};
-use crate::read::{Diagnostic, Fields};
+use super::{Kind, Role, Rule, RuleError, Spec, Warn, common::warn_if_under_one_call};
+use crate::{
+    finding::Finding,
+    table::{
+        Content::{Integer, Number},
+        Described, Field, Unit, contents, record,
+    },
+};
 
 /// A checked limit on all inbound traffic together. Of several, the lowest of each limit holds.
 pub type SystemRule = Rule<SystemSpec>;
 
-/// The fields of a [`SystemRule`], and its builder. A document writes `None` as -1.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[must_use]
-#[non_exhaustive]
-pub struct SystemSpec {
-    /// The one-minute load average above which calls beyond the estimated capacity are blocked.
-    #[serde(serialize_with = "or_minus_one")]
-    pub highest_system_load: Option<f64>,
-    /// The CPU usage, from 0 to 1, above which calls are blocked.
-    #[serde(serialize_with = "or_minus_one")]
-    pub highest_cpu_usage: Option<f64>,
-    /// Inbound calls a second.
-    #[serde(serialize_with = "or_minus_one")]
-    pub qps: Option<f64>,
-    /// The average response time, in ms, above which calls are blocked.
-    #[serde(serialize_with = "or_minus_one")]
-    pub avg_rt: Option<i64>,
-    /// Inbound calls in flight.
-    #[serde(serialize_with = "or_minus_one")]
-    pub max_thread: Option<i64>,
+record! {
+    /// The fields of a [`SystemRule`], and its builder. A document writes `None` as -1.
+    #[must_use]
+    pub struct SystemSpec {
+        /// The load average above which calls beyond the estimated capacity are blocked.
+        highest_system_load: Option<f64> = Field::new("highestSystemLoad")
+            .unset_as(Number(-1.0))
+            .means(&[Unit::Load.at_least(0.0)])
+            .role(),
+        /// The CPU usage, from 0 to 1, above which calls are blocked.
+        highest_cpu_usage: Option<f64> = Field::new("highestCpuUsage")
+            .unset_as(Number(-1.0))
+            .means(&[Unit::Ratio.at_least(0.0)])
+            .role(),
+        /// Inbound calls a second.
+        qps: Option<f64> = Field::new("qps")
+            .unset_as(Number(-1.0))
+            .means(&[Unit::CallsPerSecond.at_least(0.0)])
+            .role(),
+        /// The average response time, in ms, above which calls are blocked.
+        avg_rt: Option<i64> = Field::new("avgRt")
+            .unset_as(Integer(-1))
+            .means(&[Unit::Milliseconds.at_least(0.0)])
+            .role(),
+        /// Inbound calls in flight.
+        max_thread: Option<i64> = Field::new("maxThread")
+            .unset_as(Integer(-1))
+            .means(&[Unit::CallsInFlight.at_least(0.0)])
+            .role(),
+    }
 }
 
-fn or_minus_one<T, S>(limit: &Option<T>, serializer: S) -> Result<S::Ok, S::Error>
-where
-    T: Copy + From<i8> + Serialize,
-    S: Serializer,
-{
-    limit.unwrap_or(T::from(-1)).serialize(serializer)
+impl Default for SystemSpec {
+    fn default() -> Self {
+        Self::at_defaults()
+    }
 }
 
 impl SystemRule {
@@ -77,14 +88,8 @@ impl SystemSpec {
         Rule::new(self)
     }
 
-    fn limits(&self) -> [(Field, Option<f64>); 5] {
-        [
-            (Field::HighestSystemLoad, self.highest_system_load),
-            (Field::HighestCpuUsage, self.highest_cpu_usage),
-            (Field::Qps, self.qps),
-            (Field::AvgRt, self.avg_rt.map(|ms| ms as f64)),
-            (Field::MaxThread, self.max_thread.map(|calls| calls as f64)),
-        ]
+    fn limits(&self) -> impl Iterator<Item = Option<f64>> {
+        contents(self).map(|(_, cell)| cell.get().number())
     }
 }
 
@@ -92,48 +97,23 @@ impl Spec for SystemSpec {
     const KIND: Kind = Kind::System;
 
     fn role(&self) -> Role<'_> {
-        let set = self.limits().iter().fold(0, |bits, (_, limit)| bits * 2 + limit.iter().len());
-        Role { codes: [set as i32, 0], ..Role::of("", false) }
+        let set = self.limits().fold(0, |bits, limit| bits * 2 + i32::from(limit.is_some()));
+        Role { codes: [set, 0], ..Role::of("", false) }
     }
 
     fn threshold(&self) -> f64 {
-        self.limits().iter().filter_map(|(_, limit)| *limit).sum()
+        self.limits().flatten().sum()
     }
 
-    fn validate(&self) -> Result<(), RuleError> {
-        for (field, limit) in self.limits() {
-            require(limit.is_none_or(|n| n.is_finite() && n >= 0.0), field, "must be 0 or more")?;
+    fn review(&mut self, warn: Warn<'_>) {
+        warn_if_under_one_call("qps", self.qps.unwrap_or_default(), warn);
+        if self.limits().all(|limit| limit.is_none()) {
+            warn("qps", Finding::NoLimit);
         }
-        require(
-            self.highest_cpu_usage.is_none_or(|usage| usage <= 1.0),
-            Field::HighestCpuUsage,
-            "is a ratio and must be from 0 to 1; write 80% as 0.8",
-        )
     }
 
-    fn read(fields: &mut Fields<'_, '_>) -> Result<Self, Diagnostic> {
-        let spec = Self {
-            highest_system_load: fields.get(Field::HighestSystemLoad)?.filter(|n| *n >= 0.0),
-            highest_cpu_usage: fields.get(Field::HighestCpuUsage)?.filter(|n| *n >= 0.0),
-            qps: fields.get(Field::Qps)?.filter(|n| *n >= 0.0),
-            avg_rt: fields.get(Field::AvgRt)?.filter(|n| *n >= 0),
-            max_thread: fields.get(Field::MaxThread)?.filter(|n| *n >= 0),
-        };
-        if !spec.limits().iter().any(|(field, _)| fields.has(*field)) {
-            return Err(fields.missing(
-                Field::Qps,
-                "or one of maxThread, avgRt, highestSystemLoad and highestCpuUsage",
-            ));
-        }
-        fields.idle_origin()?;
-        fields.get::<bool>(Field::Regex)?;
-        let named = fields.get::<Arc<str>>(Field::Resource)?.is_some();
-        fields.warn_if(
-            named,
-            Field::Resource,
-            "has no effect: a system rule covers all inbound calls",
-        );
-        fields.warn_if(spec == Self::default(), Field::Qps, "and every other limit are unset");
-        Ok(spec)
+    fn overrides(&self, other: &Self) -> bool {
+        let both = || self.limits().zip(other.limits()).filter_map(|(own, its)| Some((own, its?)));
+        both().next().is_some() && both().all(|(own, its)| own.is_some_and(|own| own < its))
     }
 }

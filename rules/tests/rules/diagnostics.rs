@@ -59,7 +59,7 @@ fn an_invalid_value_refuses_the_document() {
         (Degrade, "{resource: a, count: 1}", "timeWindow is required"),
         (Degrade, "{resource: a, grade: 1, count: 50, timeWindow: 1}", "write 50% as 0.5"),
         (System, "{highestCpuUsage: 80}", "write 80% as 0.8"),
-        (System, "[{}]", "qps is required"),
+        (System, "[{}]", "qps, avgRt, maxThread is required"),
         (Authority, "{resource: a, limitApp: ','}", "at least one origin"),
         (
             ParamFlow,

@@ -3,9 +3,12 @@
 mod converters;
 mod diagnostics;
 mod limits;
+mod merging;
 mod properties;
 mod saved_forms;
 mod syntax;
+mod tables;
+mod traps;
 mod writing;
 
 use rulecast_rules::{

@@ -78,6 +78,7 @@ proptest! {
     #[test]
     fn what_is_written_reads_back_the_same(rules in any_rules()) {
         prop_assert_eq!(&read(rules.kind(), rules.to_json()).value, &rules);
+        prop_assert_eq!(&read(rules.kind(), rules.to_short_json()).value, &rules);
         prop_assert_eq!(&read(rules.kind(), to_yaml(&rules)).value, &rules);
     }
 
@@ -102,7 +103,7 @@ proptest! {
         for kind in Kind::ALL {
             match Rules::read(kind, &bytes) {
                 Ok(parsed) => prop_assert_eq!(read(kind, parsed.value.to_json()).value, parsed.value),
-                Err(error) => prop_assert!(error.position.is_some() || error.message.contains("blank")),
+                Err(error) => prop_assert!(error.position.is_some() || error.code() == "document-blank"),
             }
         }
     }

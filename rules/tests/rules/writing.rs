@@ -56,6 +56,21 @@ fn a_rule_inherits_what_it_does_not_give() {
 }
 
 #[test]
+fn nested_objects_inherit_and_change_too() {
+    let rules = |cluster: &str, seven: &str| {
+        let document = format!(
+            "{{resource: a, paramIdx: 0, count: 1, clusterConfig: {{{cluster}}},
+              paramFlowItemList: [{{object: 0, count: 1}}, {{object: 7, count: 1, {seven}}}]}}"
+        );
+        read(ParamFlow, document).value
+    };
+    let (stored, bare) = (rules("zone: east", "why: vip"), rules("", ""));
+    assert_eq!(bare.keeping_unknown_fields_of(&stored).to_json(), stored.to_json());
+    assert_says(&changes(&stored, &rules("zone: east", "why: test"))[0], "paramFlowItemList");
+    assert_says(rules("flowid2: 5", "").check_writable().unwrap_err(), "did you mean flowId?");
+}
+
+#[test]
 fn a_mistake_is_not_inherited() {
     let stored = flow("{resource: a, count: 0, limitAp: crawler, enabled: false, remark: x}");
     for mended in ["", "limitApp: crawler,"] {
@@ -71,6 +86,8 @@ fn a_write_refuses_what_would_load_as_something_else() {
         ("resource: a, limitAp: crawler", "did you mean limitApp?"),
         ("resource: a, limitApp: default, limitAp: crawler", "did you mean limitApp?"),
         ("resource: a, controlBehaviour: queue", "did you mean controlBehavior?"),
+        ("resource: a, controlBehavior: 1, warmUpPeriod: 30", "did you mean warmUpPeriodSec?"),
+        ("resource: a, isRegex: true", "did you mean regex?"),
         ("resource: a, enabled: false", "does not switch a rule off"),
         ("resource: a, Disabled: yes", "does not switch a rule off"),
         ("resource: a, status: 'off'", "does not switch a rule off"),
@@ -95,13 +112,12 @@ fn a_write_takes_unknown_fields_that_change_nothing() {
 
 #[test]
 fn short_json_leaves_out_only_javas_defaults() {
-    let cases: [(Kind, Value); 7] = [
-        (Flow, json!({"resource": "a", "count": 0.0, "remark": "x"})),
-        (Flow, json!({"resource": "a", "count": 1.0, "controlBehavior": 2, "limitApp": "web"})),
-        (Degrade, json!({"resource": "a", "count": 1.0, "timeWindow": 1})),
-        (ParamFlow, json!({"resource": "a", "count": 1.0, "paramIdx": 0})),
-        (System, json!({"qps": 0.0})),
-        (System, json!({"qps": -1.0})),
+    let cases: [(Kind, Value); 6] = [
+        (Flow, json!({"resource": "a", "count": 0, "remark": "x"})),
+        (Flow, json!({"resource": "a", "count": 1, "controlBehavior": 2, "limitApp": "web"})),
+        (Degrade, json!({"resource": "a", "count": 1, "timeWindow": 1})),
+        (ParamFlow, json!({"resource": "a", "count": 1, "paramIdx": 0})),
+        (System, json!({"qps": 0})),
         (Authority, json!({"resource": "a", "limitApp": "default"})),
     ];
     for (kind, rule) in cases {
@@ -111,6 +127,8 @@ fn short_json_leaves_out_only_javas_defaults() {
     // Without a flow rule's own fields, this one would read as a breaker.
     let stray = flow("{resource: a, count: 1, strategy: 0, timeWindow: 5}");
     assert_eq!(flow(&stray.to_short_json()), stray);
+    let unset = read(System, "{qps: -1}").value;
+    assert_eq!(read(System, unset.to_short_json()).value, unset);
 }
 
 #[test]
