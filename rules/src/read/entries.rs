@@ -1,16 +1,16 @@
 //! Sorts the entries of one object by the rows of its table.
 
 use rulecast_base::text::{excerpt, same_name};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::{
-    Finding, Within, dialect,
+    Finding, Within, dialect, mistakes,
     node::{Node, Value},
     scalar,
 };
 use crate::{
     rule::Kind,
-    table::{BOOKKEEPING, Field, is_bookkeeping},
+    table::{BOOKKEEPING, Field, MAX_ROWS, is_bookkeeping},
 };
 
 /// A finding at a byte offset, before the rule that it is about has been named.
@@ -39,7 +39,7 @@ pub(super) struct Entries<'r> {
     pub at: usize,
     pub table: &'static [Field],
     /// What the object gives each row. A null gives nothing.
-    pub known: SmallVec<[Option<&'r Node<'r>>; 16]>,
+    pub known: [Option<&'r Node<'r>>; MAX_ROWS],
     pub unknown: SmallVec<[Unknown<'r>; 8]>,
     /// The Dashboard's id of a rule.
     pub id: Option<i64>,
@@ -50,15 +50,17 @@ pub(super) struct Entries<'r> {
 impl<'r> Entries<'r> {
     #[inline]
     pub fn new(table: &'static [Field], at: usize) -> Self {
-        let known = smallvec![None; table.len()];
+        let known = [None; MAX_ROWS];
         Self { at, table, known, unknown: SmallVec::new(), id: None, wrapper_at: None }
     }
 
-    /// Takes the entries of a rule, or of an object that the field `holder` holds.
+    /// Takes the entries of a rule, or of an object that the field `holder` holds. `row_of` finds
+    /// the row of a name that is spelt exactly.
     pub fn gather(
         &mut self,
         object: &'r Node<'r>,
         holder: Option<&'static str>,
+        row_of: impl Fn(&str) -> Option<usize> + Copy,
     ) -> Result<(), Box<Fault>> {
         let Value::Object(entries) = &object.value else {
             let found = object.value.to_string();
@@ -71,9 +73,9 @@ impl<'r> Entries<'r> {
         let is_rule = holder.is_none();
         for (name, node) in entries {
             // The exact spellings come first, since they are much cheaper to compare.
-            if let Some(row) = self.table.iter().position(|field| field.name == name) {
+            if let Some(row) = row_of(name) {
                 self.give(row, node)?;
-            } else if BOOKKEEPING.contains(&&**name) {
+            } else if BOOKKEEPING.iter().any(|known| known == name) {
                 self.unknown.push(Unknown { name, node, is_bookkeeping: true });
             } else if is_rule && (name == "id" || same_name(name, "id")) {
                 // An id means nothing to a rule, so one that Java could not read is dropped.
@@ -84,7 +86,7 @@ impl<'r> Entries<'r> {
                 self.unknown.push(Unknown { name, node, is_bookkeeping: is_bookkeeping(name) });
             } else if !node.is_null() {
                 self.wrapper_at = Some(node.at);
-                self.gather(node, None)?;
+                self.gather(node, None, row_of)?;
             }
         }
         Ok(())
@@ -122,6 +124,13 @@ impl<'r> Entries<'r> {
     /// A finding at the field of this name, or at the object if that lacks it.
     pub fn fault(&self, field: &'static str, finding: Finding) -> Box<Fault> {
         Fault::new(self.node_named(field).map_or(self.at, |node| node.at), Some(field), finding)
+    }
+
+    #[cold]
+    pub fn missing(&self, field: &Field) -> Box<Fault> {
+        let misspelt = self.notes().find(|entry| mistakes::resembles(entry.name, field));
+        let misspelt = misspelt.map(|entry| excerpt(entry.name).into());
+        self.fault(field.name, Finding::Required { purpose: field.purpose, misspelt })
     }
 
     /// Refuses a rule whose unknown fields show it to be of another kind or another Sentinel.

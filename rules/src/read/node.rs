@@ -51,6 +51,7 @@ impl Node<'_> {
 }
 
 impl Value<'_> {
+    #[inline]
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Text(text) | Self::Word(text) => Some(text),
@@ -58,6 +59,7 @@ impl Value<'_> {
         }
     }
 
+    #[inline]
     pub fn is_blank(&self) -> bool {
         self.text().is_some_and(|text| text.trim_start().is_empty())
     }

@@ -1,6 +1,6 @@
 //! Fills a spec from the tree of one rule, by the kind's table, and gathers the warnings.
 
-use rulecast_base::text::{excerpt, same_name};
+use rulecast_base::text::same_name;
 
 use super::{
     Diagnostic, Finding, MAX_WARNINGS, Within, about_rule, dialect,
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     rule::{Rule, Spec, java_syntax, names},
-    table::{Content, Effect, Field, Record, Type, UnusedText},
+    table::{Cell, Content, Effect, Field, Record, Type, UnusedText},
 };
 
 /// Keys that tell fastjson how to read an object. Written back, they could make it fail.
@@ -79,10 +79,23 @@ impl<'t> Reader<'t> {
         spec: &mut S,
     ) -> Result<(), Diagnostic> {
         self.rules_read += 1;
-        let outcome = entries.gather(node, None).and_then(|()| {
+        let outcome = entries.gather(node, None, S::row_of).and_then(|()| {
             entries.check_dialect(S::KIND)?;
-            self.fill(spec, entries)
-                .map_err(|fault| entries.other_kind(S::KIND).unwrap_or(fault))?;
+            S::try_each_row(
+                #[inline(always)]
+                |row| self.fill(spec, entries, row, &S::FIELDS[row]),
+            )
+            .map_err(|fault| entries.other_kind(S::KIND).unwrap_or(fault))?;
+            S::try_each_row::<Box<Fault>>(
+                #[inline(always)]
+                |row| {
+                    self.warn_if_idle(spec, entries, row, &S::FIELDS[row]);
+                    Ok(())
+                },
+            )?;
+            if !entries.unknown.is_empty() {
+                self.keep_unknown(spec, entries);
+            }
             if entries.known.iter().all(Option::is_none) {
                 let fields = S::FIELDS.iter().map(|field| field.name).collect();
                 return Err(Fault::new(node.at, None, Finding::RequiredOneOf { fields }));
@@ -97,39 +110,43 @@ impl<'t> Reader<'t> {
         outcome.map_err(|fault| self.place(node, *fault))
     }
 
-    fn fill(&mut self, record: &mut dyn Record, entries: &Entries<'_>) -> Result<(), Box<Fault>> {
-        for (row, (field, node)) in entries.table.iter().zip(&entries.known).enumerate() {
-            let is_given = match node {
-                Some(node) => self.set(record, row, field, node)?,
-                None => false,
-            };
-            if !is_given && field.is_always_required() {
-                let misspelt = entries.notes().find(|entry| mistakes::resembles(entry.name, field));
-                let misspelt = misspelt.map(|entry| excerpt(entry.name).into());
-                let finding = Finding::Required { purpose: field.purpose, misspelt };
-                return Err(entries.fault(field.name, finding));
-            }
+    #[inline(always)]
+    fn fill<R: Record + ?Sized>(
+        &mut self,
+        record: &mut R,
+        entries: &Entries<'_>,
+        row: usize,
+        field: &'static Field,
+    ) -> Result<(), Box<Fault>> {
+        let is_given = match entries.known[row] {
+            Some(node) => self.set(record.cell_mut(row), field, node)?,
+            None => false,
+        };
+        if !is_given && field.is_always_required() { Err(entries.missing(field)) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn warn_if_idle(
+        &mut self,
+        record: &dyn Record,
+        entries: &Entries<'_>,
+        row: usize,
+        field: &Field,
+    ) {
+        if let Some(node) = entries.known[row]
+            && !matches!(field.effect, Effect::When([]))
+            && !field.is_default(record.cell(row).get())
+            && let Some(finding) = idleness(record, field, record.cell(row).get())
+        {
+            self.warn(|| Fault::new(node.at, Some(field.name), finding));
         }
-        for (row, (field, node)) in entries.table.iter().zip(&entries.known).enumerate() {
-            if let Some(node) = node
-                && !matches!(field.effect, Effect::When([]))
-                && let Some(finding) = idleness(record, field, record.cell(row).get())
-            {
-                self.warn(|| Fault::new(node.at, Some(field.name), finding));
-            }
-        }
-        if !entries.unknown.is_empty() {
-            self.keep_unknown(record, entries);
-        }
-        Ok(())
     }
 
     /// Sets one field, and tells whether the document gave it a value: a blank gives none.
-    #[inline]
+    #[inline(always)]
     fn set(
         &mut self,
-        record: &mut dyn Record,
-        row: usize,
+        cell: &mut dyn Cell,
         field: &'static Field,
         node: &Node<'_>,
     ) -> Result<bool, Box<Fault>> {
@@ -141,14 +158,14 @@ impl<'t> Reader<'t> {
                 if names::has_strays(name) {
                     self.warn(|| fault(Finding::StrayCharacter));
                 }
-                record.cell_mut(row).set(Content::Text(name));
+                cell.set(Content::Text(name));
             }
-            (_, Some(content)) => record.cell_mut(row).set(content),
+            (_, Some(content)) => cell.set(content),
             (Type::List { .. }, None) if let Value::List(items) = &node.value => {
-                self.nest(record, row, items)?;
+                self.nest(cell, field.name, items)?;
             }
             (Type::List { .. } | Type::Object { .. }, None) => {
-                self.nest(record, row, std::slice::from_ref(node))?;
+                self.nest(cell, field.name, std::slice::from_ref(node))?;
             }
             (_, None) if node.value.is_blank() => return Ok(false),
             (_, None)
@@ -167,17 +184,21 @@ impl<'t> Reader<'t> {
 
     fn nest(
         &mut self,
-        record: &mut dyn Record,
-        row: usize,
+        cell: &mut dyn Cell,
+        field: &'static str,
         objects: &[Node<'_>],
     ) -> Result<(), Box<Fault>> {
-        let field = record.field_table()[row].name;
         for (index, object) in objects.iter().enumerate() {
-            let Some(inner) = record.cell_mut(row).add_nested() else { break };
+            let Some(inner) = cell.add_nested() else { break };
             let mut entries = Entries::new(inner.field_table(), object.at);
-            entries.gather(object, Some(field))?;
+            entries.gather(object, Some(field), |_| None)?;
             let (within, earlier) = (Some(Within { field, index }), self.faults.len());
-            self.fill(inner, &entries).map_err(|fault| Box::new(Fault { within, ..*fault }))?;
+            let rows = || entries.table.iter().enumerate();
+            rows()
+                .try_for_each(|(row, field)| self.fill(inner, &entries, row, field))
+                .map_err(|fault| Box::new(Fault { within, ..*fault }))?;
+            rows().for_each(|(row, field)| self.warn_if_idle(inner, &entries, row, field));
+            self.keep_unknown(inner, &entries);
             self.faults[earlier..].iter_mut().for_each(|fault| fault.within = within);
         }
         Ok(())
@@ -232,12 +253,18 @@ impl<'t> Reader<'t> {
     }
 
     #[cold]
-    fn place(&self, rule: &Node<'_>, fault: Fault) -> Diagnostic {
+    fn place<'n>(&self, rule: &'n Node<'n>, fault: Fault) -> Diagnostic {
         if matches!(fault.finding, Finding::ExpectedList { .. }) {
             return Diagnostic::new(fault.finding).at(self.text, fault.at);
         }
         let mut resource = String::new();
-        if let Some(node) = rule.find(&|name| same_name(name, "resource")) {
+        let own = |object: &'n Node<'n>, wanted| match &object.value {
+            Value::Object(fields) => {
+                fields.iter().find(|(name, _)| same_name(name, wanted)).map(|(_, node)| node)
+            }
+            _ => None,
+        };
+        if let Some(node) = own(rule, "resource").or_else(|| own(own(rule, "rule")?, "resource")) {
             scalar::spell(&node.value, &mut resource);
         }
         let mut diagnostic = about_rule(fault.finding, self.rules_read, &resource);
@@ -257,9 +284,6 @@ impl<'t> Reader<'t> {
 
 /// Why a field that is not at its default makes no difference to its rule.
 fn idleness(record: &dyn Record, field: &Field, content: Content<'_>) -> Option<Finding> {
-    if field.is_default(content) {
-        return None;
-    }
     let Effect::When(clauses) = field.effect else { return Some(Finding::NoEffectInKind) };
     if let Some(unmet) = clauses.iter().find(|clause| !clause.holds(record)) {
         // A flag has no codes, and so the Dashboard's idle `clusterConfig` earns no warning.

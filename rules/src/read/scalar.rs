@@ -9,7 +9,7 @@ use crate::table::{Content, Field, Type};
 
 /// What a value gives a field that holds no objects, or `None` if it is not of the field's type.
 /// Text that the document does not hold as such is put in `spelt`.
-#[inline]
+#[inline(always)]
 pub(super) fn parse<'a>(
     field: &Field,
     value: &'a Value<'_>,

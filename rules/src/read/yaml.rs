@@ -1,6 +1,6 @@
 //! YAML, streamed one rule at a time, with a bound on what aliases may expand to.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::{borrow::Cow, collections::HashMap, ops::Range};
 
 use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, StrInput, options};
 
@@ -41,22 +41,34 @@ pub(super) fn each_rule<'a>(text: &'a str, each: EachRule<'_, 'a>) -> Result<(),
     }
 }
 
-fn events(text: &str) -> impl Iterator<Item = (Event<'_>, usize)> {
-    let mut parser = Parser::new_from_str_with_options(text, options! { emit_comments: true });
+/// The events of a document up to its first error, each with the bytes that it spans.
+fn events(text: &str) -> impl Iterator<Item = (Event<'_>, Range<usize>)> {
+    let mut parser = Parser::new_from_str(text);
     std::iter::from_fn(move || parser.next_event()?.ok())
-        .map(|(event, span)| (event, span.start.byte_offset().unwrap_or(0)))
         .take_while(|(event, _)| !matches!(event, Event::StreamEnd { .. }))
+        .map(|(event, span)| {
+            let [start, end] = [span.start, span.end].map(|mark| mark.byte_offset().unwrap_or(0));
+            (event, start..end)
+        })
 }
 
+/// Whether a `#` stands outside every scalar. The parser's own support for comments is not built
+/// in, since it would slow every reading.
 pub(super) fn has_comments(text: &str) -> bool {
-    text.contains('#') && events(text).any(|(event, _)| matches!(event, Event::Comment { .. }))
+    let scalars = events(text).filter(|(event, _)| matches!(event, Event::Scalar { .. }));
+    let mut scalars = scalars.map(|(_, span)| span).peekable();
+    text.match_indices('#').any(|(at, _)| {
+        while scalars.next_if(|span| span.end <= at).is_some() {}
+        scalars.peek().is_none_or(|span| !span.contains(&at))
+    })
 }
 
 /// Whether more rules could follow: neither brackets nor a closing `...` end the document.
 pub(super) fn is_open_ended(text: &str) -> bool {
     let root = events(text).find(|(event, _)| event.is_node());
-    root.is_some_and(|(_, at)| !text.get(at..).is_some_and(|root| root.starts_with(['[', '{'])))
-        && !text.trim_end().ends_with("\n...")
+    root.is_some_and(|(_, span)| {
+        !text.get(span.start..).is_some_and(|root| root.starts_with(['[', '{']))
+    }) && !text.trim_end().ends_with("\n...")
 }
 
 fn is_null(text: &str, style: ScalarStyle) -> bool {

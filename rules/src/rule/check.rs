@@ -2,7 +2,7 @@
 
 use crate::{
     finding::Finding,
-    table::{Content, Field, Record, Type, Unit, contents},
+    table::{Cell, Content, Described, Field, Record, Type, Unit, contents},
 };
 
 /// A field whose value no rule may have.
@@ -32,36 +32,56 @@ impl RuleError {
     }
 }
 
-pub(super) fn check_fields(record: &dyn Record) -> Result<(), RuleError> {
-    for (field, cell) in contents(record) {
-        let refusal = |finding| Err(RuleError::new(field.name, finding));
-        match cell.get() {
-            Content::Absent if field.required && field.has_effect(record) => {
-                return refusal(Finding::Required { purpose: field.purpose, misspelt: None });
-            }
-            Content::Text(text)
-                if matches!(field.holds, Type::Name)
-                    && text.trim_start().is_empty()
-                    && field.has_effect(record) =>
-            {
-                return refusal(Finding::Blank);
-            }
-            Content::Number(number) => check_range(record, field, number)?,
-            Content::Integer(number) => check_range(record, field, number as f64)?,
-            Content::Nested => cell.nested().into_iter().try_for_each(check_fields)?,
-            _ => {}
-        }
-    }
-    Ok(())
+pub(super) fn check_fields<R: Described>(record: &R) -> Result<(), RuleError> {
+    R::try_each_row(
+        #[inline(always)]
+        |row| check_field(record, &R::FIELDS[row], record.cell(row)),
+    )
 }
 
-#[inline]
+fn check_nested(cell: &dyn Cell) -> Result<(), RuleError> {
+    cell.nested().into_iter().try_for_each(|record| {
+        contents(record).try_for_each(|(field, cell)| check_field(record, field, cell))
+    })
+}
+
+#[inline(always)]
+fn check_field(record: &dyn Record, field: &Field, cell: &dyn Cell) -> Result<(), RuleError> {
+    let refusal = |finding| Err(RuleError::new(field.name, finding));
+    match cell.get() {
+        Content::Absent if field.required && field.has_effect(record) => {
+            refusal(Finding::Required { purpose: field.purpose, misspelt: None })
+        }
+        Content::Text(text)
+            if matches!(field.holds, Type::Name)
+                && text.trim_start().is_empty()
+                && field.has_effect(record) =>
+        {
+            refusal(Finding::Blank)
+        }
+        Content::Number(number) => check_range(record, field, number),
+        Content::Integer(number) => check_range(record, field, number as f64),
+        Content::Nested => check_nested(cell),
+        _ => Ok(()),
+    }
+}
+
+#[inline(always)]
 fn check_range(record: &dyn Record, field: &Field, number: f64) -> Result<(), RuleError> {
     let most = if let Type::Integer { max, .. } = field.holds { max as f64 } else { f64::MAX };
     // A number that suits every meaning needs no look at the other fields.
     if number <= most && field.meanings.iter().all(|meaning| meaning.admits(number)) {
         return Ok(());
     }
+    check_meaning(record, field, number, most)
+}
+
+fn check_meaning(
+    record: &dyn Record,
+    field: &Field,
+    number: f64,
+    most: f64,
+) -> Result<(), RuleError> {
     let mut meanings = field.meanings.iter();
     let meaning = meanings.find(|meaning| meaning.when.iter().all(|clause| clause.holds(record)));
     if number <= most && meaning.is_none_or(|meaning| meaning.admits(number)) {

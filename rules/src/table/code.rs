@@ -51,10 +51,12 @@ macro_rules! code_enum {
             }
 
             impl Cell for $name {
+                #[inline]
                 fn get(&self) -> Content<'_> {
                     Content::Integer(*self as i64)
                 }
 
+                #[inline]
                 fn set(&mut self, content: Content<'_>) {
                     match content {
                         $(Content::Integer($code) => *self = Self::$variant,)+

@@ -104,6 +104,7 @@ pub enum Content<'a> {
 
 impl Content<'_> {
     /// The value as a number, where a flag is 0 or 1.
+    #[inline]
     pub(crate) fn number(self) -> Option<f64> {
         match self {
             Self::Flag(flag) => Some(u8::from(flag).into()),
@@ -183,6 +184,7 @@ impl Meaning {
         Self { when, ..self }
     }
 
+    #[inline]
     pub(crate) fn admits(&self, number: f64) -> bool {
         number >= self.min && number <= self.max.unwrap_or(f64::MAX)
     }
@@ -269,11 +271,13 @@ impl Field {
         Self { shown_at_default: true, ..self }
     }
 
+    #[inline]
     pub(crate) fn is_always_required(&self) -> bool {
         self.required && matches!(self.effect, Effect::When([]))
     }
 
     /// Whether a document that leaves the field out gives it this value.
+    #[inline]
     pub(crate) fn is_default(&self, content: Content<'_>) -> bool {
         content == Content::Absent || content == self.default
     }
@@ -286,6 +290,7 @@ impl Field {
     }
 
     /// The code of this number, if the field has one.
+    #[inline]
     pub(crate) fn code(&self, number: i64) -> Option<Code> {
         let Type::Code { codes } = self.holds else { return None };
         codes.iter().copied().find(|code| code.code == number)

@@ -23,7 +23,7 @@ pub use self::{
 };
 pub(crate) use self::{
     code::code_enum,
-    record::{contents, nested_in, record},
+    record::{MAX_ROWS, contents, nested_in, record},
     unused::{BOOKKEEPING, UnusedText, is_bookkeeping},
     written::Written,
 };

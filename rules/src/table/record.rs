@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use super::{Clause, Content, Effect, Field, Type, Unused};
 
+/// The most rows that a table may have. The compiler refuses a longer one.
+pub(crate) const MAX_ROWS: usize = 20;
+
 /// A struct that has a table: a spec, or an object within one.
 pub trait Record {
     /// The table.
@@ -24,6 +27,18 @@ pub trait Described: Record + Sized {
     const FIELDS: &'static [Field];
     /// The struct with each field at its default, or empty if it has none.
     fn at_defaults() -> Self;
+    /// Calls `each` with the number of each row, until it fails. The calls are written out, so
+    /// that where `each` is inlined the compiler resolves all that the table says.
+    fn try_each_row<E>(each: impl FnMut(usize) -> Result<(), E>) -> Result<(), E>;
+    /// The row of exactly this name.
+    #[inline]
+    fn row_of(name: &str) -> Option<usize> {
+        Self::try_each_row(
+            #[inline(always)]
+            |row| if Self::FIELDS[row].name == name { Err(row) } else { Ok(()) },
+        )
+        .err()
+    }
 }
 
 /// One field of a [`Record`].
@@ -70,6 +85,8 @@ macro_rules! record {
         const _: () = {
             use $crate::table::{Cell, Described, Record, Typed, Unused, Written};
 
+            assert!($name::FIELDS.len() <= $crate::table::MAX_ROWS);
+
             #[allow(non_camel_case_types)]
             enum Row {
                 $($field,)+
@@ -88,6 +105,12 @@ macro_rules! record {
                     }
                     record
                 }
+
+                #[inline(always)]
+                fn try_each_row<E>(mut each: impl FnMut(usize) -> Result<(), E>) -> Result<(), E> {
+                    $(each(Row::$field as usize)?;)+
+                    Ok(())
+                }
             }
 
             impl Record for $name {
@@ -95,7 +118,7 @@ macro_rules! record {
                     Self::FIELDS
                 }
 
-                #[inline]
+                #[inline(always)]
                 fn cell(&self, row: usize) -> &dyn Cell {
                     match row {
                         $(_ if row == Row::$field as usize => &self.$field,)+
@@ -103,7 +126,7 @@ macro_rules! record {
                     }
                 }
 
-                #[inline]
+                #[inline(always)]
                 fn cell_mut(&mut self, row: usize) -> &mut dyn Cell {
                     match row {
                         $(_ if row == Row::$field as usize => &mut self.$field,)+
@@ -172,10 +195,12 @@ macro_rules! scalar_cells {
         }
 
         impl Cell for $type {
+            #[inline]
             fn get(&self) -> Content<'_> {
                 Content::$variant((*self).into())
             }
 
+            #[inline]
             fn set(&mut self, content: Content<'_>) {
                 if let Content::$variant($value) = content {
                     *self = $stored;
@@ -203,10 +228,12 @@ impl Typed for Arc<str> {
 }
 
 impl Cell for Arc<str> {
+    #[inline]
     fn get(&self) -> Content<'_> {
         Content::Text(self)
     }
 
+    #[inline]
     fn set(&mut self, content: Content<'_>) {
         // Rules that spell out a default go on sharing one copy of it.
         if let Content::Text(text) = content

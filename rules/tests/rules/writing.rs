@@ -142,10 +142,20 @@ fn characters_beyond_three_bytes_are_escaped() {
 
 #[test]
 fn comments_are_told_from_text_that_looks_like_them() {
-    for text in ["[] // x", "/* x */[]", "# x\n[]", "- a: 1 # x", "# x\n- a: 1", "[{a: 1}] # x"] {
+    for text in [
+        "[] // x",
+        "/* x */[]",
+        "# x\n[]",
+        "- a: 1 # x",
+        "# x\n- a: 1",
+        "[{a: 1}] # x",
+        "- a: '下' # x",
+        "- a: # x\n  b: 1",
+        "- a: |\n    x\n# x\n",
+    ] {
         assert!(has_comments(text), "{text}");
     }
-    for text in [r##"[{"a": "//x #y",},]"##, "- a: x#y", "- a: '# x'", "- a: |\n    # x\n"] {
+    for text in [r##"[{"a": "//x #y",},]"##, "- 下单: x#y", "- a: '# x'", "- a: |\n    # x\n"] {
         assert!(!has_comments(text), "{text}");
     }
 }
