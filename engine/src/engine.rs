@@ -50,7 +50,7 @@ pub(crate) struct Inner {
     pub registrations: EnumMap<Kind, Mutex<Option<Registration>>>,
     pub shadows: ArcSwap<EnumMap<Kind, Option<Engine>>>,
     pub changing_shadows: Mutex<()>,
-    last_step: Option<Arc<dyn LastStep>>,
+    last_step: Option<Arc<LastStep>>,
     probe_is_users: bool,
     /// Whether routes may stay behind in the threads' caches. Those of a shadow may not, nor those
     /// with custom slots: both must be freed with their engine.
@@ -90,8 +90,7 @@ impl Inner {
         later: impl FnOnce(Admission) -> Result<T, Blocked>,
     ) -> Result<T, Blocked> {
         let mut attempt = Attempt::new(call, self.registry.services(), waiting);
-        let route = lookup::route(&self.registry, &mut attempt);
-        let verdict = route.decide(&mut attempt);
+        let (route, verdict) = self.walk_route(&mut attempt);
         if attempt.wait > 0 || !self.is_plain.load(Relaxed) {
             return later(self.conclude(route, &mut attempt, verdict)?);
         }
@@ -99,6 +98,14 @@ impl Inner {
             Ok(()) => Ok(now(Entry::new(route, &mut attempt))),
             Err(step) => Err(Blocked::new(route, step, call.resource)),
         }
+    }
+
+    #[inline(never)]
+    fn walk_route(&self, attempt: &mut Attempt<'_>) -> (HeldRoute, Result<(), usize>) {
+        attempt.now = attempt.services.clock.now();
+        let route = lookup::route(&self.registry, attempt.call, attempt.now);
+        let verdict = route.decide(attempt);
+        (route, verdict)
     }
 
     /// Shows a decided call to the shadows, and then asks the last step.
@@ -124,7 +131,7 @@ impl Inner {
             let extras = entry.extras.get_or_insert_default();
             (extras.name, extras.shadows) = (needs_name.then(|| call.resource.into()), mirrored);
         }
-        Ok(Admission::of(entry, self.last_step.as_ref().and_then(|step| step.confirm(call))))
+        Ok(Admission::of(entry, self.last_step.as_ref().and_then(|step| (step.confirm)(call))))
     }
 
     /// The entries of the shadows that let the call in. `blamed` is the kind of the step that
@@ -150,7 +157,7 @@ pub struct EngineBuilder {
     clock: Option<Clock>,
     probe: Option<Arc<dyn LoadProbe>>,
     slots: Vec<Arc<dyn Slot>>,
-    pub(crate) last_step: Option<Arc<dyn LastStep>>,
+    pub(crate) last_step: Option<Arc<LastStep>>,
     breaker_listeners: Vec<BreakerListener>,
     max_names: Option<usize>,
     max_values: Option<usize>,

@@ -12,13 +12,9 @@ use crate::{
     engine::{Engine, EngineBuilder},
     entry::Entry,
     registry::UNKNOWN,
+    slots::LastStep,
 };
-pub use crate::{
-    entry::Watched,
-    offers::Supplier,
-    rules::PatternIndex,
-    slots::{LastStep, Pending},
-};
+pub use crate::{entry::Watched, offers::Supplier, rules::PatternIndex, slots::Pending};
 
 /// A handle on the same engine that also keeps `owner` alive, as do its clones.
 pub fn keeping(engine: &Engine, owner: Arc<dyn Any + Send + Sync>) -> Engine {
@@ -57,9 +53,18 @@ pub fn shadow(engine: &Engine, kind: Kind) -> Option<Engine> {
     engine.inner.shadows.load()[kind].clone()
 }
 
-/// Ends the chain with `step`, after every custom slot.
-pub fn with_last_step(mut builder: EngineBuilder, step: impl LastStep) -> EngineBuilder {
-    builder.last_step = Some(Arc::new(step));
+/// Ends the chain with `confirm`, which is asked once every other check has let a call in. With
+/// `None` the call runs at once. A refusal has `name` as its cause.
+///
+/// A pending call keeps its place in concurrency limits. The future must work on any runtime or
+/// none, and must end by itself when no answer comes. `try_entry` polls it once, and blocks the
+/// call if it is not ready.
+pub fn with_last_step(
+    mut builder: EngineBuilder,
+    name: &'static str,
+    confirm: impl Fn(&Call<'_>) -> Option<Pending> + Send + Sync + 'static,
+) -> EngineBuilder {
+    builder.last_step = Some(Arc::new(LastStep { name, confirm: Box::new(confirm) }));
     builder
 }
 

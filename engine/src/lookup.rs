@@ -6,14 +6,11 @@ use crate::{
     call::Call,
     clock::Nanos,
     registry::{Registry, SWAPPING},
-    slots::Attempt,
     thread_cache::{self, HeldRoute, Key},
 };
 
-/// Notes the time in `attempt`, and gives its route.
-pub(crate) fn route(registry: &Registry, attempt: &mut Attempt<'_>) -> HeldRoute {
-    let (call, now) = (attempt.call, registry.services().clock.now());
-    attempt.now = now;
+#[inline(always)]
+pub(crate) fn route(registry: &Registry, call: &Call<'_>, now: Nanos) -> HeldRoute {
     let cached = if registry.housekeeping_is_due(now) {
         None
     } else if call.origin.is_empty() && call.context.is_empty() {

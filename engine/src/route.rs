@@ -139,6 +139,7 @@ impl Route {
     }
 
     /// Decides a call and counts it, or gives the step that blocks it.
+    #[inline(always)]
     pub fn decide(&self, attempt: &mut Attempt<'_>) -> Result<(), usize> {
         let (count, now) = (attempt.call.count, attempt.now);
         self.gates.iter().for_each(|gate| gate.node.advance(now));

@@ -7,8 +7,8 @@ use std::{
 };
 
 use axum::{Router, extract::Path, http::StatusCode, response::IntoResponse, routing};
-use rulecast::{Call, Engine, Slot, layer::RulecastLayer, rule::Kind, rule::Rules};
-use rulecast_engine::internal::{self, LastStep, Pending};
+use rulecast::{Engine, layer::RulecastLayer, rule::Kind, rule::Rules};
+use rulecast_engine::internal;
 use tokio::runtime::Runtime;
 use tonic::{Code, Request, Response, Status, service::Routes, transport::Endpoint};
 use tonic_health::pb::{
@@ -131,28 +131,13 @@ fn paths_that_no_route_and_no_rule_knows_are_counted_under_one_name() {
 
 /// An engine whose last step keeps every call pending, and then refuses those of one resource.
 pub fn refusing_engine(resource: &'static str) -> Engine {
-    struct Remote(&'static str);
-
-    impl Slot for Remote {
-        fn name(&self) -> &str {
-            "remote"
-        }
-
-        fn admits(&self, _: &Call<'_>) -> bool {
-            true
-        }
-    }
-
-    impl LastStep for Remote {
-        fn confirm(&self, call: &Call<'_>) -> Option<Pending> {
-            let (allowed, (sender, answer)) =
-                (call.resource != self.0, tokio::sync::oneshot::channel());
-            std::thread::spawn(move || sender.send(allowed));
-            Some(Box::pin(async { answer.await.unwrap() }))
-        }
-    }
-
-    internal::with_last_step(Engine::builder(), Remote(resource)).build()
+    let builder = internal::with_last_step(Engine::builder(), "remote", move |call| {
+        let (allowed, (sender, answer)) =
+            (call.resource != resource, tokio::sync::oneshot::channel());
+        std::thread::spawn(move || sender.send(allowed));
+        Some(Box::pin(async { answer.await.unwrap() }))
+    });
+    builder.build()
 }
 
 #[test]

@@ -40,12 +40,21 @@ pub trait Slot: Send + Sync + 'static {
 /// An answer that is still to come: whether the call may run.
 pub type Pending = Pin<Box<dyn Future<Output = bool> + Send>>;
 
-/// The slot that ends the chain. It alone may take time to decide, as asking a server does.
-pub trait LastStep: Slot {
-    /// Is asked once every other check has let the call in; `None` lets it run at once.
-    ///
-    /// The call keeps its place in concurrency limits meanwhile. The future must work on any
-    /// runtime or none, and must end by itself when no answer comes. `try_entry` polls it once, and
-    /// blocks the call if it is not ready.
-    fn confirm(&self, call: &Call<'_>) -> Option<Pending>;
+type Confirm = Box<dyn Fn(&Call<'_>) -> Option<Pending> + Send + Sync>;
+
+/// The slot that ends the chain. It alone may take time to decide, as asking a server does, so it
+/// is asked only after the call has been counted.
+pub(crate) struct LastStep {
+    pub name: &'static str,
+    pub confirm: Confirm,
+}
+
+impl Slot for LastStep {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn admits(&self, _: &Call<'_>) -> bool {
+        true
+    }
 }

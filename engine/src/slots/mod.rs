@@ -17,6 +17,7 @@ pub(crate) use self::{
     authority::AuthorityCheck,
     breaker::{BreakerCheck, BreakerListener},
     check::{Attempt, Bound, Check, Draft, Need, Services, Split, Waiting},
+    custom::LastStep,
     flow::FlowCheck,
     load::HostProbe,
     param::ParamCheck,
@@ -25,7 +26,7 @@ pub(crate) use self::{
 };
 pub use self::{
     breaker::{BreakerChange, BreakerState},
-    custom::{LastStep, Pending, Slot},
+    custom::{Pending, Slot},
     load::{Load, LoadProbe},
 };
 

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use rulecast_engine::{
-    Call, Engine, Slot,
-    internal::{self, LastStep, Pending},
+    Call, Engine,
+    internal::{self, Pending},
 };
 use rulecast_rules::rule::Kind;
 
@@ -53,36 +53,22 @@ async fn an_async_wait_ends_at_its_turn() {
 }
 
 /// Answers from another thread, as the call's origin says: `yes`, `no`, `never`, or `ready`.
-struct Remote;
-
-impl Slot for Remote {
-    fn name(&self) -> &str {
-        "remote"
-    }
-
-    fn admits(&self, _: &Call<'_>) -> bool {
-        true
-    }
-}
-
-impl LastStep for Remote {
-    fn confirm(&self, call: &Call<'_>) -> Option<Pending> {
-        let (origin, (sender, answer)) = (call.origin.to_owned(), tokio::sync::oneshot::channel());
-        match call.origin {
-            "" => None,
-            "ready" => Some(Box::pin(async { true })),
-            "never" => Some(Box::pin(std::future::pending())),
-            _ => Some(Box::pin(async move {
-                std::thread::spawn(move || sender.send(origin == "yes"));
-                answer.await.unwrap()
-            })),
-        }
+fn remote(call: &Call<'_>) -> Option<Pending> {
+    let (origin, (sender, answer)) = (call.origin.to_owned(), tokio::sync::oneshot::channel());
+    match call.origin {
+        "" => None,
+        "ready" => Some(Box::pin(async { true })),
+        "never" => Some(Box::pin(std::future::pending())),
+        _ => Some(Box::pin(async move {
+            std::thread::spawn(move || sender.send(origin == "yes"));
+            answer.await.unwrap()
+        })),
     }
 }
 
 #[tokio::test]
 async fn the_last_step_can_keep_a_call_pending_and_then_block_it() {
-    let bench = crate::Bench::of(internal::with_last_step(Engine::builder(), Remote));
+    let bench = crate::Bench::of(internal::with_last_step(Engine::builder(), "remote", remote));
     bench.load(Kind::Flow, "{resource: r, count: 5}");
     bench.load(
         Kind::Degrade,
