@@ -19,7 +19,7 @@ const NO_SUCH_MD5: &str = "00000000000000000000000000000000";
 /// How to ask again for a config that the server is just copying into its cache.
 const WHILE_CACHING: ConstantBuilder =
     ConstantBuilder::new().with_delay(Duration::from_millis(20)).with_max_times(50);
-/// An md5 that is not the content's for longer than this is the server's way of computing it.
+/// How long a read waits for the md5 and the date that belong to the content.
 const CACHE_FOLLOWS_WITHIN: Duration = Duration::from_millis(800);
 
 #[derive(Deserialize)]
@@ -53,10 +53,13 @@ pub async fn read_in(rpc: &Rpc, group: &str, key: &Key) -> Result<Option<Stored>
                 Err(rejection) => return Err(rejection.into()),
             };
         // 2.2 on its embedded database takes the content from there, and the rest from its cache.
-        if checksum != md5_of(&content) && began.elapsed() < CACHE_FOLLOWS_WITHIN {
-            return Err(StoreError::Busy(key.clone()));
-        }
+        let md5 = md5_of(&content);
         let version = match last_modified {
+            _ if checksum != md5 && began.elapsed() < CACHE_FOLLOWS_WITHIN => {
+                return Err(StoreError::Busy(key.clone()));
+            }
+            // Beyond ASCII, the server may be set to take its md5 of another encoding.
+            _ if checksum != md5 && content.is_ascii() => Version::Checksum(md5),
             Some(millis @ 1..) => Version::Dated { checksum, millis },
             _ => Version::Checksum(checksum),
         };
