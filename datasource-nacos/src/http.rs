@@ -67,12 +67,13 @@ impl Answer {
 
     fn token(&self, username: &str) -> Result<Arc<str>, StoreError> {
         let status = self.status;
-        // Nacos 2.x fails with 500 for a user that it does not have, and names that user.
-        let is_unknown_user = status == 500 && self.text().contains(username);
+        // 3.0 fails with 500 for a wrong password, and 2.2 for an unknown user, whom it names.
+        let blames_the_user =
+            status == 500 && ["not found", username].iter().any(|sign| self.text().contains(sign));
         match self.json()["accessToken"].as_str() {
             Some(token) => Ok(token.into()),
             None if self.is_throttling() => Err(StoreError::Throttled(format!("login: {status}"))),
-            None if self.is_denial() || is_unknown_user => {
+            None if self.is_denial() || blames_the_user => {
                 Err(StoreError::BadLogin("Nacos refused the user name or password".into()))
             }
             None => Err(StoreError::Unreachable(format!(
