@@ -33,10 +33,11 @@ impl NacosApi {
         self.call(Method::POST, ["v1/auth/roles", "v3/auth/role"], &role);
     }
 
-    /// Gives a user another password.
+    /// Gives a user another password, by making it anew, since 3.0 refuses a change on this port.
     pub fn change_password(&self, name: &str, password: &str) {
-        let fields = [("username", name), ("newPassword", password)];
-        self.call(Method::PUT, ["v1/auth/users", "v3/auth/user"], &fields);
+        let paths = ["v1/auth/users", "v3/auth/user"];
+        self.call(Method::DELETE, paths, &[("username", name)]);
+        self.call(Method::POST, paths, &[("username", name), ("password", password)]);
     }
 
     /// Grants `action` on `GROUP:RESOURCE` in the namespace `public`, by both of its spellings.
