@@ -2,6 +2,7 @@
 
 use std::{io, net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 
+use enum_map::EnumMap;
 use futures_util::{FutureExt, future::join_all};
 use rulecast_core::{
     fleet::IdentityError,
@@ -9,13 +10,13 @@ use rulecast_core::{
 };
 
 use crate::{
-    Engine, Event, Identity, Instance, KeyError, Layout, Rulecast, UrlError,
+    Engine, Event, Identity, Instance, KeyError, Layout, Naming, Rulecast, UrlError,
     apply::Applier,
-    identity,
+    identity, open_store,
     read::Diagnostic,
     report::Reporter,
     rule::{Kind, Rules},
-    store::{Ability, Actor, ReadStore, Store},
+    store::{Ability, Actor, ReadStore, Store, StoreError},
 };
 
 /// A setting that cannot work. A source that is down or empty is not one.
@@ -25,6 +26,9 @@ pub enum SetupError {
     /// The source is not valid.
     #[error(transparent)]
     Source(#[from] UrlError),
+    /// The store that is to list the fleet cannot.
+    #[error("the presence store: {0}")]
+    Presence(StoreError),
     /// The app, the environment, the template or a key is not valid.
     #[error(transparent)]
     Key(#[from] KeyError),
@@ -45,6 +49,7 @@ pub enum SetupError {
     Start(#[from] io::Error),
 }
 
+type Fallbacks = EnumMap<Kind, Option<Result<Rules, Diagnostic>>>;
 type Listener = Box<dyn FnMut(&Event) + Send>;
 
 /// The settings of a [`Rulecast`]. Any that is wrong is reported when it starts.
@@ -53,11 +58,11 @@ pub struct Builder {
     source: Result<Store, UrlError>,
     app: String,
     env: Option<String>,
-    template: Option<String>,
-    keys: Vec<(Kind, String)>,
+    naming: Naming,
+    presence: Option<String>,
     identity: Identity,
     joins_fleet: bool,
-    fallbacks: [Option<Result<Rules, Diagnostic>>; Kind::ALL.len()],
+    fallbacks: Fallbacks,
     engine: Option<Engine>,
     listeners: Vec<Listener>,
     options: SyncOptions<Rules>,
@@ -83,8 +88,8 @@ impl Builder {
             source,
             app: app.into(),
             env: None,
-            template: None,
-            keys: Vec::new(),
+            naming: Naming::default(),
+            presence: None,
             identity: Identity::default(),
             joins_fleet: true,
             fallbacks: Default::default(),
@@ -104,17 +109,25 @@ impl Builder {
     }
 
     /// Replaces `{app}-{kind}-{env}` as the form of the keys.
-    pub fn template(self, template: &str) -> Self {
-        Self { template: Some(template.into()), ..self }
+    pub fn template(mut self, template: &str) -> Self {
+        self.naming.template = Some(template.into());
+        self
     }
 
     /// Replaces the key of one kind, to adopt a document that exists.
     pub fn key(mut self, kind: Kind, key: &str) -> Self {
-        self.keys.push((kind, key.into()));
+        self.naming.keys.push((kind, key.into()));
         self
     }
 
-    /// This instance's id; `RULECAST_INSTANCE`, else the host name, unless set.
+    /// Lists the fleet in the store at this URL, for a source that cannot tell which instances are
+    /// alive; `RULECAST_PRESENCE`, else the source itself, unless set.
+    pub fn presence(self, url: &str) -> Self {
+        Self { presence: Some(url.into()), ..self }
+    }
+
+    /// This instance's id. Unless set, it is `RULECAST_INSTANCE`, else the host name, with `:2`, `:3`
+    /// and so on for further processes of the app on that host.
     pub fn instance(mut self, id: &str) -> Self {
         self.identity.id = id.into();
         self
@@ -138,9 +151,10 @@ impl Builder {
     }
 
     /// A JSON or YAML document to run on when neither the source nor a snapshot has this kind.
+    /// Give `[]` for a kind that needs no rules, for the instance to be ready without its source.
     pub fn fallback(mut self, kind: Kind, document: impl AsRef<[u8]>) -> Self {
         let rules = Rules::read(kind, document.as_ref());
-        self.fallbacks[kind as usize] = Some(rules.map(|parsed| parsed.value));
+        self.fallbacks[kind] = Some(rules.map(|parsed| parsed.value));
         self
     }
 
@@ -187,9 +201,13 @@ impl Builder {
 
     /// [`start`](Self::start) without blocking, on any async runtime.
     pub async fn start_async(mut self) -> Result<Rulecast, SetupError> {
-        let layout = self.layout()?;
-        let store = self.source?;
-        let identity = self.joins_fleet.then(|| identity::complete(self.identity)).transpose()?;
+        let layout = self.naming.layout(&self.app, self.env.as_deref())?;
+        let mut store = self.source?;
+        if let Some(url) = self.presence.or_else(|| identity::variable("RULECAST_PRESENCE")) {
+            store = store.with_presence_in(&open_store(&url)?).map_err(SetupError::Presence)?;
+        }
+        let joined = self.joins_fleet.then(|| identity::complete(self.identity, layout.fleet()));
+        let (identity, default_id) = joined.transpose()?.unzip();
         let reader = match identity.as_ref().and_then(|identity| identity.ip) {
             Some(ip) => store.acting_as(Actor::Instance(ip)),
             None => store.clone(),
@@ -229,6 +247,7 @@ impl Builder {
         }
 
         self.options.identity = identity.clone();
+        self.options.fleet = Some(layout.fleet().clone());
         self.options.companion = Some(Box::new(|status| {
             join_all(companions.into_iter().map(|run| run(status.clone()))).map(drop).boxed()
         }));
@@ -244,30 +263,24 @@ impl Builder {
             syncer: Syncer::start(reader, feeds, self.options).await?,
             layout,
             identity,
+            _default_id: default_id.flatten(),
             #[cfg(feature = "command-port")]
             command_port: port,
         });
         Ok(Rulecast { engine: engine.keeping(instance.clone()), instance })
     }
-
-    fn layout(&self) -> Result<Layout, KeyError> {
-        let mut layout = Layout::new(&self.app, self.env.as_deref())?;
-        if let Some(template) = &self.template {
-            layout = layout.with_template(template)?;
-        }
-        self.keys.iter().try_fold(layout, |layout, (kind, key)| layout.with_key(*kind, key))
-    }
 }
 
 fn feeds(
     layout: &Layout,
-    fallbacks: [Option<Result<Rules, Diagnostic>>; Kind::ALL.len()],
+    fallbacks: Fallbacks,
     applier: &Arc<Applier>,
 ) -> Result<Vec<Feed<Rules>>, SetupError> {
     let feed = |(kind, fallback): (Kind, Option<Result<Rules, Diagnostic>>)| {
         let applier = applier.clone();
         Ok(Feed {
-            key: layout.key(kind).clone(),
+            document: Some(layout.document(kind)),
+            location: layout.location(kind).clone(),
             converter: Arc::new(kind),
             fallback: fallback
                 .transpose()
@@ -278,5 +291,5 @@ fn feeds(
             }),
         })
     };
-    Kind::ALL.into_iter().zip(fallbacks).map(feed).collect()
+    fallbacks.into_iter().map(feed).collect()
 }

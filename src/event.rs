@@ -1,4 +1,4 @@
-use rulecast_core::sync;
+use rulecast_core::sync::SourceEvent;
 
 use crate::{
     Key, Layout, Refusal, Running,
@@ -20,16 +20,20 @@ pub enum Event {
     Rejected(Kind, Refusal),
     /// This key does not exist. The last good rules, if any, stay in force.
     Missing(Kind, Key),
+    /// This key is deleted or broken, and other instances enforce rules that this one cannot get.
+    /// It is not ready until the key is mended.
+    Behind(Kind, Key),
 }
 
 impl Event {
-    pub(crate) fn of(event: sync::Event<Rules>, layout: &Layout) -> Option<Self> {
+    pub(crate) fn of(event: SourceEvent<Rules>, layout: &Layout) -> Option<Self> {
         Some(match event {
-            sync::Event::Connected => Self::Connected,
-            sync::Event::Disconnected(error) => Self::Disconnected(error),
-            sync::Event::Applied(key, running) => Self::Applied(layout.kind_of(&key)?, running),
-            sync::Event::Rejected(key, refusal) => Self::Rejected(layout.kind_of(&key)?, refusal),
-            sync::Event::Missing(key) => Self::Missing(layout.kind_of(&key)?, key),
+            SourceEvent::Connected => Self::Connected,
+            SourceEvent::Disconnected(error) => Self::Disconnected(error),
+            SourceEvent::Applied(key, running) => Self::Applied(layout.kind_of(&key)?, running),
+            SourceEvent::Rejected(key, refusal) => Self::Rejected(layout.kind_of(&key)?, refusal),
+            SourceEvent::Missing(key) => Self::Missing(layout.kind_of(&key)?, key),
+            SourceEvent::Behind(key) => Self::Behind(layout.kind_of(&key)?, key),
             _ => return None,
         })
     }

@@ -1,13 +1,59 @@
 //! Who this process is, from its settings, its environment and its host.
 
-use std::{env, net::IpAddr};
+use std::{env, io, net::IpAddr};
 
-use crate::{Identity, SetupError};
+use crate::{Digest, Identity, Key, SetupError};
+
+/// How many processes of one fleet on one host get default ids that differ.
+const MOST_ON_A_HOST: usize = 4096;
+
+/// Keeps other processes on this host from taking a default id. The system ends it with the process.
+pub(crate) struct Claim {
+    #[cfg(target_os = "linux")]
+    _held: std::os::unix::net::UnixDatagram,
+    #[cfg(not(target_os = "linux"))]
+    _held: std::fs::File,
+}
+
+impl Claim {
+    /// An abstract socket is seen by every user, and by containers that share the host's name.
+    #[cfg(target_os = "linux")]
+    fn take(name: &str) -> io::Result<Self> {
+        use std::os::{linux::net::SocketAddrExt, unix::net};
+        let address = net::SocketAddr::from_abstract_name(name)?;
+        Ok(Self { _held: net::UnixDatagram::bind_addr(&address)? })
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn take(name: &str) -> io::Result<Self> {
+        let file = std::fs::File::create(env::temp_dir().join(name))?;
+        file.try_lock()?;
+        Ok(Self { _held: file })
+    }
+}
+
+/// The first of `HOST`, `HOST:2`, `HOST:3` and so on that no other process of `fleet` has. A process
+/// that restarts therefore gets its id back.
+fn default_id(fleet: &Key) -> (String, Option<Claim>) {
+    let host = host_name();
+    let ids =
+        (1..=MOST_ON_A_HOST).map(|n| if n == 1 { host.clone() } else { format!("{host}:{n}") });
+    let mut claimed = ids.filter_map(|id| {
+        let name = format!("rulecast-{}", Digest::of(format!("{fleet}\n{id}")).short());
+        Some((id, Some(Claim::take(&name).ok()?)))
+    });
+    claimed.next().unwrap_or_else(|| (host.clone(), None))
+}
 
 /// Fills in what `given` leaves open.
-pub(crate) fn complete(mut given: Identity) -> Result<Identity, SetupError> {
+pub(crate) fn complete(
+    mut given: Identity,
+    fleet: &Key,
+) -> Result<(Identity, Option<Claim>), SetupError> {
+    let mut claim = None;
     if given.id.is_empty() {
-        given.id = variable("RULECAST_INSTANCE").unwrap_or_else(host_name);
+        (given.id, claim) =
+            variable("RULECAST_INSTANCE").map_or_else(|| default_id(fleet), |id| (id, None));
     }
     for label in variable("RULECAST_LABELS").iter().flat_map(|labels| labels.split(',')) {
         match label.split_once('=') {
@@ -24,10 +70,10 @@ pub(crate) fn complete(mut given: Identity) -> Result<Identity, SetupError> {
         given.ip = named.or_else(own_ip);
     }
     given.check()?;
-    Ok(given)
+    Ok((given, claim))
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 

@@ -47,17 +47,19 @@ mod source;
 
 use std::{fmt, ops::Deref, sync::Arc};
 
-pub use rulecast_base::{BoxError, Converter, Digest, ListenerId, Property, PropertyListener};
+pub use rulecast_base::{
+    BoxError, Converter, Digest, DocumentName, ListenerId, Message, Property, PropertyListener,
+};
 #[cfg(feature = "control")]
 pub use rulecast_control as control;
 use rulecast_core::sync::Syncer;
 pub use rulecast_core::{
-    DataSource, DataSourceBuilder, DataWriter, Layout, ReadableDataSource, SourceError,
+    DataSource, DataSourceBuilder, DataWriter, Layout, Naming, ReadableDataSource, SourceError,
     WritableDataSource,
-    fleet::Identity,
+    fleet::{Channel, Identity, Provenance},
     key::{Key, KeyError},
     store,
-    sync::{Channel, KeyStatus, Provenance, Refusal, Running, Status},
+    sync::{KeyStatus, Refusal, Running, Status},
     url::UrlError,
 };
 #[cfg(feature = "etcd")]
@@ -70,7 +72,7 @@ pub use rulecast_datasource_zk as zk;
 pub use rulecast_engine::*;
 #[cfg(feature = "macros")]
 pub use rulecast_macros::resource;
-pub use rulecast_rules::{JsonConverter, RuleConverter, YamlConverter, diff, read, rule};
+pub use rulecast_rules::{JsonConverter, RuleConverter, YamlConverter, diff, merge, read, rule};
 
 #[cfg(feature = "command-port")]
 pub use self::command_port::CommandPort;
@@ -96,6 +98,7 @@ struct Instance {
     syncer: Syncer<Rules>,
     layout: Layout,
     identity: Option<Identity>,
+    _default_id: Option<identity::Claim>,
     #[cfg(feature = "command-port")]
     command_port: Option<std::net::SocketAddr>,
 }

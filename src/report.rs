@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use rulecast_core::{
-    fleet::{KindReport, Report},
+    fleet::{KindReport, PresenceRecord},
     sync::keep_announced,
 };
 use tokio::{
@@ -13,7 +13,7 @@ use tokio::{
 
 use crate::{
     Identity, KeyStatus, Layout, Status,
-    apply::{Applier, step_of},
+    apply::Applier,
     rule::{Kind, Rules},
     store::Store,
 };
@@ -65,22 +65,18 @@ impl Reporter {
     }
 
     fn record(&self, status: &Status<Rules>) -> String {
-        let kinds = Kind::ALL.into_iter().zip(&status.keys);
-        let kinds = kinds.map(|(kind, key)| (kind, self.kind_report(kind, key))).collect();
-        Report { identity: self.identity.clone(), port: self.port, kinds }.encode()
+        let kinds =
+            status.kinds().map(|(kind, key)| (kind.name().into(), self.kind_report(kind, key)));
+        PresenceRecord {
+            identity: self.identity.clone(),
+            port: self.port,
+            unsaved: status.keys.iter().any(|key| key.snapshot_error.is_some()),
+            kinds: kinds.collect(),
+        }
+        .encode()
     }
 
     fn kind_report(&self, kind: Kind, status: &KeyStatus<Rules>) -> KindReport {
-        let (running, refusal) = (status.choice.running.as_ref(), status.refusals.first());
-        let (sequence, channel) = step_of(&status.choice);
-        KindReport {
-            runs: running.and_then(|running| running.digest).map(|digest| digest.short()),
-            from: running.map(|running| running.from),
-            channel,
-            sequence,
-            refused: refusal.and_then(|refusal| refusal.digest).map(|digest| digest.short()),
-            reason: refusal.map(|refusal| refusal.reason.clone()),
-            counts: self.applier.counts(kind, &status.choice),
-        }
+        KindReport { counts: self.applier.counts(kind, &status.choice), ..status.into() }
     }
 }

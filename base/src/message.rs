@@ -15,6 +15,7 @@ pub struct Message {
     /// The values that the sentence holds, by name.
     pub params: Value,
     /// The sentence in English, safe to print.
+    #[serde(rename = "message")]
     pub text: String,
 }
 

@@ -8,9 +8,9 @@ use clap::{
     builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
     error::ErrorKind,
 };
-use rulecast::{Layout, control::Control, rule::Kind, store::Store};
+use rulecast::{Layout, Naming, control::Control, rule::Kind, store::Store};
 
-use crate::{console, demo, replay, rollout, watch};
+use crate::{console, demo, replay, restore, rollout, watch};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -75,14 +75,27 @@ pub enum Command {
         #[arg(value_parser = kind(), ignore_case = true)]
         kind: Kind,
     },
-    /// Publish an earlier version again
+    /// Undo the latest change, or publish an earlier version again
+    ///
+    /// Run twice, it does not undo itself. A deleted or broken key gets back what is enforced.
     Rollback {
         /// The kind of rule
         #[arg(value_parser = kind(), ignore_case = true)]
         kind: Kind,
-        /// Its number in `history` [default: the last one with other rules]
+        /// Its number in `history` [default: the one before the latest change]
         #[arg(long, value_name = "N")]
         to: Option<u64>,
+        #[command(flatten)]
+        write: Write,
+    },
+    /// Publish what an instance still holds, after the center has lost it
+    Restore {
+        /// The kind of rule
+        #[arg(value_parser = kind(), ignore_case = true)]
+        kind: Kind,
+        /// An instance's state directory, or its command port
+        #[arg(long, value_name = "SNAPSHOT_DIR|HOST:PORT", value_parser = restore::Holder::parse)]
+        from: restore::Holder,
         #[command(flatten)]
         write: Write,
     },
@@ -131,6 +144,15 @@ pub struct Place {
         value_name = "URL"
     )]
     pub source: Option<String>,
+    /// Another source, in which the instances are listed
+    #[arg(
+        long,
+        global = true,
+        env = "RULECAST_PRESENCE",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    pub presence: Option<String>,
     /// The app
     #[arg(long, global = true, env = "RULECAST_APP", value_name = "NAME")]
     pub app: Option<String>,
@@ -148,7 +170,11 @@ pub struct Place {
 impl Place {
     pub fn store(&self) -> Result<Store> {
         let source = required(self.source.as_deref(), "--source", "RULECAST_SOURCE")?;
-        Ok(rulecast::open_store(source)?)
+        let store = rulecast::open_store(source)?;
+        Ok(match self.presence.as_deref().filter(|url| !url.trim().is_empty()) {
+            Some(url) => store.with_presence_in(&rulecast::open_store(url)?)?,
+            None => store,
+        })
     }
 
     pub fn app(&self) -> Result<&str> {
@@ -156,11 +182,11 @@ impl Place {
     }
 
     pub fn layout(&self) -> Result<Layout> {
-        let mut layout = Layout::new(self.app()?, self.env.as_deref())?;
-        if let Some(template) = &self.template {
-            layout = layout.with_template(template)?;
-        }
-        Ok(self.keys.iter().try_fold(layout, |layout, (kind, key)| layout.with_key(*kind, key))?)
+        Ok(self.naming().layout(self.app()?, self.env.as_deref())?)
+    }
+
+    pub fn naming(&self) -> Naming {
+        Naming { template: self.template.clone(), keys: self.keys.clone() }
     }
 
     pub fn control(&self) -> Result<Control> {

@@ -52,15 +52,16 @@ pub async fn carry_out(
     write: &Write,
     out: Output,
 ) -> Result<()> {
-    out.narrate(describe(control, plan));
-    if plan.is_empty() && answers == Answers::Welcome {
-        return out
-            .result(&json!({ "written": false, "plan": plan }), || "nothing to write".into());
-    }
+    out.narrate(describe(plan));
     if !plan.is_empty() {
         confirm(write)?;
     }
     let receipt = control.apply(plan, &write.message).await?;
+    if plan.is_empty() && answers == Answers::Welcome {
+        tell_notes(&receipt, out);
+        let result = json!({ "written": false, "plan": plan, "notes": receipt.notes });
+        return out.result(&result, || "nothing to write".into());
+    }
     out.narrate(match &receipt.version {
         _ if plan.is_empty() => "nothing to write".into(),
         Some(version) => format!("{done}: version {version}"),
@@ -77,10 +78,12 @@ pub async fn acknowledge(
     write: &Write,
     out: Output,
 ) -> Result<()> {
+    tell_notes(receipt, out);
     let usual = Duration::from_secs(if answers == Answers::Required { 30 } else { 3 });
     let acks = control.wait_for(receipt, write.wait.unwrap_or(usual)).await;
     let result = json!({
-        "written": !plan.is_empty(), "version": receipt.version, "plan": plan, "acks": acks.as_ref().ok(),
+        "written": !plan.is_empty(), "version": receipt.version, "plan": plan, "notes": receipt.notes,
+        "acks": acks.as_ref().ok(),
     });
     let printed = out.result(&result, || match &acks {
         Ok(acks) => acks.to_string(),
@@ -100,19 +103,23 @@ pub async fn acknowledge(
     printed
 }
 
-pub fn describe(control: &Control, plan: &Plan) -> String {
-    let key = control.layout().key(plan.kind);
+fn tell_notes(receipt: &Receipt, out: Output) {
+    receipt.notes.iter().for_each(|note| out.narrate(format_args!("note: {note}")));
+}
+
+pub fn describe(plan: &Plan) -> String {
+    let key = &plan.key;
     let mut lines = vec![match (plan.changes.len(), plan.base) {
         (0, Some(_)) => format!("{key}: no changes"),
         (changes, Some(_)) => format!("{key}: {}", counted(changes, "change")),
-        (changes, None) => format!("{key} (does not exist yet): {}", counted(changes, "change")),
+        (changes, None) => format!("{key} (does not exist): {}", counted(changes, "change")),
     }];
     lines.extend(plan.changes.iter().map(|change| format!("  {change}")));
     if !plan.affected.is_empty() {
         let (some, all) = (plan.affected.len(), counted(plan.live, "instance"));
         lines.push(format!("affects {some} of {all}: {}", names(&plan.affected)));
     }
-    lines.extend(plan.notes.iter().map(|note| format!("note: {}", Printable(note))));
+    lines.extend(plan.notes.iter().map(|note| format!("note: {note}")));
     lines.join("\n")
 }
 

@@ -6,11 +6,11 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use rulecast::{
     control::{Control, Document},
     diff::Printable,
-    read::MAX_DOCUMENT_BYTES,
+    read::{Diagnostic, MAX_DOCUMENT_BYTES, Parsed},
     rule::{Kind, Rules},
 };
 
@@ -28,14 +28,25 @@ pub fn open(path: &Path) -> Result<Box<dyn Read>> {
     Ok(Box::new(File::open(path).map_err(|error| anyhow!("{}: {error}", path.display()))?))
 }
 
-/// Reads a rule file, and prints its warnings.
+/// Reads a rule file that is to be written, and prints its warnings.
 pub fn read_rules(kind: Kind, path: &Path) -> Result<Rules> {
+    read_with(Rules::read_for_writing, kind, path)
+}
+
+/// [`read_rules`], taking all that an instance takes.
+pub fn read_as_instance(kind: Kind, path: &Path) -> Result<Rules> {
+    read_with(Rules::read, kind, path)
+}
+
+type Reader = fn(Kind, &[u8]) -> Result<Parsed<Rules>, Diagnostic>;
+
+fn read_with(reader: Reader, kind: Kind, path: &Path) -> Result<Rules> {
     let name = path.display();
     let mut bytes = Vec::new();
     // One byte over the limit is enough to be refused.
     let mut bounded = open(path)?.take(MAX_DOCUMENT_BYTES as u64 + 1);
     bounded.read_to_end(&mut bytes).map_err(|error| anyhow!("{name}: {error}"))?;
-    let parsed = Rules::read(kind, &bytes).map_err(|error| anyhow!("{name}: {error}"))?;
+    let parsed = reader(kind, &bytes).map_err(|error| anyhow!("{name}: {error}"))?;
     parsed
         .warnings
         .iter()
@@ -53,8 +64,13 @@ pub fn check(RuleFile { kind, file }: &RuleFile, out: Output) -> Result<()> {
 }
 
 pub async fn get(control: &Control, kind: Kind, raw: bool) -> Result<()> {
-    let key = control.layout().key(kind);
-    let document = control.get(kind).await?.ok_or_else(|| anyhow!("{key} does not exist"))?;
+    let Some(document) = control.get(kind).await? else {
+        let key = control.layout().key(kind);
+        let why: String =
+            control.explain_missing(kind).await.iter().map(|why| format!("; {why}")).collect();
+        bail!("{key} does not exist{why}");
+    };
+    let key = document.key.clone();
     if raw {
         return print_raw(&document);
     }
@@ -77,6 +93,6 @@ fn print_raw(document: &Document) -> Result<()> {
 }
 
 pub async fn diff(control: &Control, file: &RuleFile, out: Output) -> Result<()> {
-    let plan = control.plan_publish(&read_rules(file.kind, &file.file)?).await?;
-    out.result(&plan.changes, || change::describe(control, &plan))
+    let plan = control.compare(&read_rules(file.kind, &file.file)?).await?;
+    out.result(&plan.changes, || change::describe(&plan))
 }

@@ -2,57 +2,42 @@
 
 use anyhow::Result;
 use rulecast::{
-    control::{Cause, Control, Revision},
-    diff::{Printable, RuleChange},
+    control::{Cause, Control, HistoryEntry, Revision},
+    diff::Printable,
     rule::Kind,
 };
-use serde::Serialize;
 
 use crate::output::{self, Output};
 
-/// A revision and what it changed.
-#[derive(Serialize)]
-pub struct Entry<'a> {
-    #[serde(flatten)]
-    revision: &'a Revision,
-    changes: Vec<RuleChange>,
-    /// Why it has no rules.
-    problem: Option<String>,
-}
-
-/// Newest first.
-pub fn entries(kind: Kind, history: &[Revision]) -> Vec<Entry<'_>> {
-    let entries = Revision::with_changes(kind, history).map(|(revision, changes)| match changes {
-        Ok(changes) => Entry { revision, changes, problem: None },
-        Err(problem) => Entry { revision, changes: Vec::new(), problem: Some(problem) },
-    });
-    let mut entries: Vec<_> = entries.collect();
-    entries.reverse();
-    entries
-}
-
 pub async fn show(control: &Control, kind: Kind, out: Output) -> Result<()> {
-    let history = control.history(kind).await?;
-    let entries = entries(kind, &history);
+    let entries = Revision::with_changes(kind, control.history(kind).await?);
     out.result(&entries, || match &*entries {
         [] => format!("{} has no history", control.layout().key(kind)),
         entries => entries.iter().map(describe).collect::<Vec<_>>().join("\n"),
     })
 }
 
-fn describe(Entry { revision, changes, problem }: &Entry<'_>) -> String {
+fn describe(HistoryEntry { revision, changes, problem, .. }: &HistoryEntry) -> String {
     let Revision { number, author, message, .. } = revision;
+    let rollout = revision.rollout.as_deref().unwrap_or_default();
     let what = match revision.cause {
         Cause::Publish => format!("published by {author}"),
         Cause::Promote => format!("promoted by {author}"),
+        Cause::Rollback { to: 0 } => format!("rolled back to no rules by {author}"),
         Cause::Rollback { to } => format!("rolled back to {to} by {author}"),
-        Cause::External => "found: written outside Rulecast".into(),
+        Cause::Restore => format!("restored by {author}"),
+        Cause::Start => format!("rollout {rollout} started by {author}"),
+        Cause::Widen => format!("rollout {rollout} widened by {author}"),
+        Cause::Abort => format!("rollout {rollout} aborted by {author}"),
+        _ => "found: written outside Rulecast".into(),
     };
+    let fate = if revision.overwritten { ", and overwritten at once" } else { "" };
+    let time = revision.at.map_or_else(|| "time unknown".into(), |at| output::time(at).to_string());
     let version = revision.digest.map_or_else(|| "deleted".into(), |digest| digest.short());
     let why = if message.is_empty() { String::new() } else { format!(": {message}") };
-    let mut lines =
-        vec![format!("{number}  {}  {version}  {what}{why}", output::time(revision.at))];
-    let details = changes.iter().map(ToString::to_string).chain(problem.clone());
+    let mut lines = vec![format!("{number}  {time}  {version}  {what}{fate}{why}")];
+    let details =
+        changes.iter().map(ToString::to_string).chain(problem.iter().map(ToString::to_string));
     lines.extend(details.map(|detail| format!("    {detail}")));
     lines.iter().map(|line| format!("{}\n", Printable(line))).collect()
 }

@@ -8,6 +8,7 @@ mod documents;
 mod history;
 mod output;
 mod replay;
+mod restore;
 mod rollout;
 mod signals;
 mod status;
@@ -59,6 +60,12 @@ fn run(Cli { command, place, json, .. }: Cli) -> Result<()> {
         Command::Rollback { kind, to, write } => {
             block_on(change::rollback(&place.control()?, kind, to, &write, out))
         }
+        Command::Restore { kind, from, write } => block_on(async {
+            let control = place.control()?;
+            let plan = from.plan(&control, kind).await?;
+            change::carry_out(&control, &plan, "restored", change::Answers::Welcome, &write, out)
+                .await
+        }),
         Command::Rollout(step) => block_on(rollout::run(&place.control()?, step, out)),
         Command::Status => block_on(status::show(&place.control()?, out)),
         Command::History { kind } => block_on(history::show(&place.control()?, kind, out)),

@@ -184,7 +184,7 @@ async fn run_guarded(control: &Control, run: Run, out: Output) -> Result<()> {
     if plan.is_empty() && plan.changes.is_empty() {
         return change::carry_out(control, &plan, "", Answers::Welcome, &write, out).await;
     }
-    out.narrate(change::describe(control, &plan));
+    out.narrate(change::describe(&plan));
     change::confirm(&write)?;
 
     let interruption = signals::interruption()?;

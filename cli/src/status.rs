@@ -41,6 +41,7 @@ fn kind_row(status: &KindStatus) -> [String; 4] {
         Some(stored) => {
             (stored.version.clone(), stored.rules.map_or("not valid".into(), |n| n.to_string()))
         }
+        None if status.enforced.is_some() => ("deleted".into(), String::new()),
         None => ("missing".into(), String::new()),
     };
     [status.kind.to_string(), status.key.to_string(), version, rules]

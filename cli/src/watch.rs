@@ -1,6 +1,6 @@
 //! `watch`: a real instance that prints its events.
 
-use std::{net::IpAddr, path::PathBuf, time::SystemTime};
+use std::{collections::BTreeMap, net::IpAddr, path::PathBuf, time::SystemTime};
 
 use anyhow::Result;
 use clap::Args;
@@ -47,7 +47,7 @@ pub async fn run(place: &Place, options: Options, out: Output) -> Result<()> {
         std::future::pending().await
     };
     let printing = async {
-        let mut shown = Kind::ALL.map(Rules::empty);
+        let mut shown = BTreeMap::new();
         while let Some(event) = events.recv().await {
             print(&event, &mut shown, out)?;
         }
@@ -81,7 +81,7 @@ fn builder(place: &Place, options: Options) -> Result<Builder> {
     })
 }
 
-fn print(event: &Event, shown: &mut [Rules], out: Output) -> Result<()> {
+fn print(event: &Event, shown: &mut BTreeMap<Kind, Rules>, out: Output) -> Result<()> {
     let line = |text: String| {
         format!("{}  {}", humantime::format_rfc3339_millis(SystemTime::now()), Printable(&text))
     };
@@ -97,6 +97,9 @@ fn print(event: &Event, shown: &mut [Rules], out: Output) -> Result<()> {
             .result(&json!({ "event": "missing", "kind": kind, "key": key }), || {
                 line(format!("{kind}: {key} does not exist"))
             }),
+        Event::Behind(kind, key) => out.result(&json!({ "event": "behind", "kind": kind, "key": key }), || {
+            line(format!("{kind}: not ready: {key} is deleted or broken, and other instances enforce rules that its history lacks"))
+        }),
         Event::Rejected(kind, refusal) => {
             let (key, error) = (&refusal.key, &refusal.reason);
             out.result(
@@ -111,7 +114,7 @@ fn print(event: &Event, shown: &mut [Rules], out: Output) -> Result<()> {
                 .for_each(|warning| output::remark("warning", format_args!("{kind}: {warning}")));
             let (rules, channel, from) = (&*running.value, running.channel, running.from);
             let version = running.digest.map(|digest| digest.short()).unwrap_or_default();
-            let before = std::mem::replace(&mut shown[*kind as usize], rules.clone());
+            let before = shown.insert(*kind, rules.clone()).unwrap_or_else(|| Rules::empty(*kind));
             out.result(&Applied { kind: *kind, channel, from, version: &version, rules }, || {
                 let from = if from == Provenance::Center {
                     String::new()

@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use rulecast_base::{Digest, Printable};
-use rulecast_core::{rollout::Rollout, sync::Channel};
+use rulecast_base::{Digest, Message, Printable};
+use rulecast_core::{fleet::Channel, rollout::Rollout};
 use rulecast_rules::rule::Kind;
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
@@ -20,28 +20,24 @@ pub struct Receipt {
     pub kind: Kind,
     /// The version that instances are to run or to shadow. An abort has none.
     pub version: Option<String>,
-    channel: Channel,
+    /// What else happened. [`Note`](crate::Note) lists the codes.
+    pub notes: Vec<Message>,
+    pub(crate) channel: Channel,
     #[serde(skip)]
-    sequence: Option<u64>,
+    pub(crate) sequence: Option<u64>,
     /// Who is to answer, if not everyone.
     #[serde(skip)]
     pub(crate) members: Option<Vec<String>>,
 }
 
 impl Receipt {
-    pub(crate) fn stable(kind: Kind, digest: Digest) -> Self {
-        let version = Some(digest.short());
-        Self { kind, version, channel: Channel::Stable, sequence: None, members: None }
+    pub(crate) fn stable(kind: Kind, digest: Option<Digest>) -> Self {
+        let (version, notes) = (digest.map(|digest| digest.short()), Vec::new());
+        Self { kind, version, notes, channel: Channel::Stable, sequence: None, members: None }
     }
 
     pub(crate) fn aborted(kind: Kind, sequence: u64) -> Self {
-        Self {
-            kind,
-            version: None,
-            channel: Channel::Stable,
-            sequence: Some(sequence),
-            members: None,
-        }
+        Self { sequence: Some(sequence), ..Self::stable(kind, None) }
     }
 
     pub(crate) fn candidate(
@@ -51,11 +47,10 @@ impl Receipt {
         ids: Vec<String>,
     ) -> Self {
         Self {
-            kind,
-            version: Some(Digest::of(&rollout.candidate).short()),
             channel: if rollout.shadow { Channel::Shadow } else { Channel::Candidate },
             sequence: Some(sequence),
             members: Some(ids),
+            ..Self::stable(kind, Some(Digest::of(&rollout.candidate)))
         }
     }
 
@@ -92,6 +87,7 @@ impl Receipt {
 /// One instance's answer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(tag = "state", content = "reason", rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Ack {
     /// It has put the change in force.
     Applied,
@@ -162,7 +158,7 @@ impl Control {
                 Err(error) => !error.is_transient(),
             };
             if settled || began.elapsed() >= timeout {
-                return acks;
+                return Ok(acks?);
             }
             sleep(pause.min(timeout.saturating_sub(began.elapsed()))).await;
             pause = (pause * 2).min(Duration::from_millis(250));

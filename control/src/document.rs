@@ -1,12 +1,13 @@
-//! Reading and writing the two keys of a kind: the stable document and its rollout.
+//! Reading and writing the two keys of a document: the stable one and its rollout.
 
 use std::sync::Arc;
 
-use rulecast_base::{Digest, text::decode};
+use rulecast_base::{Digest, DocumentName, text::decode};
 use rulecast_core::{
     key::Key,
     rollout::{Rollout, State},
     store::{StoreError, Stored, Version},
+    unless_forbidden,
     versioned::{self, FormatError},
 };
 use rulecast_rules::{
@@ -14,12 +15,14 @@ use rulecast_rules::{
     rule::{Kind, Rules},
 };
 
-use crate::{Control, ControlError, clipped, seconds_since_1970};
+use crate::{Control, ControlError, note::clipped};
 
 /// What a stable key holds.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Document {
+    /// The key that holds it.
+    pub key: Key,
     /// Its text, whether or not that is valid.
     pub text: String,
     /// Its exact bytes.
@@ -32,9 +35,10 @@ pub struct Document {
 }
 
 impl Document {
-    fn new(kind: Kind, Stored { bytes, version }: Stored) -> Self {
+    fn new(kind: Kind, key: Key, Stored { bytes, version }: Stored) -> Self {
         Self {
-            text: decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)).into_owned(),
+            key,
+            text: text_of(&bytes),
             digest: Digest::of(&bytes),
             rules: Rules::read(kind, &bytes),
             bytes,
@@ -43,17 +47,32 @@ impl Document {
     }
 }
 
-/// Both keys of a kind, as one command read them.
+/// The text of a document, or as much as can be made of one that is not valid.
+pub(crate) fn text_of(bytes: &[u8]) -> String {
+    decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes)).into_owned()
+}
+
+/// Both keys of a document, as one command read them.
 #[derive(Debug)]
 pub(crate) struct View {
-    pub kind: Kind,
-    pub key: Key,
+    pub name: DocumentName,
+    /// The document's own key, beside which its rollout and its history are.
+    pub home: Key,
     pub stable: Option<Document>,
     pub rollout: Result<Option<Rollout>, FormatError>,
     rollout_stored: Option<Stored>,
 }
 
 impl View {
+    pub fn kind(&self) -> Kind {
+        self.name.kind
+    }
+
+    /// The key that holds the document, which may be an alias.
+    pub fn key(&self) -> &Key {
+        self.stable.as_ref().map_or(&self.home, |document| &document.key)
+    }
+
     pub fn digest(&self) -> Option<Digest> {
         self.stable.as_ref().map(|document| document.digest)
     }
@@ -79,12 +98,12 @@ impl View {
     /// The latest rollout, for a command that cannot do without one.
     pub fn required(&self) -> Result<&Rollout, ControlError> {
         self.require_readable()?;
-        self.latest().ok_or(ControlError::NoRollout(self.kind))
+        self.latest().ok_or(ControlError::NoRollout(self.kind()))
     }
 
     pub fn require_readable(&self) -> Result<(), ControlError> {
         let Err(error) = &self.rollout else { return Ok(()) };
-        Err(ControlError::unreadable(self.key.rollout(), error, "abort the rollout to replace it"))
+        Err(ControlError::of_rollout(self.home.rollout(), error))
     }
 
     /// Whether the stable key holds this rollout's candidate.
@@ -92,10 +111,25 @@ impl View {
         self.digest() == Some(Digest::of(&rollout.candidate))
     }
 
-    /// Whether some other edit has replaced the document that this rollout began on.
+    /// Whether another valid document has been written since this rollout began, even one with the
+    /// same bytes.
     pub fn supersedes(&self, rollout: &Rollout) -> bool {
-        self.digest() != rollout.base
+        let Some(stable) = self.stable.as_ref().filter(|stable| stable.rules.is_ok()) else {
+            return false;
+        };
+        (self.digest() != rollout.base || rollout.began_before(stable.version.order()))
             && !(rollout.state == State::Promoting && self.holds_candidate(rollout))
+    }
+
+    /// Fails unless the stable key is as this rollout found it, or as its promotion left it.
+    pub fn require_base_of(&self, rollout: &Rollout) -> Result<(), ControlError> {
+        if self.supersedes(rollout) {
+            Err(ControlError::Superseded(self.key().clone()))
+        } else if self.rules().is_none() && self.digest() != rollout.base {
+            Err(ControlError::NoStableBase(self.key().clone()))
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether a promotion has begun, and may be about to write the stable key.
@@ -104,39 +138,46 @@ impl View {
     }
 
     pub fn conflict(&self) -> ControlError {
-        StoreError::Conflict(self.key.clone()).into()
+        StoreError::Conflict(self.key().clone()).into()
     }
 
     pub fn rollout_conflict(&self) -> ControlError {
-        StoreError::Conflict(self.key.rollout()).into()
+        StoreError::Conflict(self.home.rollout()).into()
     }
 }
 
 impl Control {
     /// What the stable key of this kind holds.
     pub async fn get(&self, kind: Kind) -> Result<Option<Document>, ControlError> {
-        let stored = self.store.read(self.layout.key(kind)).await?;
-        Ok(stored.map(|stored| Document::new(kind, stored)))
+        let found = self.layout.location(kind).read(&self.store).await?;
+        Ok(found.map(|(key, stored)| Document::new(kind, key, stored)))
     }
 
     /// Reads in the instances' order: a rollout is written after the key that it speaks of.
     pub(crate) async fn view(&self, kind: Kind) -> Result<View, ControlError> {
-        let key = self.layout.key(kind).clone();
-        let rollout_stored = match self.store.read(&key.rollout()).await {
-            // Credentials that cover only the stable keys can still publish.
-            Err(StoreError::Forbidden(_)) => None,
-            read => read?,
-        };
-        let rollout = rollout_stored.as_ref().map(|stored| versioned::decode(&stored.bytes));
-        let stable = self.get(kind).await?;
-        Ok(View { kind, key, stable, rollout: rollout.transpose(), rollout_stored })
+        let home = self.layout.key(kind).clone();
+        let rollout_stored = unless_forbidden(self.store.read(&home.rollout()).await)?;
+        let rollout = rollout_stored.as_ref().map(Rollout::read).transpose();
+        let (name, stable) = (self.layout.document(kind), self.get(kind).await?);
+        Ok(View { name, home, stable, rollout, rollout_stored })
     }
 
-    /// Replaces the stable document of `view`, and keeps `view` up to date.
-    pub(crate) async fn write_stable(&self, view: &mut View, text: &str) -> Result<(), StoreError> {
+    /// [`view`](Self::view), for a command that would be of no use on a store that cannot be written.
+    pub(crate) async fn view_to_write(&self, kind: Kind) -> Result<View, ControlError> {
+        self.store.size_limit()?;
+        self.view(kind).await
+    }
+
+    /// Replaces the stable document of `view` with `text` in `key`, and keeps `view` up to date.
+    pub(crate) async fn write_stable(
+        &self,
+        view: &mut View,
+        key: Key,
+        text: &str,
+    ) -> Result<(), StoreError> {
         let expected = view.stable.as_ref().map(|document| &document.version);
-        let stored = self.store.write(&view.key, expected, text.as_bytes()).await?;
-        view.stable = Some(Document::new(view.kind, stored));
+        let stored = self.store.write(&key, expected, text.as_bytes()).await?;
+        view.stable = Some(Document::new(view.kind(), key, stored));
         Ok(())
     }
 
@@ -149,12 +190,11 @@ impl Control {
     ) -> Result<u64, StoreError> {
         let sequence = rollout.sequence.saturating_add(1);
         let message = if message.is_empty() { rollout.message } else { clipped(message) };
-        let (author, at) = (self.author.clone(), seconds_since_1970());
-        let next = Rollout { sequence, author, message, at, ..rollout };
+        let (author, at) = (self.author.clone(), (self.clock)() / 1000);
+        let text = versioned::encode(&Rollout { sequence, author, message, at, ..rollout });
         let expected = view.rollout_stored.as_ref().map(|stored| &stored.version);
-        let (key, text) = (view.key.rollout(), versioned::encode(&next));
-        let stored = self.store.write(&key, expected, text.as_bytes()).await?;
-        (view.rollout, view.rollout_stored) = (Ok(Some(next)), Some(stored));
+        let stored = self.store.write(&view.home.rollout(), expected, text.as_bytes()).await?;
+        (view.rollout, view.rollout_stored) = (Rollout::read(&stored).map(Some), Some(stored));
         Ok(sequence)
     }
 

@@ -1,25 +1,61 @@
-use rulecast_base::Printable;
-use rulecast_core::{key::Key, rollout::State, store::StoreError, versioned::FormatError};
-use rulecast_rules::rule::Kind;
+//! Why an operation was refused or failed.
 
-use crate::Failure;
+use rulecast_base::{Diagnostic, Kind, Message, Printable};
+use rulecast_core::{key::Key, rollout::State, store::StoreError, versioned::FormatError};
+use serde::{Serialize, Serializer};
+
+use crate::{Failure, Unusable};
 
 /// Why an operation was refused or failed. Each message says what to do next.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Serialize, thiserror::Error)]
+#[serde(tag = "code", content = "params", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ControlError {
     /// The store failed, or someone else wrote first.
     #[error(transparent)]
-    Store(#[from] StoreError),
-    /// A document that Rulecast keeps beside the rules cannot be opened.
-    #[error("cannot open {key}: {}", Printable(.reason))]
-    Unreadable {
+    Store(
+        #[from]
+        #[serde(serialize_with = "as_text")]
+        StoreError,
+    ),
+    /// The rules would load, but not as their author means them.
+    #[error(transparent)]
+    Unwritable(#[from] Box<Diagnostic>),
+    /// The key belongs to another app's rules of another kind.
+    #[error(
+        "{key} is the key of {kind} rules, and is left as it is; if it really is this app's, delete it first, or else name another with --key"
+    )]
+    ForeignKey {
+        /// The key.
+        key: Key,
+        /// The kind that it holds, or that live instances read from it.
+        kind: Kind,
+    },
+    /// The history is malformed.
+    #[error("cannot open {key}: {}; the next write sets it aside and starts a new one", Printable(.reason))]
+    DamagedHistory {
         /// Its key.
         key: Key,
         /// What is wrong with it.
         reason: String,
     },
-    /// Only one rollout of a kind can be open.
+    /// The rollout is malformed.
+    #[error("cannot open {key}: {}; abort the rollout to replace it", Printable(.reason))]
+    DamagedRollout {
+        /// Its key.
+        key: Key,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// A later version of Rulecast wrote a document that is kept beside the rules.
+    #[error("cannot open {key}: it has format {format}, which needs a later version of Rulecast")]
+    LaterFormat {
+        /// Its key.
+        key: Key,
+        /// Its format.
+        format: u32,
+    },
+    /// Only one rollout of a document can be open.
     #[error("rollout {} is {state}; promote or abort it first", Printable(.id))]
     RolloutOpen {
         /// Its id.
@@ -30,17 +66,20 @@ pub enum ControlError {
     /// There is no rollout to act on.
     #[error("no {0} rollout is open")]
     NoRollout(Kind),
+    /// The rollout's candidate cannot be read.
+    #[error("the rollout's candidate is not valid; abort the rollout")]
+    InvalidCandidate,
     /// The stable document is no longer the one that the rollout began on.
     #[error("{0} was edited after the rollout began, and that edit stands; abort the rollout")]
     Superseded(Key),
     /// The promotion can no longer be stopped.
     #[error("the abort came too late: {0}")]
-    TooLate(&'static str),
+    TooLate(Lateness),
     /// Another command promoted a rollout that a guard was still watching.
     #[error("someone else promoted the rollout before it had passed every step")]
     PromotedElsewhere,
-    /// The candidate equals the stable rules.
-    #[error("these rules equal the stored ones, so there is nothing to roll out")]
+    /// The candidate is empty, and so is the key.
+    #[error("there are no rules, stored or given, so there is nothing to roll out")]
     NothingToRollOut,
     /// The selector takes no live instance.
     #[error("the rollout would select nobody ({live} live instances)")]
@@ -48,21 +87,31 @@ pub enum ControlError {
         /// How many instances are listed.
         live: usize,
     },
-    /// The instances do not run what the stable key holds, so none would take a candidate.
+    /// The instances do not run what the stable key holds.
     #[error(
         "{0} is malformed or deleted, and instances run older rules; publish or roll back first"
     )]
     NoStableBase(Key),
     /// The history has nothing to go back to.
-    #[error("the history of {0} has no earlier valid version")]
+    #[error(
+        "the history of {0} has no earlier valid version; `rulecast restore` publishes what an instance still holds"
+    )]
     NoEarlierVersion(Key),
     /// That entry of the history cannot be restored.
-    #[error("cannot go back to version {number}: {}", Printable(.reason))]
+    #[error("cannot go back to version {number}: {reason}")]
     Unrestorable {
         /// The entry's number.
         number: u64,
         /// Why not.
-        reason: String,
+        reason: Unusable,
+    },
+    /// Where a document was to be restored from, there is none.
+    #[error("{} holds no valid document of {key}", Printable(.holder))]
+    NothingHeld {
+        /// The key.
+        key: Key,
+        /// The directory or the instance.
+        holder: String,
     },
     /// The guard aborted the rollout.
     #[error("aborted: {0}")]
@@ -77,14 +126,41 @@ pub enum ControlError {
     },
 }
 
+/// How far a promotion had come when an abort lost to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Lateness {
+    /// It is done.
+    #[error("the candidate has become the stable rules; roll back to undo that")]
+    Promoted,
+    /// It is creating the key, and only a write of the key could stop it.
+    #[error("the first rules of this kind are being promoted; promote again, or publish")]
+    CreatingKey,
+}
+
+fn as_text<S: Serializer>(error: &StoreError, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(error)
+}
+
 impl ControlError {
-    /// The `remedy` is for a malformed document. One of a later format is to be left alone.
-    pub(crate) fn unreadable(key: Key, error: &FormatError, remedy: &str) -> Self {
-        let reason = match error {
-            FormatError::Malformed(_) => format!("{error}; {remedy}"),
-            FormatError::Unknown(_) => error.to_string(),
-        };
-        Self::Unreadable { key, reason }
+    pub(crate) fn of_history(key: Key, error: &FormatError) -> Self {
+        match *error {
+            FormatError::Unknown(format) => Self::LaterFormat { key, format },
+            FormatError::Malformed(_) => Self::DamagedHistory { key, reason: error.to_string() },
+        }
+    }
+
+    pub(crate) fn of_rollout(key: Key, error: &FormatError) -> Self {
+        match *error {
+            FormatError::Unknown(format) => Self::LaterFormat { key, format },
+            FormatError::Malformed(_) => Self::DamagedRollout { key, reason: error.to_string() },
+        }
+    }
+
+    /// Its code, parameters and sentence.
+    pub fn message(&self) -> Message {
+        Message::of(self)
     }
 
     /// Whether someone else's write came between the plan and its application.

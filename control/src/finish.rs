@@ -3,15 +3,15 @@
 
 use rulecast_base::Digest;
 use rulecast_core::{
-    rollout::{Rollout, Selector, State},
+    rollout::{Rollout, State},
     versioned::FormatError,
 };
 use rulecast_rules::rule::Kind;
 
 use crate::{
-    Cause, Control, ControlError, Plan, Receipt,
+    Cause, Control, ControlError, Lateness, Note, Plan, Receipt,
     document::View,
-    plan::{Action, changes, rules_of},
+    plan::{Action, Write, changes, rules_of},
 };
 
 /// How often a command that has begun reads again after losing a race.
@@ -20,23 +20,17 @@ const ATTEMPTS: usize = 5;
 impl Control {
     /// Plans to make the open rollout's candidate the stable rules.
     pub async fn plan_promote(&self, kind: Kind) -> Result<Plan, ControlError> {
-        let view = self.view(kind).await?;
+        let view = self.view_to_write(kind).await?;
         let rollout = view.required()?;
         if rollout.state == State::Promoted && view.holds_candidate(rollout) {
-            let receipt = Receipt::stable(kind, Digest::of(&rollout.candidate));
-            let notes = vec!["the rollout has been promoted already".into()];
-            return Ok(Plan { notes, ..Plan::new(&view, Action::Nothing(receipt)) });
+            let done = Plan::nothing(&view, Receipt::stable(kind, view.digest()));
+            return Ok(done.noting(Note::PromotedAlready));
         }
         if !rollout.is_open() {
             return Err(ControlError::NoRollout(kind));
         }
-        if view.supersedes(rollout) {
-            return Err(ControlError::Superseded(view.key));
-        }
-        let candidate = rules_of(kind, &rollout.candidate).ok_or_else(|| {
-            let reason = "its candidate is not valid; abort the rollout".into();
-            ControlError::Unreadable { key: view.key.rollout(), reason }
-        })?;
+        view.require_base_of(rollout)?;
+        let candidate = rules_of(kind, &rollout.candidate).ok_or(ControlError::InvalidCandidate)?;
         // No trouble with the fleet's records is to stop a rollout from being ended.
         let fleet = self.fleet().await.unwrap_or_default();
         Ok(Plan {
@@ -49,25 +43,25 @@ impl Control {
 
     /// Plans to take the open rollout's canaries back to the stable rules.
     pub async fn plan_abort(&self, kind: Kind) -> Result<Plan, ControlError> {
-        let view = self.view(kind).await?;
+        let view = self.view_to_write(kind).await?;
         if is_damaged(&view) {
-            let notes = vec!["the rollout document is malformed, and will be replaced".into()];
-            return Ok(Plan { notes, ..Plan::new(&view, Action::Abort) });
+            return Ok(Plan::new(&view, Action::Abort).noting(Note::ReplacesMalformedRollout));
         }
         let rollout = view.required()?;
         match rollout.state {
-            State::Promoted => return Err(already_stable()),
+            State::Promoted => return Err(ControlError::TooLate(Lateness::Promoted)),
             State::Aborted => {
-                let action = Action::Nothing(Receipt::aborted(kind, rollout.sequence));
-                let notes = vec!["the rollout has been aborted already".into()];
-                return Ok(Plan { notes, ..Plan::new(&view, action) });
+                let done = Plan::nothing(&view, Receipt::aborted(kind, rollout.sequence));
+                return Ok(done.noting(Note::AbortedAlready));
             }
             State::Active | State::Promoting => {}
         }
         let fleet = self.fleet().await.unwrap_or_default();
         let mut plan = Plan { live: fleet.instances.len(), ..Plan::new(&view, Action::Abort) };
         if !rollout.shadow && !view.supersedes(rollout) {
-            plan.changes = changes(kind, rules_of(kind, &rollout.candidate).as_ref(), view.rules());
+            let stable = self.enforced(&view).await.unwrap_or_default().rules;
+            plan.changes =
+                changes(kind, rules_of(kind, &rollout.candidate).as_ref(), stable.as_ref());
             plan.affected = fleet.ids(|instance| rollout.selects(instance));
         }
         Ok(plan)
@@ -79,31 +73,45 @@ impl Control {
         message: &str,
     ) -> Result<Receipt, ControlError> {
         let mut view = self.view(plan.kind).await?;
-        if view.rollout_digest() != plan.rollout_digest {
+        let rollout = view.required()?.clone();
+        // Another run of this promotion may be further on. Any other step is news to the plan.
+        let is_promoting = Some(&rollout.id) == plan.rollout_id.as_ref()
+            && (rollout.state == State::Promoting
+                || rollout.state == State::Promoted && view.holds_candidate(&rollout));
+        if view.rollout_digest() != plan.rollout_digest && !is_promoting {
             return Err(view.rollout_conflict());
         }
-        let rollout = view.required()?.clone();
-        if view.supersedes(&rollout) {
-            return Err(ControlError::Superseded(view.key));
+        let mut receipt = Receipt::stable(plan.kind, Some(Digest::of(&rollout.candidate)));
+        if rollout.is_open() {
+            view.require_base_of(&rollout)?;
         }
         if rollout.state == State::Active {
+            // Once it is promoting, the rollout no longer shows who took the step before.
+            receipt.notes = self.record_steps(&view, None).await;
             self.write_state(&mut view, State::Promoting, message).await?;
         }
-        if !view.holds_candidate(&rollout) {
+        if view.holds_candidate(&rollout) {
+            receipt.notes = self.record_steps(&view, None).await;
+        } else {
             let message = if message.is_empty() { &rollout.message } else { message };
-            let written =
-                self.write_recorded(&mut view, &rollout.candidate, Cause::Promote, message);
-            if let Err(error) = written.await {
-                // Another run of this promotion may have been the one to win.
-                view = self.view(plan.kind).await?;
-                if !view.holds_candidate(&rollout) {
-                    return Err(error);
+            let write = Write {
+                text: rollout.candidate.clone(),
+                cause: Cause::Promote,
+                needs_history: false,
+            };
+            match self.write_recorded(&mut view, &write, message).await {
+                Ok(notes) => receipt.notes = notes,
+                Err(error) => {
+                    view = self.view(plan.kind).await?;
+                    if !view.holds_candidate(&rollout) {
+                        return Err(error);
+                    }
                 }
             }
         }
         for _ in 0..ATTEMPTS {
             if view.open().is_none_or(|open| open.id != rollout.id) {
-                return Ok(Receipt::stable(plan.kind, Digest::of(&rollout.candidate)));
+                return Ok(receipt);
             }
             match self.write_state(&mut view, State::Promoted, message).await {
                 Err(error) if error.is_conflict() => view = self.view(plan.kind).await?,
@@ -111,10 +119,6 @@ impl Control {
             }
         }
         Err(view.rollout_conflict())
-    }
-
-    pub(crate) async fn abort(&self, plan: &Plan, message: &str) -> Result<Receipt, ControlError> {
-        self.abort_rollout(plan.kind, plan.rollout_id.as_deref(), message).await
     }
 
     /// Aborts the rollout of this id, whatever steps it has taken meanwhile.
@@ -130,9 +134,16 @@ impl Control {
             if view.latest().is_some_and(|latest| Some(latest.id.as_str()) != id) {
                 return Err(view.rollout_conflict());
             }
+            let before = view.latest().cloned();
             match self.try_abort(&mut view, message).await {
                 Err(error) if error.is_conflict() && attempts.next().is_some() => {}
-                outcome => return Ok(Receipt::aborted(kind, outcome?)),
+                outcome => {
+                    let receipt = Receipt::aborted(kind, outcome?);
+                    return Ok(Receipt {
+                        notes: self.record_steps(&view, before.as_ref()).await,
+                        ..receipt
+                    });
+                }
             }
         }
     }
@@ -145,28 +156,23 @@ impl Control {
         let rollout = view.required()?;
         match rollout.state {
             State::Aborted => return Ok(rollout.sequence),
-            State::Promoted => return Err(already_stable()),
+            State::Promoted => return Err(ControlError::TooLate(Lateness::Promoted)),
             State::Promoting if view.holds_candidate(rollout) => {
                 self.write_state(view, State::Promoted, "").await?;
-                return Err(already_stable());
+                return Err(ControlError::TooLate(Lateness::Promoted));
             }
             // The promotion may be about to swap the stable key. Swapping it first, to the same
             // rules in other bytes, makes sure that exactly one of the two wins.
             State::Promoting if view.promotion_is_pending() => {
-                let stable = view.stable.as_ref().ok_or(ControlError::TooLate(
-                    "the first rules of this kind are being promoted; promote again, or publish",
-                ))?;
-                let fence = format!("{}\n", stable.text);
-                self.write_stable(view, &fence).await?;
+                let stable =
+                    view.stable.as_ref().ok_or(ControlError::TooLate(Lateness::CreatingKey))?;
+                let (key, fence) = (stable.key.clone(), format!("{}\n", stable.text));
+                self.write_stable(view, key, &fence).await?;
             }
             State::Active | State::Promoting => {}
         }
         self.write_state(view, State::Aborted, message).await
     }
-}
-
-fn already_stable() -> ControlError {
-    ControlError::TooLate("the candidate has become the stable rules; roll back to undo that")
 }
 
 fn is_damaged(view: &View) -> bool {
@@ -175,16 +181,5 @@ fn is_damaged(view: &View) -> bool {
 
 /// What replaces a damaged rollout document, so that instances let go of the last one they read.
 fn aborted_stand_in(sequence: u64) -> Rollout {
-    Rollout {
-        id: "malformed".into(),
-        sequence,
-        state: State::Aborted,
-        base: None,
-        selector: Selector::default(),
-        shadow: false,
-        author: String::new(),
-        message: String::new(),
-        at: 0,
-        candidate: String::new(),
-    }
+    Rollout { id: "malformed".into(), sequence, state: State::Aborted, ..Rollout::default() }
 }

@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, net::SocketAddr};
 
 use rulecast_core::{
-    fleet::{Identity, KindReport, Report},
-    sync::{Channel, Provenance},
+    fleet::{Channel, Identity, KindReport, PresenceRecord, Provenance},
+    store::StoreError,
     versioned,
 };
 use rulecast_rules::rule::Kind;
 use serde::Serialize;
 
-use crate::{Control, ControlError, Traffic, document::View};
+use crate::{Control, ControlError, Standing, Traffic, document::View};
 
 /// A live instance.
 #[derive(Clone, Debug, Serialize)]
@@ -23,6 +23,25 @@ pub struct Instance {
     pub port: Option<SocketAddr>,
     /// What it says of each kind. One that it has nothing to say of is left out.
     pub kinds: BTreeMap<Kind, InstanceKind>,
+    /// What it says of kinds that only a later version of Rulecast knows, by name.
+    pub unknown_kinds: BTreeMap<String, InstanceKind>,
+    /// Whether it failed to write a snapshot.
+    pub unsaved: bool,
+    /// In a [`FleetStatus`](crate::FleetStatus), whether it runs what it should, for each kind.
+    pub standings: BTreeMap<Kind, Standing>,
+}
+
+impl Instance {
+    fn of(PresenceRecord { identity, port, unsaved, kinds: reports }: PresenceRecord) -> Self {
+        let (mut kinds, mut unknown_kinds) = (BTreeMap::new(), BTreeMap::new());
+        for (name, report) in reports {
+            match name.parse() {
+                Ok(kind) => kinds.insert(kind, report.into()),
+                Err(_) => unknown_kinds.insert(name, report.into()),
+            };
+        }
+        Self { identity, port, kinds, unknown_kinds, unsaved, standings: BTreeMap::new() }
+    }
 }
 
 /// What an instance says of one kind of rule.
@@ -39,6 +58,8 @@ pub struct InstanceKind {
     pub refused: Option<String>,
     /// Why it refused, or could not read, a document.
     pub reason: Option<String>,
+    /// Whether it is not ready, as it cannot get the document that others enforce.
+    pub behind: bool,
     /// Its calls on the resources that a rollout changes, since the rollout's latest step.
     pub traffic: Option<Traffic>,
     /// The latest step of a rollout that it has seen.
@@ -49,7 +70,7 @@ pub struct InstanceKind {
 
 impl From<KindReport> for InstanceKind {
     fn from(report: KindReport) -> Self {
-        let KindReport { runs, from, channel, sequence, refused, reason, counts } = report;
+        let KindReport { runs, from, channel, sequence, refused, reason, behind, counts } = report;
         let traffic = counts.map(|counts| Traffic {
             passed: counts.passed,
             blocked: counts.blocked,
@@ -57,7 +78,7 @@ impl From<KindReport> for InstanceKind {
         });
         let block_rate_before =
             counts.and_then(|counts| counts.rate_before).map(|rate| f64::from(rate) / 100.0);
-        Self { runs, from, channel, refused, reason, traffic, sequence, block_rate_before }
+        Self { runs, from, channel, refused, reason, behind, traffic, sequence, block_rate_before }
     }
 }
 
@@ -82,7 +103,7 @@ impl Fleet {
     /// The highest sequence number that the store or any instance knows. The store may have
     /// lost its rollout, and instances doubt a number that goes down.
     pub fn last_sequence(&self, view: &View) -> u64 {
-        let seen = self.instances.iter().filter_map(|one| one.kinds.get(&view.kind)?.sequence);
+        let seen = self.instances.iter().filter_map(|one| one.kinds.get(&view.kind())?.sequence);
         seen.chain(view.latest().map(|rollout| rollout.sequence)).max().unwrap_or(0)
     }
 }
@@ -93,14 +114,15 @@ impl Control {
         Ok(self.fleet().await?.instances)
     }
 
-    pub(crate) async fn fleet(&self) -> Result<Fleet, ControlError> {
+    /// The keys of a document and the fleet, as a rollout needs them.
+    pub(crate) async fn view_and_fleet(&self, kind: Kind) -> Result<(View, Fleet), ControlError> {
+        tokio::try_join!(self.view_to_write(kind), async { Ok(self.fleet().await?) })
+    }
+
+    pub(crate) async fn fleet(&self) -> Result<Fleet, StoreError> {
         let records = self.store.records(self.layout.fleet()).await?;
         let reports = records.iter().filter_map(|record| versioned::decode(record.as_bytes()).ok());
-        let instance = |Report { identity, port, kinds }| {
-            let kinds = kinds.into_iter().map(|(kind, report)| (kind, report.into())).collect();
-            Instance { identity, port, kinds }
-        };
-        let mut instances: Vec<_> = reports.map(instance).collect();
+        let mut instances: Vec<_> = reports.map(Instance::of).collect();
         instances.sort_by(|a, b| a.identity.id.cmp(&b.identity.id));
         Ok(Fleet { unreadable: records.len() - instances.len(), instances })
     }

@@ -2,7 +2,7 @@
 
 use std::{fmt, iter::Sum, time::Duration};
 
-use rulecast_core::{rollout::Rollout, sync::Channel};
+use rulecast_core::{fleet::Channel, rollout::Rollout};
 use rulecast_rules::rule::Kind;
 use serde::Serialize;
 

@@ -17,58 +17,75 @@
 //! ```
 
 mod acks;
+mod catalog;
 mod document;
+mod enforced;
 mod error;
 mod finish;
 mod fleet;
 mod health;
 mod history;
+mod note;
 mod plan;
 mod publish;
+mod restore;
+mod rollback;
 mod rollout;
 mod run;
 mod status;
 mod target;
+mod vetting;
 
-use std::{fmt, time::SystemTime};
+use std::fmt;
 
 use rulecast_core::{
     Layout,
+    clock::{self, WallClock},
     store::{Actor, Store},
+};
+pub use rulecast_core::{
+    history::Cause,
+    rollout::{Selector, State as RolloutState},
 };
 
 pub use self::{
     acks::{Ack, Acks, Receipt},
+    catalog::{Catalog, Place},
     document::Document,
-    error::ControlError,
+    error::{ControlError, Lateness},
     fleet::{Instance, InstanceKind},
     health::{Health, Traffic},
-    history::{Cause, Revision},
+    history::{HistoryEntry, Revision, Unusable},
+    note::Note,
     plan::Plan,
     run::{Failure, Guard, Progress},
-    status::{FleetStatus, KindStatus, Problem, ProblemType, RolloutStatus, StoredStatus},
+    status::{
+        FleetStatus, KindStatus, Problem, ProblemType, RolloutStatus, Runs, Standing, StoredStatus,
+        Trouble,
+    },
     target::{InvalidShare, Share, Target},
 };
 
-/// The longest author and message that are stored, in bytes.
-const MAX_NOTE_BYTES: usize = 500;
-
-/// Operates one app's rules in one environment. It runs on the caller's Tokio runtime.
+/// Operates one layer: an app's documents in one environment. It runs on the caller's Tokio runtime.
 #[derive(Clone)]
 pub struct Control {
     store: Store,
     layout: Layout,
     author: String,
+    clock: WallClock,
 }
 
 impl Control {
     /// `author` is who the history and rollouts will say made each change.
     pub fn new(store: impl Into<Store>, layout: Layout, author: &str) -> Self {
-        Self {
-            store: store.into().acting_as(Actor::Operator(author)),
-            layout,
-            author: clipped(author),
-        }
+        let store = store.into().acting_as(Actor::Operator(author));
+        Self { store, layout, author: note::clipped(author), clock: clock::system }
+    }
+
+    /// Takes the time of day from a simulation.
+    #[doc(hidden)]
+    pub fn with_clock(self, clock: WallClock) -> Self {
+        Self { clock, ..self }
     }
 
     /// The keys that it works on.
@@ -81,12 +98,4 @@ impl fmt::Debug for Control {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Control({} in {})", self.layout.app(), self.store)
     }
-}
-
-fn clipped(note: &str) -> String {
-    note[..note.floor_char_boundary(MAX_NOTE_BYTES)].to_owned()
-}
-
-fn seconds_since_1970() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }

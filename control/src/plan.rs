@@ -1,19 +1,25 @@
-use rulecast_base::Digest;
-use rulecast_core::rollout::Rollout;
+use std::sync::Arc;
+
+use rulecast_base::{Digest, Message};
+use rulecast_core::{key::Key, rollout::Rollout};
 use rulecast_rules::{
     diff::{RuleChange, diff},
     rule::{Kind, Rules},
 };
 use serde::Serialize;
 
-use crate::{Cause, Control, ControlError, Receipt, document::View};
+use crate::{Cause, Control, ControlError, Note, Receipt, document::View, note::MAX_REASON_BYTES};
 
 /// What a command would do, for the operator to see before anything is written.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Plan {
+    /// The app whose document it is.
+    pub layer: Arc<str>,
     /// The kind of rule.
     pub kind: Kind,
+    /// The key that holds the document, or will.
+    pub key: Key,
     /// The stable document that the plan was made from.
     pub base: Option<Digest>,
     /// How the rules change, for the instances that are affected.
@@ -22,8 +28,8 @@ pub struct Plan {
     pub affected: Vec<String>,
     /// For a step of a rollout, how many instances are live.
     pub live: usize,
-    /// What else the operator should know.
-    pub notes: Vec<String>,
+    /// What else the operator should know. [`Note`] lists most of the codes.
+    pub notes: Vec<Message>,
     /// The id of the rollout that was open, or that is being acted on.
     #[serde(rename = "rollout")]
     pub(crate) rollout_id: Option<String>,
@@ -37,23 +43,31 @@ pub struct Plan {
 pub(crate) enum Action {
     /// It has been done already; the receipt says what instances should show for it.
     Nothing(Receipt),
-    Publish {
-        text: String,
-        cause: Cause,
-    },
+    Publish(Write),
     /// Starts or widens a rollout.
     Select {
-        rollout: Rollout,
+        rollout: Box<Rollout>,
         members: Vec<String>,
     },
     Promote,
     Abort,
 }
 
+/// A new text for the stable key.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Write {
+    pub text: String,
+    pub cause: Cause,
+    /// Whether a second run could not tell that it is done, unless the history has it.
+    pub needs_history: bool,
+}
+
 impl Plan {
     pub(crate) fn new(view: &View, action: Action) -> Self {
         Self {
-            kind: view.kind,
+            layer: view.name.layer.clone(),
+            kind: view.kind(),
+            key: view.key().clone(),
             base: view.digest(),
             changes: Vec::new(),
             affected: Vec::new(),
@@ -65,7 +79,22 @@ impl Plan {
         }
     }
 
-    /// Whether applying it would write nothing.
+    /// A plan for what has been done already.
+    pub(crate) fn nothing(view: &View, receipt: Receipt) -> Self {
+        Self::new(view, Action::Nothing(receipt))
+    }
+
+    pub(crate) fn note(&mut self, note: Note) {
+        self.notes.push(note.into());
+    }
+
+    pub(crate) fn noting(mut self, note: Note) -> Self {
+        self.note(note);
+        self
+    }
+
+    /// Whether it has been done already. Applying it then only finishes what an earlier run that was
+    /// killed has left, such as an entry of the history.
     pub fn is_empty(&self) -> bool {
         matches!(self.action, Action::Nothing(_))
     }
@@ -93,14 +122,23 @@ impl Control {
     /// Carries out a plan. It fails with a conflict, and writes nothing, if the rules or the
     /// rollout that the plan was made from have changed since.
     pub async fn apply(&self, plan: &Plan, message: &str) -> Result<Receipt, ControlError> {
-        match &plan.action {
-            Action::Nothing(receipt) => Ok(receipt.clone()),
-            Action::Publish { text, cause } => self.publish(plan, text, *cause, message).await,
+        let mut receipt = match &plan.action {
+            Action::Nothing(receipt) => {
+                let notes = self.finish_earlier_run(&self.view(plan.kind).await?, message).await;
+                return Ok(Receipt { notes, ..receipt.clone() });
+            }
+            Action::Publish(write) => self.publish(plan, write, message).await,
             Action::Select { rollout, members } => {
                 self.select(plan, rollout, members, message).await
             }
             Action::Promote => self.promote(plan, message).await,
-            Action::Abort => self.abort(plan, message).await,
+            Action::Abort => {
+                self.abort_rollout(plan.kind, plan.rollout_id.as_deref(), message).await
+            }
+        }?;
+        if message.len() > MAX_REASON_BYTES {
+            receipt.notes.push(Note::ReasonCut { limit: MAX_REASON_BYTES }.into());
         }
+        Ok(receipt)
     }
 }

@@ -1,116 +1,122 @@
-//! Writing the stable key for everyone at once: publish and rollback.
+//! Writing the stable key for everyone at once.
 
-use rulecast_base::{Digest, Printable};
-use rulecast_core::{rollout::State, store::StoreError};
-use rulecast_rules::rule::{Kind, Rules};
+use rulecast_base::{Digest, Message};
+use rulecast_core::rollout::State;
+use rulecast_rules::rule::Rules;
 
 use crate::{
-    Cause, Control, ControlError, Plan, Receipt, Revision,
+    Cause, Control, ControlError, Note, Plan, Receipt,
     document::View,
-    plan::{Action, changes},
+    enforced::Enforced,
+    plan::{Action, Write, changes},
 };
 
 impl Control {
     /// Plans to make `rules` the stable rules. That aborts an open rollout.
     pub async fn plan_publish(&self, rules: &Rules) -> Result<Plan, ControlError> {
-        self.plan_write(&self.view(rules.kind()).await?, rules, Cause::Publish)
+        let view = self.view_to_write(rules.kind()).await?;
+        self.plan_write(&view, &self.enforced(&view).await?, rules, Cause::Publish).await
     }
 
-    /// Plans to publish the version of this number in the [`history`](Self::history), or else the
-    /// latest valid one whose rules differ from the stored ones.
-    pub async fn plan_rollback(&self, kind: Kind, to: Option<u64>) -> Result<Plan, ControlError> {
-        let view = self.view(kind).await?;
-        let history = self.revisions(&view).await?;
-        let (number, rules) = match to {
-            Some(number) => (number, restorable(kind, &history, number)?),
-            None => latest_other(&view, &history)?,
-        };
-        let mut plan = self.plan_write(&view, &rules, Cause::Rollback { to: number })?;
-        plan.notes.insert(0, format!("this goes back to version {number}"));
+    /// What publishing `rules` would change. It needs only to read, and the plan writes nothing.
+    pub async fn compare(&self, rules: &Rules) -> Result<Plan, ControlError> {
+        let view = self.view(rules.kind()).await?;
+        let enforced = self.enforced(&view).await?;
+        Ok(self.describe_write(&view, &enforced, &enforced.continued_by(rules)).await)
+    }
+
+    pub(crate) async fn plan_write(
+        &self,
+        view: &View,
+        enforced: &Enforced,
+        rules: &Rules,
+        cause: Cause,
+    ) -> Result<Plan, ControlError> {
+        let rules = enforced.continued_by(rules);
+        let mut plan = self.describe_write(view, enforced, &rules).await;
+        if view.rules().is_none() || !plan.changes.is_empty() {
+            // Putting back what instances enforce changes no rule, whatever is wrong with it.
+            let mends =
+                cause == Cause::Restore || cause != Cause::Publish && plan.changes.is_empty();
+            if !mends {
+                rules.check_writable().map_err(Box::new)?;
+            }
+            self.require_own_key(view, enforced).await?;
+            let text = self.text_for(&rules, cause != Cause::Publish)?;
+            plan.action = Action::Publish(Write { text, cause, needs_history: false });
+        }
         Ok(plan)
     }
 
-    fn plan_write(&self, view: &View, rules: &Rules, cause: Cause) -> Result<Plan, ControlError> {
-        let changes = changes(view.kind, view.rules(), Some(rules));
-        let action = match &view.stable {
-            Some(stored) if stored.rules.is_ok() && changes.is_empty() => {
-                Action::Nothing(Receipt::stable(view.kind, stored.digest))
-            }
-            _ => {
-                let text = rules.to_json();
-                self.check_size(text.len())?;
-                Action::Publish { text, cause }
-            }
-        };
-        let mut plan = Plan { changes, ..Plan::new(view, action) };
-        if let Some(Err(error)) = view.stable.as_ref().map(|stored| &stored.rules) {
-            plan.notes.push(format!("the stored document is not valid: {error}"));
+    async fn describe_write(&self, view: &View, enforced: &Enforced, rules: &Rules) -> Plan {
+        let changes = changes(view.kind(), enforced.rules.as_ref(), Some(rules));
+        let mut plan =
+            Plan { changes, ..Plan::nothing(view, Receipt::stable(view.kind(), view.digest())) };
+        let writes = view.rules().is_none() || !plan.changes.is_empty();
+        if writes {
+            plan.notes = self.cautions(view, enforced, rules).await;
         }
         if let Some(open) = view.open() {
-            let fate = if plan.is_empty() { "stays open" } else { "will be aborted" };
-            plan.notes.push(format!("rollout {} {fate}", Printable(&open.id)));
+            let id = open.id.clone();
+            plan.note(match writes || view.supersedes(open) {
+                true => Note::RolloutWillBeAborted { id },
+                false => Note::RolloutStaysOpen { id },
+            });
         }
-        if rules.is_empty() && !plan.changes.is_empty() {
-            plan.notes.push(format!("this removes every {} rule", view.kind));
-        }
-        Ok(plan)
+        plan
     }
 
-    pub(crate) fn check_size(&self, size: usize) -> Result<(), StoreError> {
-        let limit = self.store.size_limit()?;
-        if size > limit { Err(StoreError::TooLarge { size, limit }) } else { Ok(()) }
-    }
-
+    /// The key is written first, which supersedes an open rollout for good. So a publish that loses
+    /// a race has changed nothing, and a canary goes straight to the new rules.
     pub(crate) async fn publish(
         &self,
         plan: &Plan,
-        text: &str,
-        cause: Cause,
+        write: &Write,
         message: &str,
     ) -> Result<Receipt, ControlError> {
         let mut view = self.view(plan.kind).await?;
+        let mut receipt = Receipt::stable(plan.kind, Some(Digest::of(&write.text)));
+        // Another run of this command may have come first.
+        if view.digest() == Some(Digest::of(&write.text)) {
+            receipt.notes = self.finish_earlier_run(&view, message).await;
+            return Ok(receipt);
+        }
         if view.digest() != plan.base {
             return Err(view.conflict());
         }
         if view.open().is_some_and(|open| Some(&open.id) != plan.rollout_id.as_ref()) {
             return Err(view.rollout_conflict());
         }
-        // Only the stable key can settle a race with a promotion. Its canaries must not leave a
-        // candidate that then wins, so there the abort comes second.
-        let racing = view.promotion_is_pending();
-        if let Some(open) = view.open().filter(|_| !racing) {
-            let promoted = open.state == State::Promoting && view.holds_candidate(open);
-            let state = if promoted { State::Promoted } else { State::Aborted };
-            self.write_state(&mut view, state, message).await?;
+        // Once the key holds something else, nothing would show that this promotion was made.
+        if view
+            .open()
+            .is_some_and(|open| open.state == State::Promoting && view.holds_candidate(open))
+        {
+            self.write_state(&mut view, State::Promoted, "").await?;
         }
-        self.write_recorded(&mut view, text, cause, message).await?;
-        if racing && let Err(error) = self.write_state(&mut view, State::Aborted, message).await {
-            tracing::warn!(%error, "published, but the superseded rollout is still open");
-        }
-        Ok(Receipt::stable(plan.kind, Digest::of(text)))
+        receipt.notes = self.write_recorded(&mut view, write, message).await?;
+        receipt.notes.extend(self.close_rollout(&view, message).await);
+        Ok(receipt)
     }
-}
 
-fn restorable(kind: Kind, history: &[Revision], number: u64) -> Result<Rules, ControlError> {
-    let found = history.iter().find(|revision| revision.number == number);
-    let rules = found.ok_or_else(|| "it is not in the history".to_owned());
-    (rules.and_then(|revision| revision.rules(kind)))
-        .map_err(|reason| ControlError::Unrestorable { number, reason })
-}
+    /// Does what a command that was killed after its main write left undone.
+    pub(crate) async fn finish_earlier_run(&self, view: &View, message: &str) -> Vec<Message> {
+        let mut notes = self.record_steps(view, None).await;
+        if view.open().is_some_and(|open| view.supersedes(open)) {
+            notes.extend(self.close_rollout(view, message).await);
+        }
+        notes
+    }
 
-fn latest_other(view: &View, history: &[Revision]) -> Result<(u64, Rules), ControlError> {
-    for revision in history.iter().rev().filter(|revision| revision.digest != view.digest()) {
-        match revision.rules(view.kind) {
-            Ok(rules) if view.rules().is_none() => return Ok((revision.number, rules)),
-            Ok(rules) if !changes(view.kind, view.rules(), Some(&rules)).is_empty() => {
-                return Ok((revision.number, rules));
+    async fn close_rollout(&self, view: &View, message: &str) -> Vec<Message> {
+        let Some(id) = view.open().map(|open| open.id.clone()) else { return Vec::new() };
+        match self.abort_rollout(view.kind(), Some(&id), message).await {
+            Ok(aborted) => {
+                [Note::RolloutWasAborted { id }.into()].into_iter().chain(aborted.notes).collect()
             }
-            // To skip it would go further back than the operator expects.
-            Err(reason) if revision.digest.is_some() && revision.text.is_none() => {
-                return Err(ControlError::Unrestorable { number: revision.number, reason });
-            }
-            _ => {}
+            // What was published is the candidate that was being promoted.
+            Err(ControlError::TooLate(_)) => Vec::new(),
+            Err(error) => vec![Note::RolloutNotClosed { id, reason: error.message() }.into()],
         }
     }
-    Err(ControlError::NoEarlierVersion(view.key.clone()))
 }

@@ -7,12 +7,11 @@ use rulecast_rules::rule::{Kind, Rules};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-use crate::{Ack, Acks, Control, ControlError, Health, Plan, Receipt, Share, Target};
+use crate::{Ack, Acks, Control, ControlError, Health, Note, Plan, Receipt, Share, Target};
 
 const POLL: Duration = Duration::from_millis(500);
 /// How long canaries may be unlisted before they count as gone. A center's restart unlists them.
 const ABSENCE: Duration = Duration::from_secs(5);
-const TAKEN_OVER: &str = "someone else ended the rollout";
 
 /// The steps of a guarded rollout, and what it takes for harm.
 #[derive(Clone, Debug)]
@@ -128,6 +127,8 @@ pub enum Failure {
     },
     /// The caller asked to stop.
     Cancelled,
+    /// Another command promoted or aborted the rollout.
+    TakenOver,
     /// The rollout could not be taken further, or watched.
     Interrupted {
         /// Why.
@@ -152,6 +153,7 @@ impl fmt::Display for Failure {
                 "no data: the canaries saw {calls} calls on the changed resources, and {needed} are needed"
             ),
             Self::Cancelled => f.write_str("cancelled"),
+            Self::TakenOver => f.write_str("someone else ended the rollout"),
             Self::Interrupted { reason } => f.write_str(reason),
         }
     }
@@ -167,22 +169,13 @@ impl Control {
     /// Plans the first step of a guarded rollout of `rules`. If one of the same rules is open, the
     /// plan resumes it; if they are the stable rules already, the plan is empty.
     pub async fn plan_run(&self, rules: &Rules, guard: &Guard) -> Result<Plan, ControlError> {
-        let (kind, candidate) = (rules.kind(), rules.to_json());
-        let view = self.view(kind).await?;
-        let mut plan = match view.open().filter(|open| !open.shadow && open.candidate == candidate)
-        {
-            Some(open) if open.state == State::Promoting => self.plan_promote(kind).await?,
+        let kind = rules.kind();
+        let mut plan = match self.view(kind).await?.offering(rules, false).map(|open| open.state) {
+            Some(State::Promoting) => self.plan_promote(kind).await?,
             Some(_) => self.plan_widen(kind, &guard.target(0)).await?,
-            None => {
-                return match self.plan_start(rules, &guard.target(0)).await {
-                    Err(ControlError::NothingToRollOut) if view.rules().is_some() => {
-                        self.plan_publish(rules).await
-                    }
-                    started => started,
-                };
-            }
+            None => return self.plan_start(rules, &guard.target(0)).await,
         };
-        plan.notes = vec!["this resumes the open rollout".into()];
+        plan.notes = vec![Note::Resumes.into()];
         Ok(plan)
     }
 
@@ -213,7 +206,7 @@ impl Control {
         match run.patiently(|| self.abort_rollout(plan.kind, Some(id), &why)).await {
             Ok(_) => Err(ControlError::Aborted(failure)),
             // Nobody asked this run to abort, so to say that the abort came too late would mislead.
-            Err(ControlError::TooLate(_)) if why == TAKEN_OVER => {
+            Err(ControlError::TooLate(_)) if matches!(failure, Failure::TakenOver) => {
                 Err(ControlError::PromotedElsewhere)
             }
             Err(error @ ControlError::TooLate(_)) => Err(error),
@@ -268,7 +261,7 @@ impl Run<'_> {
     }
 
     fn own(&self, plan: Plan) -> Result<Plan, Failure> {
-        if plan.rollout_id.as_deref() == Some(self.id) { Ok(plan) } else { Err(taken_over()) }
+        if plan.rollout_id.as_deref() == Some(self.id) { Ok(plan) } else { Err(Failure::TakenOver) }
     }
 
     async fn bake(
@@ -279,12 +272,11 @@ impl Run<'_> {
         let control = self.control;
         let (began, mut absent_since) = (Instant::now(), None);
         loop {
-            let read = || async { tokio::try_join!(control.view(self.kind), control.fleet()) };
-            let (view, fleet) = self.patiently(read).await?;
-            let rollout = view.open().filter(|open| open.id == self.id).ok_or_else(taken_over)?;
-            if view.supersedes(rollout) {
-                return Err(ControlError::Superseded(view.key.clone()).into());
-            }
+            let (view, fleet) = self.patiently(|| control.view_and_fleet(self.kind)).await?;
+            let rollout =
+                view.open().filter(|open| open.id == self.id).ok_or(Failure::TakenOver)?;
+            view.require_base_of(rollout)?;
+
             let watched = began.elapsed();
             let left = self.guard.bake.saturating_sub(watched);
             let (acks, health) = (receipt.acks(&fleet), Health::of(self.kind, rollout, &fleet));
@@ -322,8 +314,4 @@ impl Run<'_> {
             }
         }
     }
-}
-
-fn taken_over() -> Failure {
-    Failure::Interrupted { reason: TAKEN_OVER.into() }
 }

@@ -7,9 +7,10 @@ use std::{
 };
 
 use ipnet::IpNet;
+use rulecast_base::{Digest, text::json};
 use rulecast_core::{
     fleet::Identity,
-    rollout::{LAST_BUCKET, Selector, bucket},
+    rollout::{LAST_BUCKET, Rollout, Selector, bucket},
 };
 use serde::Deserialize;
 
@@ -92,14 +93,22 @@ impl Target {
         Self { share: Some(share), ..Self::default() }
     }
 
-    /// A selector that takes this target, and everyone live whom `before` took.
-    pub(crate) fn widen(&self, before: &Selector, rollout: &str, fleet: &[&Identity]) -> Selector {
+    /// Stands for this target in a rollout, so that the same step can be known when it is run again.
+    pub(crate) fn request(&self) -> String {
+        let share = self.share.map(|share| share.to_string());
+        Digest::of(json(&(&self.instances, &self.labels, &self.cidrs, share))).short()
+    }
+
+    /// A selector that takes this target, and everyone live whom the rollout takes so far.
+    pub(crate) fn widen(&self, so_far: &Rollout, fleet: &[&Identity]) -> Selector {
+        let (before, rollout) = (&so_far.selector, &*so_far.id);
+        let is_repeat = so_far.request == Some(self.request());
         let mut selector = before.clone();
         selector.instances.extend(self.instances.iter().cloned());
         let filters = !self.labels.is_empty() || !self.cidrs.is_empty();
-        // Once everyone eligible is in, a further share can only be one of the whole fleet.
+        // Once everyone eligible is in, another share can only be one of the whole fleet.
         let exhausted = before.cutoff.is_none_or(|cutoff| cutoff == LAST_BUCKET);
-        if filters || self.share.is_some() && exhausted {
+        if filters || self.share.is_some() && exhausted && !is_repeat {
             (selector.labels, selector.cidrs) = (self.labels.clone(), self.cidrs.clone());
         }
         let same_pool = (&selector.labels, &selector.cidrs) == (&before.labels, &before.cidrs);
@@ -153,11 +162,14 @@ mod tests {
     fn sizes(size: usize, steps: &[&str]) -> Vec<usize> {
         let fleet = fleet(size);
         let fleet: Vec<_> = fleet.iter().collect();
-        let (mut selector, mut members) = (Selector::default(), BTreeSet::new());
+        let mut rollout = Rollout { id: "r".into(), ..Rollout::default() };
+        let mut members = BTreeSet::new();
         let step = |json: &&str| {
-            selector = serde_json::from_str::<Target>(json).unwrap().widen(&selector, "r", &fleet);
+            let target = serde_json::from_str::<Target>(json).unwrap();
+            (rollout.selector, rollout.request) =
+                (target.widen(&rollout, &fleet), Some(target.request()));
             let now: BTreeSet<_> =
-                fleet.iter().filter(|i| selector.matches("r", i)).map(|i| &i.id).collect();
+                fleet.iter().filter(|i| rollout.selects(i)).map(|i| &i.id).collect();
             assert!(now.is_superset(&members), "{steps:?}");
             members = now;
             members.len()
@@ -186,6 +198,16 @@ mod tests {
             r#"{"share":"100%"}"#,
         ];
         assert_eq!(sizes(20, &steps), [2, 5, 5, 10, 10, 15, 20]);
+    }
+
+    #[test]
+    fn a_step_that_is_run_again_goes_no_further() {
+        let steps = [
+            r#"{"labels":{"zone":"a"},"share":"1"}"#,
+            r#"{"share":"100%"}"#,
+            r#"{"share":"100%"}"#,
+        ];
+        assert_eq!(sizes(20, &steps), [1, 10, 10]);
     }
 
     #[test]

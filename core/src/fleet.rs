@@ -2,13 +2,12 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
-use rulecast_base::Kind;
+use rulecast_base::{Kind, text::json};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     store::RECORD_LIMIT,
-    sync::{Channel, Provenance},
-    versioned,
+    versioned::{self, Versioned},
 };
 
 /// What an id and its labels may take of a record, as JSON. The rest always holds the versions.
@@ -29,6 +28,7 @@ pub struct Identity {
 
 /// An identity that a fleet cannot list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum IdentityError {
     /// The id is blank.
     #[error("the instance id is blank")]
@@ -43,7 +43,7 @@ impl Identity {
     pub fn check(&self) -> Result<(), IdentityError> {
         if self.id.trim().is_empty() {
             Err(IdentityError::Blank)
-        } else if rulecast_base::text::json(&(&self.id, &self.labels)).len() > IDENTITY_LIMIT {
+        } else if json(&(&self.id, &self.labels)).len() > IDENTITY_LIMIT {
             Err(IdentityError::TooLong)
         } else {
             Ok(())
@@ -51,9 +51,39 @@ impl Identity {
     }
 }
 
+/// An instance's part in a rollout.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Channel {
+    /// It enforces the stable document.
+    #[default]
+    Stable,
+    /// It enforces the candidate.
+    Candidate,
+    /// It enforces the stable document, and counts what the candidate would block.
+    Shadow,
+}
+
+/// Where a value came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Provenance {
+    /// Its key in the store.
+    Center,
+    /// The key's history, as the key itself is deleted or broken.
+    History,
+    /// The disk snapshot of an earlier run.
+    Snapshot,
+    /// The program's bundled fallback.
+    Fallback,
+}
+
 /// Calls on the resources whose rules a rollout changes, since its latest step.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Counts {
+pub struct StepCounts {
     /// Calls that passed.
     #[serde(rename = "p")]
     pub passed: u64,
@@ -67,6 +97,9 @@ pub struct Counts {
     #[serde(rename = "r", default, skip_serializing_if = "Option::is_none")]
     pub rate_before: Option<u16>,
 }
+
+/// See [`StepCounts`].
+pub type Counts = StepCounts;
 
 /// What an instance says of one kind. The stored names are short because the record is.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,45 +123,72 @@ pub struct KindReport {
     /// Why it refused, or could not read, a document. It may be cut short.
     #[serde(rename = "e", skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Whether it is not ready because it cannot get the document that other instances enforce.
+    #[serde(rename = "b", skip_serializing_if = "is_default")]
+    pub behind: bool,
     /// Its traffic, during a rollout.
     #[serde(rename = "n", skip_serializing_if = "Option::is_none")]
-    pub counts: Option<Counts>,
+    pub counts: Option<StepCounts>,
 }
 
 /// An instance's presence record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Report {
+pub struct PresenceRecord {
     /// Who it is.
     #[serde(flatten)]
     pub identity: Identity,
     /// Its command port, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub port: Option<std::net::SocketAddr>,
-    /// What it runs. A kind with nothing to say is left out.
+    /// Whether it failed to write a snapshot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unsaved: bool,
+    /// What it runs, by the kind's name, since a later version may know more kinds than this one.
+    /// A kind with nothing to say is left out.
     #[serde(default)]
-    pub kinds: BTreeMap<Kind, KindReport>,
+    pub kinds: BTreeMap<String, KindReport>,
 }
 
-impl Report {
-    /// The record, within [`RECORD_LIMIT`]: reasons are cut, and then counts dropped, until it fits.
+impl Versioned for PresenceRecord {}
+
+/// What a record that is too long does without, in order. Each tells whether it removed anything.
+const ECONOMIES: [fn(&mut KindReport) -> bool; 5] = [
+    |kind| kind.reason.as_mut().is_some_and(shorten),
+    |kind| kind.counts.take().is_some(),
+    |kind| kind.reason.take().is_some(),
+    |kind| kind.from.take().is_some(),
+    |kind| kind.refused.take().is_some(),
+];
+
+fn shorten(reason: &mut String) -> bool {
+    let length = reason.len();
+    reason.truncate(reason.floor_char_boundary(length.min(RECORD_LIMIT) * 3 / 4));
+    length > 0
+}
+
+impl PresenceRecord {
+    /// What it says of one kind.
+    pub fn of(&self, kind: Kind) -> Option<&KindReport> {
+        self.kinds.get(kind.name())
+    }
+
+    /// The record, cut down to [`RECORD_LIMIT`].
     pub fn encode(mut self) -> String {
         self.kinds.retain(|_, kind| !is_default(kind));
-        let mut room = RECORD_LIMIT;
-        loop {
-            let record = versioned::encode(&self);
-            if record.len() <= RECORD_LIMIT {
-                return record;
-            }
-            room = room * 3 / 4;
-            if room > 0 {
-                let reasons = self.kinds.values_mut().filter_map(|kind| kind.reason.as_mut());
-                reasons.for_each(|reason| reason.truncate(reason.floor_char_boundary(room - 1)));
-            } else if !self.kinds.values_mut().rev().any(|kind| kind.counts.take().is_some())
-                && !self.kinds.values_mut().rev().any(|kind| kind.reason.take().is_some())
-            {
-                return record;
+        let mut record = versioned::encode(&self);
+        for economy in ECONOMIES {
+            while record.len() > RECORD_LIMIT && self.economize(economy) {
+                record = versioned::encode(&self);
             }
         }
+        record
+    }
+
+    /// Applies `economy` to the longest kind that it helps.
+    fn economize(&mut self, economy: fn(&mut KindReport) -> bool) -> bool {
+        let mut kinds: Vec<_> = self.kinds.values_mut().collect();
+        kinds.sort_by_cached_key(|kind| json(kind).len());
+        kinds.into_iter().rev().any(economy)
     }
 }
 
@@ -155,13 +215,25 @@ mod tests {
             sequence: Some(1_000_000),
             refused: Some("b".repeat(12)),
             reason: Some("原因\"".repeat(1000)),
-            counts: Some(Counts { passed: u64::MAX, blocked: u64::MAX, ..Counts::default() }),
+            behind: false,
+            counts: Some(StepCounts {
+                passed: u64::MAX,
+                blocked: u64::MAX,
+                ..StepCounts::default()
+            }),
         };
         let port = identity.ip.map(|ip| (ip, 65535).into());
-        let report = Report { identity, port, kinds: Kind::ALL.map(|k| (k, kind.clone())).into() };
-        let record = report.encode();
-        assert!(record.len() <= RECORD_LIMIT, "{}", record.len());
-        let read: Report = versioned::decode(record.as_bytes()).unwrap();
-        assert_eq!(read.kinds[&Kind::Authority].refused, kind.refused);
+        let known = Kind::ALL.map(Kind::name).into_iter();
+        for later in [&[][..], &["gw-flow", "gw-api-group", "switches"]] {
+            let names = known.clone().chain(later.iter().copied());
+            let kinds = names.map(|name| (name.to_owned(), kind.clone())).collect();
+            let record =
+                PresenceRecord { identity: identity.clone(), port, unsaved: true, kinds }.encode();
+            assert!(record.len() <= RECORD_LIMIT, "{}", record.len());
+            let read: PresenceRecord = versioned::decode(record.as_bytes()).unwrap();
+            assert_eq!(read.kinds.len(), Kind::ALL.len() + later.len());
+            assert!(read.kinds.values().all(|read| read.runs == kind.runs));
+            assert!(!later.is_empty() || read.kinds.values().all(|read| read.refused.is_some()));
+        }
     }
 }

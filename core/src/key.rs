@@ -47,14 +47,28 @@ impl Key {
         Self(format!("{self}.rollout").into())
     }
 
-    /// Whether this key is one that Rulecast keeps beside the rules.
-    pub(crate) fn is_reserved(&self) -> bool {
-        [".rollout", ".history", ".instances"].iter().any(|suffix| self.0.ends_with(suffix))
-    }
-
     /// Where the history of this key is stored.
     pub fn history(&self) -> Self {
         Self(format!("{self}.history").into())
+    }
+
+    /// Where the history of this key keeps the text of one version.
+    pub fn history_slot(&self, slot: u8) -> Self {
+        Self(format!("{self}.history.{slot}").into())
+    }
+
+    /// Where a history of this key is set aside when it cannot be read.
+    pub fn damaged_history(&self) -> Self {
+        Self(format!("{self}.history.damaged").into())
+    }
+
+    /// Whether this key is one that Rulecast keeps beside the rules.
+    pub fn is_reserved(&self) -> bool {
+        [".rollout", ".history", ".instances"].iter().any(|suffix| self.0.ends_with(suffix))
+            || self
+                .0
+                .rsplit_once(".history.")
+                .is_some_and(|(_, rest)| rest == "damaged" || rest.parse::<u8>().is_ok())
     }
 }
 

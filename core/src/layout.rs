@@ -1,9 +1,21 @@
-use rulecast_base::Kind;
+//! Which keys an app's documents have.
 
-use crate::key::{Key, KeyError, segment_problem};
+use std::sync::Arc;
+
+use enum_map::EnumMap;
+use rulecast_base::{DocumentName, Kind};
+
+use crate::{
+    Location,
+    key::{Key, KeyError, segment_problem},
+};
 
 /// What stands in a key in the place of an environment, when there is none.
 const NO_ENV: &str = "rules";
+/// The default templates, with an environment and without.
+pub(crate) const TEMPLATES: [&str; 2] = ["{app}-{kind}-{env}", "{app}-{kind}-rules"];
+/// What Java projects usually call the hot-parameter rules of the second template.
+pub(crate) const PARAM_FLOW_ALIAS: &str = "{app}-param-rules";
 
 /// Which keys one app's rules have in one environment.
 ///
@@ -20,14 +32,15 @@ const NO_ENV: &str = "rules";
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
-    app: String,
+    app: Arc<str>,
     env: Option<String>,
-    keys: Vec<Key>,
+    locations: EnumMap<Kind, Location>,
     fleet: Key,
 }
 
 impl Layout {
-    /// The keys `{app}-{kind}-{env}`, or `{app}-{kind}-rules` without an environment.
+    /// The keys `{app}-{kind}-{env}`, or `{app}-{kind}-rules` without an environment. There,
+    /// `{app}-param-rules` stands in for `{app}-param-flow-rules` while only it exists.
     pub fn new(app: &str, env: Option<&str>) -> Result<Self, KeyError> {
         for (what, name) in [("the app name", Some(app)), ("the environment", env)] {
             if let Some(name) = name
@@ -41,12 +54,14 @@ impl Layout {
             return Err(KeyError { what: "the environment", text: NO_ENV.into(), problem });
         }
         let fleet = Key::new(&format!("{app}-fleet-{}.instances", env.unwrap_or(NO_ENV)))?;
-        let layout = Self { app: app.into(), env: env.map(Into::into), keys: Vec::new(), fleet };
-        layout.with_template(if env.is_some() {
-            "{app}-{kind}-{env}"
-        } else {
-            "{app}-{kind}-rules"
-        })
+        let locations = EnumMap::from_fn(|_| fleet.clone().into());
+        let layout = Self { app: app.into(), env: env.map(Into::into), locations, fleet };
+        let mut layout = layout.with_template(TEMPLATES[usize::from(env.is_none())])?;
+        if env.is_none() {
+            let alias = layout.expand(PARAM_FLOW_ALIAS, Kind::ParamFlow)?;
+            layout.locations[Kind::ParamFlow].alias = Some(alias);
+        }
+        Ok(layout)
     }
 
     /// Replaces every key. The template holds `{kind}`, may hold `{app}`, and holds `{env}` exactly
@@ -60,8 +75,9 @@ impl Layout {
         if self.env.is_some() && !template.contains("{env}") {
             return refuse("must hold {env} when an environment is given");
         }
-        let keys = Kind::ALL.iter().map(|&kind| self.expand(template, kind));
-        self.keys = keys.collect::<Result<_, _>>()?;
+        for kind in Kind::ALL {
+            self.locations[kind] = self.expand(template, kind)?.into();
+        }
         Ok(self)
     }
 
@@ -73,7 +89,7 @@ impl Layout {
             let problem = "already belongs to another kind";
             return Err(KeyError { what: "the key", text: key.to_string(), problem });
         }
-        self.keys[kind as usize] = key;
+        self.locations[kind] = key.into();
         Ok(self)
     }
 
@@ -86,18 +102,9 @@ impl Layout {
             None => Key::new(&text)?,
         };
         if key.is_reserved() {
-            return refuse("must not end in .rollout, .history or .instances");
+            return refuse("must not end in .rollout, .history, .history.N or .instances");
         }
         Ok(key)
-    }
-
-    /// The app and environment that the default templates turn into this key, if any do.
-    pub fn owner_of(key: &Key) -> Option<(&str, Option<&str>)> {
-        let mut longest_first = Kind::ALL.map(|kind| format!("-{kind}-"));
-        longest_first.sort_by_key(|name| std::cmp::Reverse(name.len()));
-        let (app, env) = longest_first.iter().find_map(|kind| key.as_str().rsplit_once(kind))?;
-        let env = Some(env).filter(|&env| env != NO_ENV);
-        Self::new(app, env).ok().map(|_| (app, env))
     }
 
     /// The app's name.
@@ -112,12 +119,22 @@ impl Layout {
 
     /// The key of one kind.
     pub fn key(&self, kind: Kind) -> &Key {
-        &self.keys[kind as usize]
+        &self.locations[kind].key
+    }
+
+    /// The key of one kind, and its alias.
+    pub fn location(&self, kind: Kind) -> &Location {
+        &self.locations[kind]
+    }
+
+    /// The name of this app's document of one kind.
+    pub fn document(&self, kind: Kind) -> DocumentName {
+        DocumentName { layer: self.app.clone(), kind }
     }
 
     /// The kind that has this key.
     pub fn kind_of(&self, key: &Key) -> Option<Kind> {
-        Kind::ALL.into_iter().find(|&kind| self.key(kind) == key)
+        Kind::ALL.into_iter().find(|&kind| self.location(kind).keys().any(|own| own == key))
     }
 
     /// The name under which the instances list themselves.
@@ -158,13 +175,5 @@ mod tests {
         let layout = layout.unwrap();
         assert_eq!(layout.key(Kind::ParamFlow).as_str(), "app-param-rules");
         assert_eq!(layout.key(Kind::Flow).as_str(), "app-flow-rules");
-    }
-
-    #[test]
-    fn a_key_tells_its_owner() {
-        let owner = |key: &str| Layout::owner_of(&key.parse().unwrap()).map(|o| format!("{o:?}"));
-        assert_eq!(owner("a-b-param-flow-prod").unwrap(), r#"("a-b", Some("prod"))"#);
-        assert_eq!(owner("shop-system-rules").unwrap(), r#"("shop", None)"#);
-        assert_eq!(owner("shop-flow-prod.history"), None);
     }
 }

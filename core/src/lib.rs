@@ -6,12 +6,18 @@
 //!
 //! Most programs use the `rulecast` crate, which re-exports what they need from here.
 
+pub mod absence;
+pub mod clock;
 pub mod connection;
 mod file;
 pub mod fleet;
+pub mod history;
 pub mod key;
 mod layout;
+mod location;
+mod naming;
 pub mod rollout;
+pub mod snapshot;
 mod source;
 pub mod store;
 pub mod sync;
@@ -21,6 +27,8 @@ pub mod versioned;
 pub use self::{
     file::replace_file,
     layout::Layout,
+    location::{Location, unless_forbidden},
+    naming::Naming,
     source::{
         DataSource, DataSourceBuilder, DataWriter, ReadableDataSource, SourceError,
         WritableDataSource,

@@ -11,7 +11,7 @@ use crate::{
         Locate, OneKey, ReadStore, Store, StoreError, WriteStore,
         url::{UrlError, take_read_only},
     },
-    sync::{Event, Feed, Status, SyncOptions, Syncer},
+    sync::{Feed, SourceEvent, Status, SyncOptions, Syncer},
 };
 
 /// Why a data source could not be set up, read or written.
@@ -158,7 +158,7 @@ impl<T: PartialEq + Send + Sync + 'static> DataSourceBuilder<T> {
     }
 
     /// Calls `listener` with each event, on a thread of its own.
-    pub fn on_event(mut self, listener: impl FnMut(Event<T>) + Send + 'static) -> Self {
+    pub fn on_event(mut self, listener: impl FnMut(SourceEvent<T>) + Send + 'static) -> Self {
         self.options.on_event = Some(Box::new(listener));
         self
     }
@@ -174,7 +174,8 @@ impl<T: PartialEq + Send + Sync + 'static> DataSourceBuilder<T> {
         let property = Property::new();
         let target = property.clone();
         let feed = Feed {
-            key: key.clone(),
+            document: None,
+            location: key.clone().into(),
             converter: converter.clone(),
             fallback,
             apply: Box::new(move |choice| match &choice.running {

@@ -1,6 +1,9 @@
 //! Telling a Sentinel Dashboard that this instance exists.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use axum::http::{Request, Uri, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Limited};
@@ -27,9 +30,18 @@ impl Heartbeat {
         port: SocketAddr,
     ) -> Result<Self, String> {
         let address = dashboard.trim().trim_start_matches("http://").trim_end_matches('/');
-        let uri = (format!("http://{address}/registry/machine").parse().ok())
+        let uri: Uri = (format!("http://{address}/registry/machine").parse().ok())
             .filter(|_| !address.contains("://") && !address.contains('@'))
             .ok_or("the Dashboard's address must be HOST:PORT or http://HOST:PORT/PATH")?;
+        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        let is_local = host.eq_ignore_ascii_case("localhost")
+            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        if port.ip().is_loopback() && !is_local {
+            return Err(format!(
+                "the Dashboard at {} cannot reach {port}; listen on an address that it can, or name a local Dashboard as localhost",
+                Printable(host)
+            ));
+        }
         let form = form_urlencoded::Serializer::new(String::new())
             .extend_pairs([("app", app), ("app_type", "0"), ("v", SENTINEL_VERSION)])
             .append_pair("hostname", &instance[..instance.floor_char_boundary(256)])

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt::Write, iter::Sum};
 
 use serde_json::{Value, json};
 
-use super::{Caller, Parameters, Port, SENTINEL_VERSION};
+use super::{Caller, Parameters, Port, SENTINEL_VERSION, write::key_of};
 use crate::{Counts, Stats, diff::Printable, rule::Kind};
 
 const DEFAULT_CONTEXT: &str = "sentinel_default_context";
@@ -41,6 +41,7 @@ impl Port {
             .to_string(),
             "version" => SENTINEL_VERSION.into(),
             "rulecast/traffic" => self.traffic().to_string(),
+            "rulecast/stable" => self.stable(kind_of(command, parameters)?)?.to_string(),
             _ => return Err(format!("Unknown command `{}`", Printable(command))),
         })
     }
@@ -131,6 +132,17 @@ impl Port {
         })
     }
 
+    /// Rulecast's own command, for `restore`: the stable document that this instance holds. A canary
+    /// does not give its candidate.
+    fn stable(&self, kind: Kind) -> Result<Value, String> {
+        let status = self.status.borrow();
+        let held = key_of(&status, kind).and_then(|key| {
+            let stable = key.choice.stable.as_ref()?;
+            Some(json!({ "key": key.key, "version": stable.digest?.short(), "text": stable.value.to_json() }))
+        });
+        held.ok_or_else(|| format!("this instance holds no {kind} document"))
+    }
+
     /// Rulecast's own command: each resource's last whole second and minute, and the rules that no
     /// call has reached, by their place in the document whose version is given.
     fn traffic(&self) -> Value {
@@ -145,7 +157,7 @@ impl Port {
             })
         };
         let status = self.status.borrow().clone();
-        let reach = Kind::ALL.into_iter().zip(&status.keys).map(|(kind, key)| {
+        let reach = status.kinds().map(|(kind, key)| {
             let version = key.choice.running.as_ref().and_then(|running| running.digest);
             let reached = self.engine.reach(kind).1;
             let unreached: Vec<_> = (0..reached.len()).filter(|&index| !reached[index]).collect();

@@ -6,13 +6,14 @@
 
 use std::{collections::HashSet, time::Duration};
 
+use enum_map::EnumMap;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{Caller, Parameters, Port};
 use crate::{
-    Digest, Status,
+    Digest, KeyStatus, Status,
     control::Plan,
     diff::RuleChange,
     rule::{Kind, Rules},
@@ -22,12 +23,12 @@ use crate::{
 const RELOAD_WAIT: Duration = Duration::from_secs(3);
 
 /// For each kind, the document that the Dashboard last read or wrote here.
-pub(super) type Shown = Mutex<[Option<Digest>; Kind::ALL.len()]>;
+pub(super) type Shown = Mutex<EnumMap<Kind, Option<Digest>>>;
 
 impl Port {
     /// Notes that the Dashboard is given the rules of this kind that are now in force.
     pub(super) fn show(&self, kind: Kind) {
-        self.shown.lock()[kind as usize] = running(&self.status.borrow(), kind);
+        self.shown.lock()[kind] = running(&self.status.borrow(), kind);
     }
 
     pub(super) async fn set_rules(
@@ -45,7 +46,7 @@ impl Port {
         let plan = control.plan_publish(&rules).await.map_err(|error| error.to_string())?;
 
         let mut status = self.status.clone();
-        if status.borrow().keys[kind as usize].choice.trial.is_some() {
+        if key_of(&status.borrow(), kind).is_some_and(|key| key.choice.trial.is_some()) {
             return Err("a rollout is open; promote or abort it first".into());
         }
         // As when one list is sent to every machine of an app.
@@ -57,7 +58,7 @@ impl Port {
                 "this instance does not run the stored rules, so the edit would undo them".into()
             );
         }
-        let was_shown = self.shown.lock()[kind as usize] == plan.base;
+        let was_shown = self.shown.lock()[kind] == plan.base;
         if caller == Caller::Dashboard && !is_one_edit(&plan, was_shown) {
             return Err(format!(
                 "the Dashboard's list is out of date, so the edit would undo other rules; \
@@ -66,18 +67,22 @@ impl Port {
         }
         let receipt = control.apply(&plan, "edited in the Sentinel Dashboard").await;
         let version = receipt.map_err(|error| error.to_string())?.version;
-        if caller == Caller::Dashboard {
-            self.shown.lock()[kind as usize] = Some(Digest::of(rules.to_json()));
-        }
         let reloaded =
             status.wait_for(|status| running(status, kind).map(|digest| digest.short()) == version);
-        let _ = timeout(RELOAD_WAIT, reloaded).await;
+        let is_in_force = timeout(RELOAD_WAIT, reloaded).await.is_ok();
+        if caller == Caller::Dashboard && is_in_force {
+            self.show(kind);
+        }
         Ok(())
     }
 }
 
+pub(super) fn key_of(status: &Status<Rules>, kind: Kind) -> Option<&KeyStatus<Rules>> {
+    status.kinds().find_map(|(of, key)| (of == kind).then_some(key))
+}
+
 fn running(status: &Status<Rules>, kind: Kind) -> Option<Digest> {
-    status.keys[kind as usize].choice.running.as_ref()?.digest
+    key_of(status, kind)?.choice.running.as_ref()?.digest
 }
 
 fn read(kind: Kind, text: &str) -> Result<Rules, String> {

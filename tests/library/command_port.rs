@@ -264,3 +264,14 @@ fn a_pattern_stays_one_though_the_dashboard_forgets_it() {
     eventually(|| instance.json("getRules?type=flow")[0]["count"] == 4.0);
     assert_eq!(passes(&instance.rulecast, "/o/1", 9), 4);
 }
+
+#[test]
+fn a_port_on_loopback_is_not_advertised_to_a_remote_dashboard() {
+    let port =
+        CommandPort::new().listen(([127, 0, 0, 1], 0).into()).dashboard("dashboard.invalid:8080");
+    let refusal = Source::new().builder().command_port(port).start().unwrap_err().to_string();
+    assert!(
+        refusal.contains("the Dashboard at dashboard.invalid cannot reach 127.0.0.1"),
+        "{refusal}"
+    );
+}

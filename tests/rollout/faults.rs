@@ -18,7 +18,7 @@ use rulecast::{
         async_trait,
     },
 };
-use rulecast_tests::{Product, eventually, is_official_nacos};
+use rulecast_tests::eventually;
 use tokio::sync::{Notify, watch};
 
 use crate::fleet::{Fleet, KEY, SIZE, STABLE, layout, limit, percent};
@@ -57,15 +57,13 @@ pub fn a_canary_restarted_in_an_outage_is_a_canary(fleet: &mut Fleet) {
 pub fn one_of_two_racing_operators_gets_a_conflict(fleet: &mut Fleet) {
     let rival = Control::new(fleet.center.store(), layout(), "rival");
     let ours = &fleet.control;
-    // r-nacos cannot enforce a swap, so there only writes that do not overlap are told apart.
-    let at_once = fleet.center.product() != Product::Nacos || is_official_nacos();
     for round in 1..=5 {
         let thresholds = [10 * round, 10 * round + 1];
         let outcomes = fleet.runtime.block_on(async {
             let first = ours.plan_start(&limit(thresholds[0]), &percent(10.0)).await.unwrap();
             let second = rival.plan_start(&limit(thresholds[1]), &percent(10.0)).await.unwrap();
             let (first, second) = (ours.apply(&first, ""), rival.apply(&second, ""));
-            if at_once { tokio::join!(first, second) } else { (first.await, second.await) }
+            tokio::join!(first, second)
         });
         let winner = match outcomes {
             (Ok(_), Err(lost)) if lost.is_conflict() => thresholds[0],

@@ -1,20 +1,27 @@
-//! Rollouts on each real store, with 20 real instances. A test is named `STORE::BEHAVIOUR`.
+//! Commands and rollouts on each real store, with real instances. A test is named `STORE::BEHAVIOUR`.
 
 mod faults;
 mod fleet;
 mod java;
+mod losses;
+mod site;
 mod steps;
+mod upgrade;
+mod writes;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, sync::Arc};
 
 use libtest_mimic::{Arguments, Trial};
 use rulecast_tests::Product;
 
-use self::fleet::Fleet;
+use self::{fleet::Fleet, site::Site};
+
+/// The tests mostly wait, so more of them run at once than there are cores.
+const AT_ONCE: usize = 4;
 
 macro_rules! named {
     ($($test:path),+ $(,)?) => {
-        [$((stringify!($test), $test as fn(&mut Fleet))),+]
+        [$((stringify!($test), $test as fn(&mut _))),+]
     };
 }
 
@@ -41,5 +48,42 @@ fn main() -> ExitCode {
             })
         }));
     }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    let on_a_shared_center = named![
+        losses::a_new_instance_runs_the_last_valid_version_in_the_history,
+        losses::a_new_instance_is_not_ready_without_what_the_others_enforce,
+        losses::restore_brings_back_what_a_wiped_center_had,
+        losses::a_fallback_makes_only_its_own_kind_ready,
+        losses::an_edited_snapshot_is_not_believed,
+        losses::pods_on_one_volume_share_their_snapshots_whatever_the_servers,
+        losses::status_shows_an_instance_that_cannot_write_its_snapshot,
+        losses::javas_usual_name_for_hot_parameter_rules_is_read_and_written,
+        losses::a_misspelt_environment_is_shown_the_key_that_exists,
+        losses::default_ids_differ_on_one_host_and_last_over_a_restart,
+        upgrade::released_instances_and_commands_work_beside_todays,
+        writes::a_second_rollback_writes_nothing,
+        writes::the_first_version_can_be_undone_unless_it_was_only_found,
+        writes::a_superseded_rollout_stays_so_when_its_base_comes_back,
+        writes::a_start_that_is_run_again_finishes,
+        writes::the_diff_over_a_lost_key_is_against_what_is_enforced,
+        writes::another_kinds_key_is_never_overwritten,
+        writes::an_owner_is_never_guessed_wrongly,
+        writes::unknown_fields_are_kept_and_a_loss_of_comments_is_shown,
+        writes::every_write_refuses_a_rule_that_would_load_as_something_else,
+        writes::what_can_be_published_can_be_rolled_out_and_back,
+        writes::the_history_says_who_took_each_step_and_why,
+        writes::racing_publishers_lose_no_write,
+    ];
+    for product in Product::ALL {
+        let center = Arc::default();
+        for (number, (name, behaviour)) in on_a_shared_center.into_iter().enumerate() {
+            let mut site = Site::new(product, Arc::clone(&center), format!("{product}{number}"));
+            trials.push(Trial::test(format!("{product}::{name}"), move || {
+                behaviour(&mut site);
+                Ok(())
+            }));
+        }
+    }
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads.get_or_insert(AT_ONCE);
+    libtest_mimic::run(&arguments, trials).exit_code()
 }

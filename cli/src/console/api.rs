@@ -9,7 +9,11 @@ use axum::{
     response::Response,
     routing::{get, post},
 };
-use rulecast::{control::FleetStatus, read::MAX_DOCUMENT_BYTES, rule::Kind};
+use rulecast::{
+    control::{FleetStatus, Revision},
+    read::MAX_DOCUMENT_BYTES,
+    rule::Kind,
+};
 use serde_json::{Value, json};
 use tokio::{task::spawn_blocking, time::timeout};
 
@@ -75,5 +79,5 @@ async fn status(Chosen(control): Chosen) -> Answer<FleetStatus> {
 
 async fn history(Chosen(control): Chosen, Path(kind): Path<Kind>) -> Answer {
     let history = control.history(kind).await?;
-    Ok(Json(spawn_blocking(move || json!(crate::history::entries(kind, &history))).await?))
+    Ok(Json(spawn_blocking(move || json!(Revision::with_changes(kind, history))).await?))
 }

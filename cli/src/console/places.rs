@@ -1,6 +1,6 @@
 //! The apps and environments of one source, and the keys that each has.
 
-use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::Result;
 use axum::{
@@ -8,14 +8,11 @@ use axum::{
     extract::{FromRequestParts, Query, State},
     http::request::Parts,
 };
-use regex_lite::Regex;
 use rulecast::{
-    Key, Layout,
-    control::{Control, ControlError},
-    rule::Kind,
+    Layout,
+    control::{Catalog, Control, ControlError, Place as Owner},
     store::{Store, StoreError},
 };
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{api::Answer, error::ApiError};
@@ -26,12 +23,6 @@ pub struct Places {
     /// What the command line gave.
     given: Place,
     author: String,
-}
-
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Owner {
-    app: String,
-    env: Option<String>,
 }
 
 impl Places {
@@ -53,40 +44,6 @@ impl Places {
         });
         place.layout()
     }
-
-    fn owners(&self, keys: &[Key]) -> BTreeSet<Owner> {
-        let Place { app, env, template, .. } = &self.given;
-        let patterns = template.as_deref().map(patterns);
-        let owner = |key: &Key| {
-            let (app, env) = match &patterns {
-                None => Layout::owner_of(key)?,
-                Some(patterns) => {
-                    let found = patterns.iter().find_map(|one| one.captures(key.as_str()))?;
-                    let part = |name| found.name(name).map(|part| part.as_str());
-                    (part("app").or(app.as_deref())?, part("env"))
-                }
-            };
-            let owner = Owner { app: app.into(), env: env.map(Into::into) };
-            self.layout(&owner).ok()?.kind_of(key).map(|_| owner)
-        };
-        let given = app.clone().map(|app| Owner { app, env: env.clone() });
-        keys.iter().filter_map(owner).chain(given).collect()
-    }
-}
-
-/// What the keys of a template look like, with `param-flow` before the `flow` that it ends in.
-fn patterns(template: &str) -> Vec<Regex> {
-    let mut kinds = Kind::ALL.map(Kind::name);
-    kinds.sort_by_key(|name| Reverse(name.len()));
-    let pattern = |kind: &str| {
-        let mut pattern = regex_lite::escape(&template.replace("{kind}", kind));
-        for name in ["app", "env"] {
-            let slot = format!(r"\{{{name}\}}");
-            pattern = pattern.replacen(&slot, &format!("(?<{name}>.+)"), 1).replace(&slot, ".+");
-        }
-        Regex::new(&format!("^{pattern}$")).ok()
-    };
-    kinds.into_iter().filter_map(pattern).collect()
 }
 
 /// The app and environment that a request names in its query.
@@ -108,10 +65,15 @@ pub async fn settings(State(places): State<Arc<Places>>) -> Json<Value> {
 }
 
 pub async fn list(State(places): State<Arc<Places>>) -> Answer {
-    let (keys, unlisted) = match places.store.keys().await {
-        Ok(keys) => (keys, None),
+    let Place { app, env, .. } = places.given.clone();
+    let given = app.map(|app| Owner { app, env });
+    Ok(Json(match Catalog::read(&places.store, &places.given.naming(), given.clone()).await {
+        Ok(catalog) => {
+            json!({ "places": catalog.places, "unclear": catalog.unclear, "unlisted": null })
+        }
         Err(error @ StoreError::Unreachable(_)) => return Err(ControlError::from(error).into()),
-        Err(error) => (Vec::new(), Some(error.to_string())),
-    };
-    Ok(Json(json!({ "places": places.owners(&keys), "unlisted": unlisted })))
+        Err(error) => {
+            json!({ "places": given.as_slice(), "unclear": [], "unlisted": error.to_string() })
+        }
+    }))
 }

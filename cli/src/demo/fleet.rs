@@ -25,6 +25,7 @@ impl Fleet {
         let directory = TempDir::with_prefix("rulecast-demo-")?;
         let place = Place {
             source: Some(format!("file:{}", directory.path().display())),
+            presence: None,
             app: Some("order-service".into()),
             env: Some("demo".into()),
             template: None,

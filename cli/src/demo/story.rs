@@ -55,7 +55,13 @@ impl Traffic {
     fn of(instance: &Rulecast) -> Option<Self> {
         let stats = instance.stats(RESOURCE)?.all;
         let counts = stats.seconds.last().map_or(stats.last_second, |(_, counts)| *counts);
-        let channel = instance.status().keys[Kind::Flow as usize].choice.running.as_ref()?.channel;
+        let channel = instance
+            .status()
+            .of(&instance.layout().document(Kind::Flow))?
+            .choice
+            .running
+            .as_ref()?
+            .channel;
         let id = instance.identity()?.id.clone();
         Some(Self { id, channel, passed: counts.passed, blocked: counts.blocked })
     }
@@ -146,7 +152,7 @@ impl Story<'_> {
         let steps = vec![Share::Count(1), Share::Percent(100.0)];
         let guard = Guard { steps, bake: self.beat.max(SHORTEST_BAKE), ..Guard::default() };
         let plan = control.plan_run(&rules, &guard).await?;
-        self.out.narrate(change::describe(control, &plan));
+        self.out.narrate(change::describe(&plan));
         let narrator = rollout::narrator(&guard, self.out);
         control.run(&plan, &guard, "demo", std::future::pending(), narrator).await.map(drop)
     }

@@ -137,7 +137,7 @@ impl Replay {
                 files[..index].iter().all(|(other, _)| other != kind),
                 "--rules has {kind} twice"
             );
-            engine.load(&documents::read_rules(*kind, Path::new(file))?);
+            engine.load(&documents::read_as_instance(*kind, Path::new(file))?);
         }
         let system = engine.system().rules();
         if system.iter().any(|rule| rule.highest_system_load.or(rule.highest_cpu_usage).is_some()) {

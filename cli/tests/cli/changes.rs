@@ -1,5 +1,6 @@
 //! The commands that write, against `watch` processes as the fleet.
 
+use rulecast::{CommandPort, Rulecast};
 use serde_json::json;
 
 use crate::{Running, Sandbox, eventually};
@@ -46,10 +47,10 @@ fn publish_shows_its_diff_and_writes_only_a_change() {
 #[test]
 fn history_has_edits_made_elsewhere_and_rollback_restores_them() {
     let sandbox = published();
-    sandbox.fails("rollback flow", "no earlier valid version");
     sandbox.write(KEY, r#"[{"resource":"createOrder","count":7}]"#);
     sandbox.ok("publish flow 200 -m sale");
     assert!(sandbox.ok("rollback flow").contains("count 200 -> 7"));
+    assert!(sandbox.ok("rollback flow").contains("rolled back already, by operator"));
     assert!(sandbox.ok("rollback flow --to 1").contains("count 7 -> 100"));
     sandbox.fails("rollback flow --to 99", "not in the history");
 
@@ -95,14 +96,14 @@ fn status_calls_out_what_needs_attention() {
     sandbox.ok("rollout start flow 50 --instance web-1");
     fleet[0].interrupt();
     shows("has no canaries");
-    sandbox.write(KEY, "[]");
+    sandbox.write(KEY, r#"[{"resource":"a","count":1}]"#);
     shows("is superseded");
     sandbox.fails("rollout promote flow", "was edited after the rollout began");
     sandbox.ok("rollout abort flow");
     sandbox.write(KEY, "[{");
     shows("refused, and running");
     std::fs::remove_file(sandbox.0.path().join(KEY)).unwrap();
-    shows("was deleted, but is still enforced");
+    shows("is deleted, but version 3 of its history is still enforced");
     sandbox.fails("rollout start flow 50 --count 1", "publish or roll back first");
 }
 
@@ -151,13 +152,56 @@ fn a_document_in_another_encoding_is_given_exactly_and_never_restored() {
 #[test]
 fn a_damaged_history_names_its_remedy() {
     let sandbox = published();
-    let files = std::fs::read_dir(sandbox.0.path().join("rules")).unwrap();
-    let mut paths = files.map(|file| file.unwrap().path());
-    let history = paths.find(|path| path.to_string_lossy().contains("/shop-flow-prod.history"));
-    std::fs::write(history.as_ref().unwrap(), "{").unwrap();
-    sandbox.fails("history flow", "delete it to start a new one");
-    std::fs::remove_file(history.unwrap()).unwrap();
-    assert!(sandbox.ok("history flow").contains("createOrder added"));
+    sandbox.write("rules/shop-flow-prod.history.json", "{");
+    sandbox.fails("history flow", "the next write sets it aside");
+    assert!(sandbox.ok("publish flow 200").contains("note: the history was damaged"));
+    assert!(sandbox.ok("history flow").contains("count 100 -> 200"));
+}
+
+#[test]
+fn restore_takes_the_stable_rules_from_a_canarys_port_or_snapshots() {
+    let sandbox = published();
+    let (source, state) = (sandbox.0.path().join("rules"), sandbox.0.path().join("held"));
+    let canary =
+        Rulecast::builder(source.to_str().unwrap(), "shop").env("prod").state_dir(Some(state));
+    let port = CommandPort::new().listen(([127, 0, 0, 1], 0).into());
+    let canary = canary.instance("web").command_port(port).start().unwrap();
+    let port = canary.command_port().unwrap().port();
+
+    for from in [format!("localhost:{port}"), "held".into()] {
+        eventually(|| sandbox.run("rollout start flow 50 --count 1").code == 0);
+        for name in [KEY, "rules/shop-flow-prod.history.json"] {
+            std::fs::remove_file(sandbox.0.path().join(name)).unwrap();
+        }
+        sandbox.fails("rollback flow", "`rulecast restore`");
+        let restore = format!("restore flow --from {from}");
+        sandbox.fails(&format!("{restore} --env test"), "shop-flow-test");
+        assert!(sandbox.ok(&restore).contains("restored: version"));
+        assert!(sandbox.ok(&restore).contains("nothing to write"));
+        assert_eq!(sandbox.json("get flow")[0]["count"], 100.0);
+        eventually(|| canary.flow().rules()[0].count == 100.0);
+    }
+    assert_eq!(sandbox.run("restore flow --from nowhere").code, 2);
+}
+
+#[test]
+fn a_read_only_source_is_read_and_names_what_it_lacks() {
+    let sandbox = published();
+    let on_it = |line: &str| format!("{line} --source file:rules?read_only=true");
+    assert_eq!(sandbox.json(&on_it("get flow"))[0]["count"], 100.0);
+    assert!(sandbox.ok(&on_it("diff flow 200")).contains("count 100 -> 200"));
+    let watch = sandbox.spawn(&on_it("watch --instance web"));
+    watch.line_with("flow: applied");
+    sandbox.ok("publish flow 200");
+    watch.line_with("count 100 -> 200");
+    for command in ["publish flow 50", "rollback flow", "rollout abort flow"] {
+        sandbox.fails(&on_it(command), "this source cannot be written");
+    }
+    sandbox.fails(&on_it("status"), "this source cannot tell which instances are alive");
+
+    std::fs::create_dir(sandbox.0.path().join("fleet")).unwrap();
+    let _listed = sandbox.spawn(&on_it("watch --instance web-2 --presence fleet"));
+    eventually(|| sandbox.ok(&on_it("status --presence fleet")).contains("web-2"));
 }
 
 #[test]

@@ -9,11 +9,17 @@ use crate::{Ran, Sandbox};
 #[test]
 fn check_validates_and_prints_what_java_reads() {
     let sandbox = Sandbox::new();
-    sandbox.write("good.yaml", "- resource: a\n  count: '5'\n  grade: qps\n  limitAp: x\n");
+    sandbox.write(
+        "good.yaml",
+        "- resource: a\n  count: '5'\n  grade: qps\n  remark: x\n  warmUpPeriodSec: 3\n",
+    );
     let ran = sandbox.run("check flow good.yaml --json");
     let rules: Value = serde_json::from_str(&ran.out).unwrap();
     assert_eq!((ran.code, &rules[0]["count"], &rules[0]["grade"]), (0, &json!(5.0), &json!(1)));
-    assert!(ran.err.contains("limitApp"), "{ran:?}");
+    assert!(ran.err.contains("warmUpPeriodSec"), "{ran:?}");
+
+    sandbox.write("slip.yaml", "- resource: a\n  count: 0\n  limitAp: x\n");
+    sandbox.fails("check flow slip.yaml", "limitApp");
 
     sandbox.write("bad.json", "[\n  {\"resource\": \"a\", \"count\": -1}\n]");
     sandbox.fails("check flow bad.json", "bad.json: line 2, column");

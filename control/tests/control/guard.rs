@@ -5,12 +5,10 @@ use std::time::Duration;
 use rulecast_base::Digest;
 use rulecast_control::{ControlError, Failure, Guard, Progress, Receipt, Share};
 use rulecast_core::{
-    fleet::{Counts, KindReport, Report},
+    fleet::{Channel, KindReport, PresenceRecord, StepCounts},
     rollout::{Rollout, State},
-    sync::Channel,
     versioned,
 };
-use rulecast_rules::rule::Kind;
 use tokio::time::{Instant, sleep};
 
 use crate::{control, identity, key, limit, publish, store::SimulatedStore};
@@ -52,7 +50,7 @@ async fn run(
                     runs: canary.map(|rollout| Digest::of(&rollout.candidate).short()),
                     channel: if canary.is_some() { Channel::Candidate } else { Channel::Stable },
                     sequence,
-                    counts: Some(Counts {
+                    counts: Some(StepCounts {
                         passed: (100 - rate) * seconds,
                         blocked: rate * seconds,
                         would_block: None,
@@ -61,11 +59,10 @@ async fn run(
                     ..KindReport::default()
                 };
                 let listed = canary.is_none() || twist(&mut report, &store, began.elapsed());
-                listed.then(|| Report {
-                    identity: identity(number),
-                    port: None,
-                    kinds: [(Kind::Flow, report)].into(),
-                })
+                let kinds = [("flow".into(), report)].into();
+                let record =
+                    PresenceRecord { identity: identity(number), kinds, ..Default::default() };
+                listed.then(|| (number.to_string(), record.encode()))
             };
             store.state().records = (0..size).filter_map(record).collect();
             sleep(Duration::from_secs(1)).await;

@@ -1,11 +1,10 @@
 use std::time::Duration;
 
-use rulecast_control::{Cause, ControlError};
-use rulecast_core::store::StoreError;
+use rulecast_control::{Cause, ControlError, Share, Target, Unusable};
 use rulecast_rules::rule::{FlowRule, Kind, Rules};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use crate::{control, key, limit, publish, store::SimulatedStore};
+use crate::{codes, control, instance::Instance, key, limit, publish, store::SimulatedStore};
 
 fn many(rules: u32, count: u32) -> Rules {
     let rule = |number| FlowRule::qps(&format!("r{number}"), count.into()).build().unwrap();
@@ -24,35 +23,134 @@ async fn it_keeps_the_last_hundred_under_their_numbers() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn where_only_one_document_fits_it_is_the_one_to_roll_back_to() {
+async fn a_publish_writes_its_document_three_times_at_most_and_an_index() {
     let store = SimulatedStore::new(2);
-    store.state().size_limit = many(200, 1).to_json().len() * 3 / 2;
-    let control = control(&store);
-    for count in 1..=4 {
-        publish(&control, &many(200, count)).await.unwrap();
+    let (control, size) = (control(&store), many(110, 100).to_json().len());
+    for count in 100..230 {
+        if count % 2 == 0 {
+            store.state().set(&key(), Some(many(110, count + 500).to_json().as_bytes()));
+        }
+        store.state().bytes_written = 0;
+        publish(&control, &many(110, count)).await.unwrap();
+        let written = store.state().bytes_written;
+        assert!(written <= 3 * size + (40 << 10), "{written} bytes for {size}");
     }
-    let too_old = control.plan_rollback(Kind::Flow, Some(1)).await;
-    assert!(matches!(too_old, Err(ControlError::Unrestorable { number: 1, .. })));
-    control.apply(&control.plan_rollback(Kind::Flow, None).await.unwrap(), "").await.unwrap();
-    assert_eq!(control.get(Kind::Flow).await.unwrap().unwrap().rules.unwrap().value, many(200, 3));
-    assert_eq!(control.history(Kind::Flow).await.unwrap().len(), 5);
-
-    let too_large = control.plan_publish(&many(400, 1)).await;
-    assert!(matches!(too_large, Err(ControlError::Store(StoreError::TooLarge { .. }))));
+    assert!(store.state().size() <= 103 * size);
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_that_cannot_be_opened_blocks_no_publish_and_is_not_written_over() {
-    for damaged in [&b"{"[..], br#"{"format":2}"#] {
-        let store = SimulatedStore::new(3);
-        store.state().set(&key().history(), Some(damaged));
-        publish(&control(&store), &limit(1)).await.unwrap();
-        assert_eq!(&*store.state().current(&key().history()).unwrap().bytes, damaged);
-        assert!(matches!(
-            control(&store).history(Kind::Flow).await,
-            Err(ControlError::Unreadable { .. })
-        ));
+async fn the_oldest_of_large_texts_make_room() {
+    let store = SimulatedStore::new(2);
+    store.state().size_limit = 8 << 20;
+    let control = control(&store);
+    for count in 1..=7 {
+        let padded = limit(count).to_json() + &" ".repeat(5 << 20);
+        store.state().set(&key(), Some(padded.as_bytes()));
+        publish(&control, &limit(100 + count)).await.unwrap();
     }
+    assert!(store.state().size() < 17 << 20);
+    let too_old = control.plan_rollback(Kind::Flow, Some(1)).await;
+    assert!(matches!(too_old, Err(ControlError::Unrestorable { reason: Unusable::TextGone, .. })));
+    control.apply(&control.plan_rollback(Kind::Flow, None).await.unwrap(), "").await.unwrap();
+    assert_eq!(control.get(Kind::Flow).await.unwrap().unwrap().rules.unwrap().value, limit(7));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_one_is_set_aside_and_the_operator_is_told() {
+    let store = SimulatedStore::new(3);
+    store.state().set(&key().history(), Some(b"{"));
+    let control = control(&store);
+    assert!(matches!(control.history(Kind::Flow).await, Err(ControlError::DamagedHistory { .. })));
+    assert_eq!(codes(&publish(&control, &limit(1)).await.unwrap().notes), ["history-set-aside"]);
+    assert_eq!(*store.state().current(&key().damaged_history()).unwrap().bytes, *b"{");
+    assert_eq!(control.history(Kind::Flow).await.unwrap()[0].cause, Cause::Publish);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_of_a_later_format_blocks_no_publish_and_is_not_written_over() {
+    let (store, later) = (SimulatedStore::new(3), br#"{"format":3}"#);
+    store.state().set(&key().history(), Some(later));
+    assert_eq!(codes(&publish(&control(&store), &limit(1)).await.unwrap().notes), ["not-recorded"]);
+    assert_eq!(*store.state().current(&key().history()).unwrap().bytes, *later);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_reason_is_cut_with_a_mark_and_a_note() {
+    let control = control(&SimulatedStore::new(3));
+    let plan = control.plan_publish(&limit(1)).await.unwrap();
+    assert_eq!(
+        codes(&control.apply(&plan, &"因".repeat(200)).await.unwrap().notes),
+        ["reason-cut"]
+    );
+    assert_eq!(control.history(Kind::Flow).await.unwrap()[0].message, "因".repeat(166) + "…");
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_atomic_swaps_the_loser_is_told_and_every_write_is_recorded() {
+    let mut overwritten = 0;
+    for seed in 0..200 {
+        let store = SimulatedStore::new(seed);
+        store.state().atomic = false;
+        publish(&control(&store), &limit(1)).await.unwrap();
+        let (seen, rival) = (store.state().current(&key()).unwrap(), store.connect(Duration::ZERO));
+        let control = control(&store);
+        // The history makes two commands take turns, so every other rival writes just the key.
+        let (ours, theirs) = (limit(2), limit(3));
+        let (a, b) = tokio::join!(publish(&control, &ours), async {
+            if seed % 2 == 0 {
+                return publish(&control, &theirs).await.map(drop);
+            }
+            sleep(Duration::from_millis(250 + seed)).await;
+            Ok(rival
+                .write(&key(), Some(&seen.version), theirs.to_json().as_bytes())
+                .await
+                .map(drop)?)
+        });
+        assert!(a.is_ok() != b.is_ok(), "seed {seed}: {a:?} {b:?}");
+
+        let history = control.history(Kind::Flow).await.unwrap();
+        let has = |text: &[u8]| {
+            history.iter().any(|entry| entry.text.as_deref().map(str::as_bytes) == Some(text))
+        };
+        for write in store.state().past(&key()).iter().map(|write| write.stored.as_ref().unwrap()) {
+            let is_a_strangers_lost_write =
+                seed % 2 == 1 && a.is_ok() && *write.bytes == *theirs.to_json().as_bytes();
+            assert!(has(&write.bytes) || is_a_strangers_lost_write, "seed {seed}");
+        }
+        let standing = history.iter().rfind(|entry| !entry.overwritten).unwrap();
+        assert_eq!(standing.rules(Kind::Flow), Ok(limit(if a.is_ok() { 2 } else { 3 })));
+        overwritten += history.iter().filter(|entry| entry.overwritten).count();
+    }
+    assert!(overwritten >= 3, "{overwritten}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_publish_that_loses_a_race_has_not_aborted_the_rollout() {
+    let mut lost = 0;
+    for seed in 0..100 {
+        let store = SimulatedStore::new(seed);
+        let control = control(&store);
+        publish(&control, &limit(1)).await.unwrap();
+        let _canary = Instance::loaded(store.connect(Duration::ZERO), 0).await;
+        sleep(Duration::from_secs(2)).await;
+        let start = control.plan_start(&limit(2), &Target::share(Share::Count(1))).await;
+        control.apply(&start.unwrap(), "").await.unwrap();
+
+        let plan = control.plan_publish(&limit(3)).await.unwrap();
+        let (outcome, ()) = tokio::join!(control.apply(&plan, ""), async {
+            sleep(Duration::from_millis(3 * seed)).await;
+            store.state().set(&key(), Some(b"[]"));
+        });
+        let steps = store.state().past(&key().rollout()).len();
+        match outcome {
+            Ok(receipt) => {
+                assert_eq!((steps, codes(&receipt.notes)), (2, vec!["rollout-was-aborted"]))
+            }
+            Err(error) => assert!(error.is_conflict() && steps == 1, "seed {seed}: {error}"),
+        }
+        lost += usize::from(steps == 1);
+    }
+    assert!((10..90).contains(&lost), "{lost}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -103,7 +201,7 @@ async fn racing_publishers_lose_no_write_and_leave_the_history_in_order() {
         let written = state
             .past(&key())
             .iter()
-            .map(|(_, stored)| str::from_utf8(&stored.as_ref().unwrap().bytes).unwrap());
+            .map(|write| str::from_utf8(&write.stored.as_ref().unwrap().bytes).unwrap());
         assert_eq!(recorded, written.collect::<Vec<_>>(), "seed {seed}");
     }
 }

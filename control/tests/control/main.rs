@@ -1,11 +1,16 @@
 //! The commands on a simulated store, whose clock, delays and stale reads a seed decides.
 
+mod follower;
 mod guard;
 mod history;
+mod instance;
 mod simulation;
 mod store;
 mod stored_formats;
 
+use std::time::Duration;
+
+use rulecast_base::Message;
 use rulecast_control::{Control, ControlError, Receipt};
 use rulecast_core::{Layout, fleet::Identity, key::Key};
 use rulecast_rules::rule::{FlowRule, Kind, Rules};
@@ -30,9 +35,17 @@ fn identity(number: usize) -> Identity {
 }
 
 fn control(store: &SimulatedStore) -> Control {
-    Control::new(std::sync::Arc::new(store.clone()), layout(), "operator")
+    operator(store, "operator")
+}
+
+fn operator(store: &SimulatedStore, name: &str) -> Control {
+    Control::new(store.connect(Duration::from_millis(15)), layout(), name).with_clock(store::clock)
 }
 
 async fn publish(control: &Control, rules: &Rules) -> Result<Receipt, ControlError> {
     control.apply(&control.plan_publish(rules).await?, "").await
+}
+
+fn codes(notes: &[Message]) -> Vec<&str> {
+    notes.iter().map(|note| note.code.as_str()).collect()
 }

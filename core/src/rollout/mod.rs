@@ -2,19 +2,23 @@
 
 mod selector;
 
-use std::fmt;
-
 use rulecast_base::Digest;
 use serde::{Deserialize, Serialize};
 
 pub use self::selector::{LAST_BUCKET, Selector, bucket};
-use crate::fleet::Identity;
+use crate::{
+    fleet::Identity,
+    store::Stored,
+    versioned::{self, FormatError, Versioned},
+};
 
 /// How far a rollout has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum State {
     /// The selected instances run the candidate.
+    #[default]
     Active,
     /// The candidate is being written to the stable key.
     Promoting,
@@ -24,19 +28,8 @@ pub enum State {
     Aborted,
 }
 
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Active => "active",
-            Self::Promoting => "promoting",
-            Self::Promoted => "promoted",
-            Self::Aborted => "aborted",
-        })
-    }
-}
-
 /// A gray release. It is only ever replaced by compare-and-swap.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rollout {
     /// Its name, which also seeds the share.
     pub id: String,
@@ -46,8 +39,15 @@ pub struct Rollout {
     pub state: State,
     /// The digest of the stable document when it began, if there was one.
     pub base: Option<Digest>,
+    /// The [order](crate::store::Version::order) of its first write. That write cannot know it, so
+    /// [`read`](Self::read) fills it in, and later steps carry it on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<u64>,
     /// Who takes part.
     pub selector: Selector,
+    /// Stands for what the latest step asked for, so that asking again goes no further.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
     /// Whether they only count what the candidate would block.
     #[serde(default)]
     pub shadow: bool,
@@ -64,7 +64,21 @@ pub struct Rollout {
     pub candidate: String,
 }
 
+impl Versioned for Rollout {}
+
 impl Rollout {
+    /// Opens what the key `K.rollout` holds.
+    pub fn read(stored: &Stored) -> Result<Self, FormatError> {
+        let rollout: Self = versioned::decode(&stored.bytes)?;
+        Ok(Self { since: rollout.since.or(stored.version.order()), ..rollout })
+    }
+
+    /// Whether a write of this order came after the rollout began. Such a write of the stable key
+    /// supersedes the rollout even if it puts the same bytes back.
+    pub fn began_before(&self, order: Option<u64>) -> bool {
+        self.since.zip(order).is_some_and(|(since, order)| since < order)
+    }
+
     /// Whether it is neither promoted nor aborted.
     pub fn is_open(&self) -> bool {
         matches!(self.state, State::Active | State::Promoting)

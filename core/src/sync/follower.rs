@@ -1,243 +1,247 @@
-//! Follows one key: reads on each wake-up, and puts the tracker's choice in force.
+//! Follows one document: reads on each wake-up, and hands what it read to the tracker.
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::{Instant, timeout_at};
+use rulecast_base::{Digest, Kind};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep_until, timeout_at},
+};
 
 use super::{
-    Apply, Event, Feed, KeyStatus, Refusal, Running, Shared, Tracker,
+    keeper::Keeper,
     link::{Mailbox, Wake},
     retry::Retry,
-    snapshot::SnapshotFile,
+    shared::Shared,
+    tracker::Reading,
 };
 use crate::{
-    fleet::Identity,
-    key::Key,
+    Location,
+    history::History,
     store::{StoreError, Stored, Version},
+    unless_forbidden,
 };
 
-/// How often both keys are read while the tracker waits for time to tell.
-const WAITING_POLL: Duration = Duration::from_secs(1);
-
-/// What a key held, or why a store that answers would not give it.
-type Reading = Result<Option<Stored>, StoreError>;
+/// The pauses between listings of the fleet double within these bounds.
+const PEER_PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+/// How long an empty fleet is doubted. Instances are listed again within this after a wipe.
+const RELISTING_TIME: Duration = Duration::from_secs(8);
 
 #[derive(Clone, PartialEq)]
 struct Readings {
     rollout: Reading,
     stable: Reading,
+    /// Whether `stable` was read from the alias.
+    aliased: bool,
+}
+
+/// A [`Keeper`], whose work is done off the runtime's thread: converters, listeners and the disk
+/// may all be slow, and must not hold up the other documents.
+struct OffThread<T>(Arc<Mutex<Keeper<T>>>, Arc<Shared<T>>);
+
+impl<T: Send + Sync + 'static> OffThread<T> {
+    async fn run<R: Default + Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Keeper<T>) -> R + Send + 'static,
+    ) -> R {
+        let mut keeper = self.0.clone().lock_owned().await;
+        if self.1.single_threaded {
+            return work(&mut keeper);
+        }
+        tokio::task::spawn_blocking(move || work(&mut keeper)).await.unwrap_or_default()
+    }
+
+    async fn ask<R>(&self, question: impl FnOnce(&Keeper<T>) -> R) -> R {
+        question(&*self.0.lock().await)
+    }
 }
 
 pub(super) struct Follower<T> {
     shared: Arc<Shared<T>>,
-    index: usize,
+    keeper: Arc<OffThread<T>>,
+    location: Location,
+    kind: Option<Kind>,
     with_rollouts: bool,
-    tracker: Tracker<T>,
-    apply: Apply<T>,
-    snapshot: Option<SnapshotFile>,
-    began: Instant,
     last: Option<Readings>,
-    status: KeyStatus<T>,
-    /// Whether a listener failed to take the choice in `status`.
-    apply_failed: bool,
+    /// The history that has been searched to its end.
+    searched: Option<Digest>,
+    /// When to list the fleet next, if at all, and the pause after that.
+    next_listing: (Option<Instant>, Duration),
 }
 
 impl<T: Send + Sync + 'static> Follower<T> {
-    pub fn new(
-        shared: Arc<Shared<T>>,
-        index: usize,
-        feed: Feed<T>,
-        identity: Option<Identity>,
-        snapshot: Option<SnapshotFile>,
-    ) -> Self {
+    pub fn new(shared: Arc<Shared<T>>, keeper: Keeper<T>, location: Location) -> Self {
         Self {
+            kind: keeper.status.document.as_ref().map(|document| document.kind),
+            with_rollouts: keeper.tracker.takes_rollouts(),
+            keeper: Arc::new(OffThread(Arc::new(keeper.into()), shared.clone())),
             shared,
-            index,
-            with_rollouts: identity.is_some(),
-            tracker: Tracker::new(feed.key.clone(), feed.converter, identity, feed.fallback),
-            apply: feed.apply,
-            snapshot,
-            began: Instant::now(),
+            location,
             last: None,
-            status: KeyStatus::new(feed.key),
-            apply_failed: false,
+            searched: None,
+            next_listing: (None, PEER_PAUSES.0),
         }
     }
 
-    /// Runs until it is aborted. At `give_up` it goes on with the snapshot or the fallback.
-    pub async fn run(mut self, mailbox: Arc<Mailbox>, give_up: Instant) -> Option<()> {
-        self = self.off_thread(Self::restore).await?;
+    /// Never ends. At `give_up` it goes on with the snapshot or the fallback.
+    pub async fn run(mut self, mailbox: Arc<Mailbox>, give_up: Instant) {
+        let keeper = self.keeper.clone();
+        keeper.run(Keeper::restore).await;
+        let giving_up = async {
+            sleep_until(give_up).await;
+            if !keeper.ask(|keeper| keeper.status.settled).await {
+                keeper.run(Keeper::settle).await;
+            }
+        };
+        tokio::join!(giving_up, self.follow(&mailbox));
+    }
+
+    async fn follow(&mut self, mailbox: &Mailbox) {
         let mut retry = Retry::new();
         let mut look_again = None;
         loop {
-            let outcome = if self.status.settled {
-                self.next_readings(&mailbox, look_again).await
-            } else if let Ok(outcome) =
-                timeout_at(give_up, self.next_readings(&mailbox, look_again)).await
-            {
-                outcome
-            } else {
-                self = self.off_thread(|follower| follower.settle(false)).await?;
-                // The timeout may have cut a read short.
-                look_again = self.shared.status.borrow().connected.then(Instant::now);
-                continue;
-            };
-            let readings = match outcome {
-                Ok(Some(readings)) => readings,
-                Ok(None) => continue,
-                Err(error @ StoreError::Busy(_)) => {
-                    look_again = Some(Instant::now() + retry.after(&error));
-                    continue;
+            let wake = match look_again {
+                Some(deadline) => {
+                    let _ = timeout_at(deadline, mailbox.next()).await;
+                    // Whatever set the deadline is still to be looked at.
+                    Wake::Both
                 }
-                Err(error) => {
+                None => mailbox.next().await,
+            };
+            let pause = match self.catch_up(wake).await {
+                Ok(()) => {
+                    retry = Retry::new();
+                    None
+                }
+                Err(error @ (StoreError::Unreachable(_) | StoreError::BadLogin(_))) => {
                     mailbox.report(error);
                     // A candidate is held for a limited time, even through an outage.
-                    if self.tracker.is_waiting() {
-                        self = self.off_thread(|follower| follower.settle(false)).await?;
+                    if self.keeper.ask(|keeper| keeper.tracker.is_waiting()).await {
+                        self.keeper.run(Keeper::settle).await;
                     }
-                    look_again = self.tracker.is_waiting().then(|| Instant::now() + WAITING_POLL);
-                    continue;
+                    None
                 }
+                Err(error) => Some(retry.after(&error)),
             };
-            let refused = readings.stable.as_ref().err().map(|error| retry.after(error));
-            if refused.is_none() {
-                retry = Retry::new();
-            }
-            if self.last.as_ref() != Some(&readings)
-                || self.tracker.is_waiting()
-                || self.apply_failed
-            {
-                self = self.off_thread(|follower| follower.observe(readings)).await?;
-            }
-            let pause = self.tracker.is_waiting().then_some(WAITING_POLL).or(refused);
-            look_again = pause.map(|pause| Instant::now() + pause);
+            let pause = pause.into_iter().chain(self.keeper.ask(Keeper::patience).await).min();
+            let after_pause = pause.map(|pause| Instant::now() + pause);
+            let listing = self.next_listing.0.filter(|due| *due > Instant::now());
+            look_again = after_pause.into_iter().chain(listing).min();
         }
     }
 
-    /// Converters, listeners and the disk may all be slow, and must not hold up the other keys.
-    async fn off_thread(mut self, work: impl FnOnce(&mut Self) + Send + 'static) -> Option<Self> {
-        let working = tokio::task::spawn_blocking(move || {
-            work(&mut self);
-            self
-        });
-        working.await.ok()
+    /// Reads what `wake` calls for, and puts the result in force. An error calls for another try.
+    async fn catch_up(&mut self, wake: Wake) -> Result<(), StoreError> {
+        let Some(readings) = self.read(wake).await? else { return Ok(()) };
+        let refused = match (&readings.stable, &readings.rollout) {
+            (Ok(_), Ok(_) | Err(StoreError::Forbidden(_))) => None,
+            (Err(error), _) | (_, Err(error)) => Some(error.clone()),
+        };
+        let last = self.last.replace(readings.clone());
+        let new_rollout = last.as_ref().is_none_or(|last| last.rollout != readings.rollout);
+        let new_stable = last.is_none_or(|last| last.stable != readings.stable);
+        if new_rollout || new_stable || self.keeper.ask(Keeper::patience).await.is_some() {
+            let Readings { rollout, stable, .. } = readings;
+            self.keeper.run(move |keeper| keeper.observe(&rollout, &stable, new_stable)).await;
+        }
+        if new_stable {
+            (self.searched, self.next_listing) = (None, (None, PEER_PAUSES.0));
+        }
+        if self.keeper.ask(|keeper| keeper.tracker.has_lost_its_key()).await {
+            self.recover().await?;
+        }
+        refused.map_or(Ok(()), Err)
     }
 
-    /// Waits for a wake-up or for `deadline`, and reads what that calls for.
-    async fn next_readings(
-        &self,
-        mailbox: &Mailbox,
-        deadline: Option<Instant>,
-    ) -> Result<Option<Readings>, StoreError> {
-        let wake = match deadline {
-            Some(deadline) => {
-                let _ = timeout_at(deadline, mailbox.next()).await;
-                // Whatever set the deadline is still to be looked at.
-                Wake::Both
-            }
-            None => mailbox.next().await,
-        };
-        let known = self.last.as_ref().filter(|_| !self.tracker.needs_rollout());
+    async fn read(&self, wake: Wake) -> Result<Option<Readings>, StoreError> {
+        let store = &self.shared.store;
+        let needs_rollout = self.keeper.ask(|keeper| keeper.tracker.needs_rollout()).await;
+        let known = self.last.as_ref().filter(|_| !needs_rollout);
         let rollout = match (&wake, known) {
             (Wake::Nothing, _) => return Ok(None),
             (Wake::Value(_) | Wake::Stable, Some(last)) => last.rollout.clone(),
-            _ if self.with_rollouts => self.read(&self.status.key.rollout()).await?,
+            _ if self.with_rollouts => answered(store.read(&self.location.key.rollout()).await)?,
             _ => Ok(None),
         };
-        let stable = match (wake, known) {
-            (Wake::Value(value), Some(last)) if is_newer(&value, &last.stable) => Ok(Some(value)),
-            _ => self.read(&self.status.key).await?,
-        };
-        Ok(Some(Readings { rollout, stable }))
-    }
-
-    /// Fails only for what will pass by itself.
-    async fn read(&self, key: &Key) -> Result<Reading, StoreError> {
-        match self.shared.store.read(key).await {
-            Err(error) if error.is_transient() || matches!(error, StoreError::BadLogin(_)) => {
-                Err(error)
-            }
-            reading => Ok(reading),
-        }
-    }
-
-    fn restore(&mut self) {
-        if let Some(snapshot) = self.snapshot.as_mut().and_then(SnapshotFile::load) {
-            self.tracker.restore(snapshot);
-        }
-    }
-
-    fn observe(&mut self, readings: Readings) {
-        let last = self.last.take();
-        if last.as_ref().is_none_or(|last| last.rollout != readings.rollout)
-            || self.tracker.is_waiting()
+        if let (Wake::Value(value), Some(last)) = (wake, known)
+            && is_newer(&value, last)
         {
-            self.tracker.observe_rollout(bytes_of(&readings.rollout), self.began.elapsed());
+            return Ok(Some(Readings { rollout, stable: Ok(Some(value)), aliased: false }));
         }
-        let stable_changed = last.is_none_or(|last| last.stable != readings.stable);
-        if stable_changed {
-            self.tracker.observe_stable(bytes_of(&readings.stable));
-        }
-        self.last = Some(readings);
-        self.settle(stable_changed);
-        if let (Some(file), Some(snapshot)) = (&mut self.snapshot, self.tracker.snapshot()) {
-            file.save(snapshot);
-        }
+        let found = answered(self.location.read(store).await)?;
+        let aliased = matches!(&found, Ok(Some((key, _))) if *key != self.location.key);
+        let stable = found.map(|found| found.map(|(_, stored)| stored));
+        Ok(Some(Readings { rollout, stable, aliased }))
     }
 
-    /// Puts the tracker's choice in force, and only then tells of it.
-    fn settle(&mut self, stable_changed: bool) {
-        let key = self.status.key.clone();
-        let choice = self.tracker.choose(self.began.elapsed());
-        let mut refusals = self.tracker.refusals();
-        let applied = (self.apply)(&choice);
-        self.apply_failed = applied.is_err();
-        if let Err(error) = applied {
-            let digest = choice.running.as_ref().and_then(|running| running.digest);
-            refusals.push(Refusal { key: key.clone(), digest, reason: error.to_string() });
+    /// With the key deleted or broken, looks for a later version in the history, and then at what
+    /// the other instances enforce.
+    async fn recover(&mut self) -> Result<(), StoreError> {
+        let found = self.search_history().await?;
+        let (due, pause) = self.next_listing;
+        let is_due = found || due.is_some_and(|due| due <= Instant::now());
+        if self.keeper.ask(|keeper| keeper.tracker.wants_peers(is_due)).await {
+            let peers = self.shared.peers().await?;
+            let enforced = peers.enforced(self.kind);
+            let behind = self.keeper.run(|keeper| keeper.compare_with(enforced)).await;
+            let doubtful =
+                self.shared.fleet.is_some() && peers.is_empty() && pause <= RELISTING_TIME;
+            let due = (behind || doubtful).then(|| Instant::now() + pause);
+            self.next_listing = (due, PEER_PAUSES.1.min(pause * 2));
+        } else if found || !self.keeper.ask(|keeper| keeper.status.settled).await {
+            self.keeper.run(Keeper::settle).await;
         }
-        let missing = self.tracker.is_missing();
-        let new = KeyStatus { key: key.clone(), choice, missing, refusals, settled: true };
-        let old = std::mem::replace(&mut self.status, new.clone());
-        self.shared.status.send_modify(|status| {
-            status.keys[self.index] = new.clone();
-            if missing && stable_changed {
-                status.warn_if_all_missing();
-            }
-        });
+        Ok(())
+    }
 
-        let events = &self.shared.events;
-        let troubled = |status: &KeyStatus<T>| {
-            status.missing || status.refusals.iter().any(|refusal| refusal.key == key)
+    /// Offers the tracker each version that is later than its own, until it takes one.
+    async fn search_history(&mut self) -> Result<bool, StoreError> {
+        let (store, key) = (&self.shared.store, &self.location.key);
+        let Some(stored) = unless_forbidden(store.read(&key.history()).await)? else {
+            return Ok(false);
         };
-        let label = |status: &KeyStatus<T>| status.choice.running.as_ref().map(Running::label);
-        let recovered = troubled(&old) && !troubled(&new);
-        if let Some(running) = new.choice.running.clone()
-            && !self.apply_failed
-            && (recovered || label(&old) != label(&new))
-        {
-            events.emit(Event::Applied(key.clone(), running));
+        let mut searched = Some(Digest::of(&stored.bytes));
+        if self.searched == searched {
+            return Ok(false);
         }
-        // The end of a rollout of a key's first rules leaves none.
-        let emptied = old.choice.running.is_some() && new.choice.running.is_none();
-        if missing && (stable_changed || emptied) {
-            events.emit(Event::Missing(key.clone()));
+        let history = History::decode(&stored.bytes).unwrap_or_default();
+        let mut found = false;
+        for entry in history.versions() {
+            let (Some(digest), millis) = (entry.digest, entry.millis()) else { continue };
+            if found || !self.keeper.ask(|keeper| keeper.tracker.predates(digest, millis)).await {
+                break;
+            }
+            match unless_forbidden(entry.document(store, key).await)? {
+                Some(bytes) => {
+                    let offer = move |keeper: &mut Keeper<T>| {
+                        keeper.tracker.recover(&bytes, digest, millis)
+                    };
+                    found = self.keeper.run(offer).await;
+                }
+                // A text is written just after its entry, so it may yet appear.
+                None if entry.slot.is_some() => searched = None,
+                None => {}
+            }
         }
-        for refusal in new.refusals.into_iter().filter(|refusal| !old.refusals.contains(refusal)) {
-            events.emit(Event::Rejected(key.clone(), refusal));
-        }
+        self.searched = searched;
+        Ok(found)
     }
 }
 
-fn bytes_of(reading: &Reading) -> Result<Option<&[u8]>, String> {
-    let stored = reading.as_ref().map_err(StoreError::to_string)?;
-    Ok(stored.as_ref().map(|stored| &*stored.bytes))
+/// Sets apart what says nothing about the key, and will pass or needs another connection.
+fn answered<V>(read: Result<V, StoreError>) -> Result<Result<V, StoreError>, StoreError> {
+    match read {
+        Err(error) if error.is_transient() || matches!(error, StoreError::BadLogin(_)) => {
+            Err(error)
+        }
+        read => Ok(read),
+    }
 }
 
-/// A watch can deliver a value after a read has already seen a later one.
-fn is_newer(pushed: &Stored, last: &Reading) -> bool {
-    matches!(
-        (&pushed.version, last),
-        (Version::Revision(new), Ok(Some(Stored { version: Version::Revision(old), .. }))) if new > old
-    )
+/// A watch can deliver a value after a read has already seen a later one, or its deletion.
+fn is_newer(pushed: &Stored, last: &Readings) -> bool {
+    let Ok(Some(read)) = &last.stable else { return false };
+    let versions = (&pushed.version, &read.version);
+    !last.aliased
+        && matches!(versions, (Version::Revision(new), Version::Revision(old)) if new > old)
 }

@@ -9,14 +9,17 @@ use tokio::{
     time::{Instant, interval, sleep},
 };
 
-use super::{Event, Shared, retry::Retry};
+use super::{SourceEvent, retry::Retry, shared::Shared};
 use crate::{
+    Location,
     key::Key,
     store::{Change, Changes, StoreError, Stored},
 };
 
 /// Watches miss events, so everything is read again this often.
 const RECONCILE_EVERY: Duration = Duration::from_secs(30);
+/// How often everything is read where watching is forbidden.
+const POLL_EVERY: Duration = Duration::from_secs(5);
 /// A watch that lasted this long starts the pauses over when it breaks.
 const HEALTHY_AFTER: Duration = Duration::from_secs(5);
 
@@ -34,7 +37,7 @@ pub(super) enum Wake {
 }
 
 pub(super) struct Mailbox {
-    key: Key,
+    location: Location,
     rollout: Key,
     pending: Mutex<Wake>,
     arrived: Notify,
@@ -75,10 +78,10 @@ impl<T: Send + Sync + 'static> Link<T> {
         Self { shared, with_rollouts, mailboxes: Vec::new(), failures: mpsc::channel(1) }
     }
 
-    pub fn mailbox_for(&mut self, key: Key) -> Arc<Mailbox> {
+    pub fn mailbox_for(&mut self, location: Location) -> Arc<Mailbox> {
         let mailbox = Arc::new(Mailbox {
-            rollout: key.rollout(),
-            key,
+            rollout: location.key.rollout(),
+            location,
             pending: Mutex::default(),
             arrived: Notify::new(),
             failures: self.failures.0.clone(),
@@ -102,23 +105,31 @@ impl<T: Send + Sync + 'static> Link<T> {
                 }
                 Err(error) => error,
             };
-            let pause = retry.after(&error);
+            let mut pause = retry.after(&error);
+            // Credentials may cover reading and not watching. Each attempt is then a poll.
+            if matches!(error, StoreError::Forbidden(_)) {
+                self.mailboxes.iter().for_each(|mailbox| mailbox.post(Wake::Both));
+                pause = POLL_EVERY;
+            }
             self.set_connection(Some(error));
             sleep(pause).await;
         }
     }
 
     async fn open(&self) -> Result<Changes, StoreError> {
-        let stable: Vec<_> = self.mailboxes.iter().map(|mailbox| mailbox.key.clone()).collect();
-        if self.with_rollouts {
-            let all = [stable.clone(), stable.iter().map(Key::rollout).collect()].concat();
-            match self.shared.store.watch(&all).await {
-                // Credentials that cover only the stable keys still get those.
-                Err(StoreError::Forbidden(_)) => {}
-                outcome => return outcome,
-            }
+        let (mut stable, mut beside) = (Vec::new(), Vec::new());
+        for Mailbox { location, rollout, .. } in self.mailboxes.iter().map(Arc::as_ref) {
+            stable.push(location.key.clone());
+            beside.extend(location.alias.clone());
+            beside.extend(self.with_rollouts.then(|| rollout.clone()));
         }
-        self.shared.store.watch(&stable).await
+        match self.shared.store.watch(&[&*stable, &*beside].concat()).await {
+            // Credentials that cover only the stable keys still get those.
+            Err(StoreError::Forbidden(_)) if !beside.is_empty() => {
+                self.shared.store.watch(&stable).await
+            }
+            outcome => outcome,
+        }
     }
 
     /// Passes changes on until the watch breaks.
@@ -144,8 +155,14 @@ impl<T: Send + Sync + 'static> Link<T> {
                     Change::Key(key) | Change::Value(key, _) if *key == mailbox.rollout => {
                         Wake::Both
                     }
-                    Change::Key(key) if *key == mailbox.key => Wake::Stable,
-                    Change::Value(key, value) if *key == mailbox.key => Wake::Value(value.clone()),
+                    Change::Value(key, value) if *key == mailbox.location.key => {
+                        Wake::Value(value.clone())
+                    }
+                    Change::Key(key) | Change::Value(key, _)
+                        if mailbox.location.keys().any(|own| own == key) =>
+                    {
+                        Wake::Stable
+                    }
                     _ => continue,
                 });
             }
@@ -162,7 +179,9 @@ impl<T: Send + Sync + 'static> Link<T> {
             news
         });
         if news {
-            self.shared.events.emit(error.map_or(Event::Connected, Event::Disconnected));
+            self.shared
+                .events
+                .emit(error.map_or(SourceEvent::Connected, SourceEvent::Disconnected));
         }
     }
 }

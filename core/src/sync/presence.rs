@@ -26,12 +26,12 @@ pub async fn keep_announced(
         if began.elapsed() > Duration::from_secs(5) {
             retry = Retry::new();
         }
-        if matches!(error, StoreError::Unreachable(_)) || std::mem::replace(&mut warned, true) {
+        if error.is_transient() || std::mem::replace(&mut warned, true) {
             tracing::debug!(%fleet, %error, "presence lost");
         } else {
             tracing::warn!(%fleet, %error, "rules still flow, but the fleet cannot list this instance");
         }
-        let forbidden = matches!(error, StoreError::Forbidden(_));
+        let forbidden = matches!(error, StoreError::Forbidden(_) | StoreError::Lacks(_));
         let pause = if forbidden { FORBIDDEN_PAUSE } else { retry.after(&error) };
         let closed = async { while record.changed().await.is_ok() {} };
         if tokio::time::timeout(pause, closed).await.is_ok() {

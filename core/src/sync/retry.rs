@@ -22,10 +22,6 @@ impl Retry {
     /// The pause after `error`. A refusal seldom passes by itself, so it is retried less often.
     pub fn after(&mut self, error: &StoreError) -> Duration {
         let pause = self.0.next().unwrap_or(Self::LONGEST);
-        if matches!(error, StoreError::Unreachable(_) | StoreError::Busy(_)) {
-            pause
-        } else {
-            pause * 5
-        }
+        if error.is_transient() { pause } else { pause * 5 }
     }
 }

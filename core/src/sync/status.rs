@@ -1,59 +1,19 @@
 //! What a source runs, and what it refused.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
-use rulecast_base::{Diagnostic, Digest};
-use serde::{Deserialize, Serialize};
+use derive_where::derive_where;
+use rulecast_base::{Diagnostic, Digest, DocumentName, Kind};
 
-use crate::{key::Key, store::StoreError};
-
-/// An instance's part in a rollout.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Channel {
-    /// It enforces the stable document.
-    #[default]
-    Stable,
-    /// It enforces the candidate.
-    Candidate,
-    /// It enforces the stable document, and counts what the candidate would block.
-    Shadow,
-}
-
-impl fmt::Display for Channel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Stable => "stable",
-            Self::Candidate => "candidate",
-            Self::Shadow => "shadow",
-        })
-    }
-}
-
-/// Where a value came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Provenance {
-    /// The store.
-    Center,
-    /// The disk snapshot of an earlier run.
-    Snapshot,
-    /// The program's bundled fallback.
-    Fallback,
-}
-
-impl fmt::Display for Provenance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Center => "center",
-            Self::Snapshot => "snapshot",
-            Self::Fallback => "fallback",
-        })
-    }
-}
+use crate::{
+    fleet::{Channel, KindReport, Provenance},
+    key::Key,
+    store::StoreError,
+};
 
 /// A value in force.
 #[derive(Debug)]
+#[derive_where(Clone)]
 pub struct Running<T> {
     /// The value.
     pub value: Arc<T>,
@@ -75,6 +35,7 @@ impl<T> Running<T> {
 
 /// A rollout that is under way on the stable value, whether or not it selects this instance.
 #[derive(Debug)]
+#[derive_where(Clone)]
 pub struct Trial<T> {
     /// The stable value.
     pub stable: Option<Arc<T>>,
@@ -86,13 +47,26 @@ pub struct Trial<T> {
 
 /// What an instance should run for one key.
 #[derive(Debug)]
+#[derive_where(Clone)]
 pub struct Choice<T> {
     /// The value to enforce, if there is any.
     pub running: Option<Running<T>>,
+    /// What it would be without a rollout.
+    pub stable: Option<Running<T>>,
     /// The rollout under way.
     pub trial: Option<Trial<T>>,
     /// The sequence number of the rollout document that this choice took into account.
     pub sequence: Option<u64>,
+}
+
+impl<T> Choice<T> {
+    /// The instance's part in the rollout.
+    pub fn channel(&self) -> Channel {
+        match (&self.trial, &self.running) {
+            (Some(trial), _) if trial.shadowed => Channel::Shadow,
+            (_, running) => running.as_ref().map_or(Channel::Stable, |running| running.channel),
+        }
+    }
 }
 
 /// A document that was refused, or could not be read.
@@ -108,14 +82,22 @@ pub struct Refusal {
 
 /// The state of one key.
 #[derive(Debug)]
+#[derive_where(Clone)]
 #[non_exhaustive]
 pub struct KeyStatus<T> {
+    /// The document of rules that it holds. A `DataSource` follows a value that has no such name.
+    pub document: Option<DocumentName>,
     /// The key.
     pub key: Key,
     /// What is in force.
     pub choice: Choice<T>,
     /// Whether the key did not exist when it was last read.
     pub missing: bool,
+    /// Whether the key is deleted or broken, and other instances may enforce a document that this
+    /// one cannot get.
+    pub behind: bool,
+    /// Why the snapshot could not be written.
+    pub snapshot_error: Option<String>,
     /// The stored documents that are not in force because they were refused.
     pub refusals: Vec<Refusal>,
     /// Whether the first load has ended, one way or another.
@@ -123,14 +105,45 @@ pub struct KeyStatus<T> {
 }
 
 impl<T> KeyStatus<T> {
-    pub(super) fn new(key: Key) -> Self {
-        let choice = Choice { running: None, trial: None, sequence: None };
-        Self { key, choice, missing: false, refusals: Vec::new(), settled: false }
+    pub(super) fn new(document: Option<DocumentName>, key: Key) -> Self {
+        Self {
+            document,
+            key,
+            choice: Choice { running: None, stable: None, trial: None, sequence: None },
+            missing: false,
+            behind: false,
+            snapshot_error: None,
+            refusals: Vec::new(),
+            settled: false,
+        }
+    }
+
+    /// Whether it has its value, or is known to have none.
+    pub fn ready(&self) -> bool {
+        (self.choice.running.is_some() || self.missing) && !self.behind
+    }
+}
+
+/// What an instance tells the fleet of a key, but for its traffic.
+impl<T> From<&KeyStatus<T>> for KindReport {
+    fn from(status: &KeyStatus<T>) -> Self {
+        let (running, refusal) = (status.choice.running.as_ref(), status.refusals.first());
+        Self {
+            runs: running.and_then(|running| running.digest).map(|digest| digest.short()),
+            from: running.map(|running| running.from),
+            channel: status.choice.channel(),
+            sequence: status.choice.sequence,
+            refused: refusal.and_then(|refusal| refusal.digest).map(|digest| digest.short()),
+            reason: refusal.map(|refusal| refusal.reason.clone()),
+            behind: status.behind,
+            counts: None,
+        }
     }
 }
 
 /// The state of a source and its keys.
 #[derive(Debug)]
+#[derive_where(Clone)]
 #[non_exhaustive]
 pub struct Status<T> {
     /// The store's address, without credentials.
@@ -144,16 +157,19 @@ pub struct Status<T> {
 }
 
 impl<T> Status<T> {
-    /// Whether the instance has its rules: each key has a value, or is known not to exist.
-    ///
-    /// A program that runs on its fallback has said what it needs, so there a key that could not
-    /// be reached counts as absent.
+    /// Whether every key has its value, or is known to have none.
     pub fn ready(&self) -> bool {
-        let mut running = self.keys.iter().filter_map(|key| key.choice.running.as_ref());
-        let on_fallback = running.any(|running| running.from == Provenance::Fallback);
-        self.keys.iter().all(|key| {
-            key.choice.running.is_some() || key.missing || on_fallback && key.refusals.is_empty()
-        })
+        self.keys.iter().all(KeyStatus::ready)
+    }
+
+    /// The state of the key that holds this document.
+    pub fn of(&self, document: &DocumentName) -> Option<&KeyStatus<T>> {
+        self.keys.iter().find(|key| key.document.as_ref() == Some(document))
+    }
+
+    /// Each key that holds rules, with their kind.
+    pub fn kinds(&self) -> impl Iterator<Item = (Kind, &KeyStatus<T>)> {
+        self.keys.iter().filter_map(|key| Some((key.document.as_ref()?.kind, key)))
     }
 
     pub(super) fn log_start(&self) {
@@ -167,34 +183,4 @@ impl<T> Status<T> {
             tracing::info!(%source, %keys, "following");
         }
     }
-
-    pub(super) fn warn_if_all_missing(&self) {
-        if self.keys.iter().all(|key| key.missing) {
-            let keys: Vec<_> = self.keys.iter().map(|key| key.key.as_str()).collect();
-            tracing::warn!(
-                source = %self.source,
-                "none of these keys exists; are the app and the environment right? {}",
-                keys.join(", "),
-            );
-        }
-    }
-}
-
-/// `Clone` without asking it of `T`, which is always behind an `Arc`.
-macro_rules! clone_fields {
-    ($($name:ident { $($field:ident),+ })+) => {$(
-        impl<T> Clone for $name<T> {
-            fn clone(&self) -> Self {
-                Self { $($field: Clone::clone(&self.$field)),+ }
-            }
-        }
-    )+};
-}
-
-clone_fields! {
-    Running { value, digest, channel, from, warnings }
-    Trial { stable, candidate, shadowed }
-    Choice { running, trial, sequence }
-    KeyStatus { key, choice, missing, refusals, settled }
-    Status { source, connected, connection_error, keys }
 }

@@ -73,7 +73,8 @@ async fn a_listener_that_is_stuck_delays_no_other_key() {
     let feeds = [("slow", gate.clone()), ("quick", Arc::default())].map(|(name, gate)| {
         let sender = sender.clone();
         Feed::<Flow> {
-            key: Key::new(name).unwrap(),
+            document: None,
+            location: Key::new(name).unwrap().into(),
             converter: Arc::new(RuleConverter::new()),
             fallback: None,
             apply: Box::new(move |choice| {

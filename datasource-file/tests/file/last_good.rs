@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 
 use rulecast_base::Digest;
-use rulecast_core::sync::Event;
+use rulecast_core::sync::SourceEvent;
 
 use crate::support::{Site, limit, yaml_limit};
 
@@ -69,6 +69,6 @@ fn a_file_that_cannot_be_read_leaves_the_rules() {
 #[test]
 fn warnings_come_with_the_rules() {
     let site = Site::with("flow.yaml", yaml_limit(1) + "  limitAp: web\n");
-    let Event::Applied(_, running) = site.follow().next() else { panic!("not applied") };
+    let SourceEvent::Applied(_, running) = site.follow().next() else { panic!("not applied") };
     assert!(running.warnings[0].message.contains("did you mean limitApp"));
 }

@@ -19,7 +19,8 @@ async fn a_mistyped_environment_is_a_warning_that_names_every_key() {
     for env in ["prod", "prdo"] {
         let layout = Layout::new("shop", Some(env)).unwrap();
         let feeds = Kind::ALL.map(|kind| Feed {
-            key: layout.key(kind).clone(),
+            document: None,
+            location: layout.key(kind).clone().into(),
             converter: Arc::new(kind),
             fallback: None,
             apply: Box::new(|_| Ok(())),

@@ -12,9 +12,10 @@ use std::{
 use futures_util::StreamExt;
 use rulecast_core::{
     DataSource, DataSourceBuilder,
+    fleet::Provenance,
     key::Key,
     store::{Changes, ReadStore, StoreError, Stored, async_trait},
-    sync::{Event, Provenance},
+    sync::SourceEvent,
 };
 use rulecast_datasource_file::FileStore;
 use rulecast_rules::{RuleConverter, rule::FlowRule};
@@ -199,7 +200,7 @@ fn an_outage_is_one_event_and_an_edit_during_it_arrives_after() {
     let followed = Followed::start(mount.builder(&site));
     followed.expect_applied(&[1]);
     mount.set_down(true);
-    assert!(matches!(followed.next(), Event::Disconnected(StoreError::Unreachable(_))));
+    assert!(matches!(followed.next(), SourceEvent::Disconnected(StoreError::Unreachable(_))));
     site.write("flow.json", limit(2));
     followed.expect_silence();
     let status = followed.source.status();

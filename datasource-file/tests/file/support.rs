@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rulecast_core::{DataSource, DataSourceBuilder, key::Key, sync::Event};
+use rulecast_core::{DataSource, DataSourceBuilder, key::Key, sync::SourceEvent};
 use rulecast_datasource_file::FileStore;
 use rulecast_rules::{RuleConverter, rule::FlowRule};
 use tempfile::TempDir;
@@ -94,7 +94,7 @@ impl Site {
 /// A running source and its events.
 pub struct Followed {
     pub source: DataSource<Flow>,
-    pub events: mpsc::Receiver<Event<Flow>>,
+    pub events: mpsc::Receiver<SourceEvent<Flow>>,
 }
 
 impl Followed {
@@ -111,10 +111,10 @@ impl Followed {
 
     /// The next event about the key.
     #[track_caller]
-    pub fn next(&self) -> Event<Flow> {
+    pub fn next(&self) -> SourceEvent<Flow> {
         loop {
             match self.events.recv_timeout(PATIENCE).unwrap() {
-                Event::Connected => {}
+                SourceEvent::Connected => {}
                 event => return event,
             }
         }
@@ -123,7 +123,7 @@ impl Followed {
     #[track_caller]
     pub fn expect_applied(&self, expected: &[u32]) {
         match self.next() {
-            Event::Applied(_, running) => assert_eq!(counts(&running.value), expected),
+            SourceEvent::Applied(_, running) => assert_eq!(counts(&running.value), expected),
             other => panic!("expected {expected:?}, got {other:?}"),
         }
         assert_eq!(self.counts().unwrap(), expected);
@@ -132,21 +132,22 @@ impl Followed {
     #[track_caller]
     pub fn expect_rejected(&self, reason: &str) {
         let event = self.next();
-        let says = matches!(&event, Event::Rejected(_, refusal) if refusal.reason.contains(reason));
+        let says =
+            matches!(&event, SourceEvent::Rejected(_, refusal) if refusal.reason.contains(reason));
         assert!(says, "expected a refusal with {reason:?}, got {event:?}");
     }
 
     #[track_caller]
     pub fn expect_missing(&self) {
         let event = self.next();
-        assert!(matches!(event, Event::Missing(_)), "{event:?}");
+        assert!(matches!(event, SourceEvent::Missing(_)), "{event:?}");
     }
 
     /// No event about the key comes for longer than the store takes to poll.
     #[track_caller]
     pub fn expect_silence(&self) {
         thread::sleep(Duration::from_millis(2500));
-        let event = self.events.try_iter().find(|event| !matches!(event, Event::Connected));
+        let event = self.events.try_iter().find(|event| !matches!(event, SourceEvent::Connected));
         assert!(event.is_none(), "{event:?}");
     }
 }

@@ -6,10 +6,10 @@ use std::{
     io::Write,
     path::Path,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use rulecast_core::sync::Event;
+use rulecast_core::sync::SourceEvent;
 
 use crate::support::{Followed, Site, counts, eventually, yaml_limit};
 
@@ -74,7 +74,28 @@ fn no_part_of_a_thousand_quick_writes_is_applied() {
     }
     eventually(|| followed.counts() == Some(vec![10, 1000]));
     for event in followed.events.try_iter() {
-        let whole = matches!(&event, Event::Applied(_, rules) if counts(&rules.value).len() == 2);
+        let whole =
+            matches!(&event, SourceEvent::Applied(_, rules) if counts(&rules.value).len() == 2);
         assert!(whole, "{event:?}");
     }
+}
+
+#[test]
+fn a_file_that_is_closed_between_its_parts_drops_no_rule() {
+    let rule = |name: &str, count: u32| yaml_limit(count).replace("pay", name);
+    let site = Site::with("flow.yaml", rule("a", 1) + &rule("b", 1) + &rule("c", 1));
+    let followed = site.follow();
+    followed.expect_applied(&[1, 1, 1]);
+    site.write("flow.yaml", rule("a", 2));
+    for name in ["b", "c"] {
+        thread::sleep(Duration::from_millis(100));
+        let mut file = File::options().append(true).open(site.path("flow.yaml")).unwrap();
+        file.write_all(rule(name, 2).as_bytes()).unwrap();
+    }
+    followed.expect_applied(&[2, 2, 2]);
+
+    let began = Instant::now();
+    site.write("flow.yaml", rule("a", 3));
+    followed.expect_applied(&[3]);
+    assert!(began.elapsed() >= Duration::from_secs(1));
 }

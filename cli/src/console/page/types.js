@@ -29,7 +29,7 @@
  * @typedef {{field: string, from: unknown, to: unknown}} FieldChange
  * @typedef {{change: "added" | "removed" | "changed", rule: Rule, fields?: FieldChange[]}} RuleChange
  * @typedef {{stored: Stored, changes: RuleChange[] | null, merged: string | null}} Comparison
- * @typedef {{changes: RuleChange[], affected: string[], live: number, notes: string[]}} Plan
+ * @typedef {{changes: RuleChange[], affected: string[], live: number, notes: {message: string}[]}} Plan
  * @typedef {{plan: Plan, empty: boolean, fingerprint: string}} Proposal
  * @typedef {{state: "applied" | "waiting" | "gone" | "refused", reason?: string}} Ack
  * @typedef {{version: string | null, acks: Record<string, Ack> | null}} Outcome
@@ -83,11 +83,12 @@
  * @property {number} at
  * @property {string} author
  * @property {string} message
- * @property {"publish" | "promote" | "rollback" | "external"} cause
+ * @property {"publish" | "promote" | "rollback" | "restore" | "external" | "start" | "widen" | "abort"} cause
  * @property {number} [to]
  * @property {string | null} digest
  * @property {RuleChange[]} changes
- * @property {string | null} problem
+ * @property {{message: string} | null} problem
+ * @property {string | null} rollout
  */
 
 /**

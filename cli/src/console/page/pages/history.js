@@ -34,7 +34,8 @@ export function historyPage(status) {
     t("No history yet"),
     h("p", {}, t("Every version of these rules will be listed here.")),
   );
-  const entries = revisions.map((revision, index) => entry(kind, revision, index === 0));
+  const versions = revisions.filter((revision) => !revision.rollout);
+  const entries = versions.map((revision, index) => entry(kind, revision, index === 0));
   return [kindTabs(status), ...(entries.length ? entries : [card(null, none)])];
 }
 
@@ -52,7 +53,7 @@ function entry(kind, revision, isCurrent) {
     listing || changes.length <= SHORT_DIFF
       ? changeList(kind, changes, listing)
       : h("div", {}, unfold);
-  const facts = [message && cause(revision), author, time(at), digest?.slice(0, 12)];
+  const facts = [message && cause(revision), author, at && time(at), digest?.slice(0, 12)];
   return card(
     null,
     h(
@@ -66,7 +67,7 @@ function entry(kind, revision, isCurrent) {
       ),
       isCurrent ? badge("good", t("stored now")) : !problem && back,
     ),
-    problem ? notice("warn", fromServer(problem)) : diff,
+    problem ? notice("warn", fromServer(problem.message)) : diff,
   );
 }
 

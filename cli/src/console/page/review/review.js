@@ -201,7 +201,7 @@ class Review {
       changeList(this.kind, changes, this.#listing),
       affected.length > 0 && h("p.row", {}, h("b", {}, reach), names(affected)),
       this.#proposal.empty && notice("info", t("There is nothing to write.")),
-      ...notes.map((note) => notice("warn", fromServer(note))),
+      ...notes.map((note) => notice("warn", fromServer(note.message))),
     ];
   }
 

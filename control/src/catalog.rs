@@ -1,0 +1,122 @@
+//! The apps and environments that a source has.
+
+use std::collections::BTreeSet;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use rulecast_core::{
+    Layout, Naming,
+    history::History,
+    key::Key,
+    store::{Store, StoreError},
+    unless_forbidden,
+};
+use rulecast_rules::rule::{Kind, Rules};
+use serde::{Deserialize, Serialize};
+
+/// How many keys are looked into at once.
+const AT_ONCE: usize = 16;
+
+/// An app in an environment.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    /// The app.
+    pub app: String,
+    /// The environment.
+    pub env: Option<String>,
+}
+
+impl From<&Layout> for Place {
+    fn from(layout: &Layout) -> Self {
+        Self { app: layout.app().into(), env: layout.env().map(Into::into) }
+    }
+}
+
+/// Who has rules in a source.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Catalog {
+    /// The owners of its keys.
+    pub places: BTreeSet<Place>,
+    /// The keys that fit several owners, where nothing tells which it is.
+    pub unclear: BTreeSet<Key>,
+}
+
+type Claimants = Vec<(Layout, Kind)>;
+
+impl Catalog {
+    /// Lists the keys, and finds whose each is. `known` is a place that the operator has named.
+    pub async fn read(
+        store: &Store,
+        naming: &Naming,
+        known: Option<Place>,
+    ) -> Result<Self, StoreError> {
+        let app = known.as_ref().map(|known| known.app.as_str());
+        let keys = store.keys().await?.into_iter();
+        let claimed: Vec<_> = keys.map(|key| (naming.claimants(&key, app), key)).collect();
+        let mut catalog = Self { places: known.into_iter().collect(), ..Self::default() };
+
+        let witnessed: Vec<_> =
+            claimed.into_iter().map(|(claimants, key)| by_witness(store, claimants, key)).collect();
+        let witnessed: Vec<_> = stream::iter(witnessed).buffered(AT_ONCE).try_collect().await?;
+        let (clear, open): (Vec<_>, Vec<_>) =
+            witnessed.into_iter().partition(|(claimants, _)| claimants.len() <= 1);
+        catalog.places.extend(
+            clear.iter().flat_map(|(claimants, _)| claimants).map(|(layout, _)| layout.into()),
+        );
+
+        let read: Vec<_> =
+            open.iter().map(|(claimants, key)| by_content(store, claimants, key)).collect();
+        let fitting: Vec<_> = stream::iter(read).buffered(AT_ONCE).try_collect().await?;
+        let established = catalog.places.clone();
+        let is_established = |(layout, _): &(Layout, Kind)| established.contains(&layout.into());
+        for ((claimants, key), fitting) in open.into_iter().zip(fitting) {
+            match &*fitting {
+                _ if fitting.iter().any(is_established) => {}
+                // Beside an app that is known to claim the key, it may just be that app's mistake.
+                [(layout, _)] if !claimants.iter().any(is_established) => {
+                    _ = catalog.places.insert(layout.into())
+                }
+                _ => _ = catalog.unclear.insert(key),
+            }
+        }
+        Ok(catalog)
+    }
+}
+
+/// Narrows several claimants to the one that the history names, or else to those with live instances.
+async fn by_witness(
+    store: &Store,
+    claimants: Claimants,
+    key: Key,
+) -> Result<(Claimants, Key), StoreError> {
+    if claimants.len() <= 1 {
+        return Ok((claimants, key));
+    }
+    let history = unless_forbidden(store.read(&key.history()).await)?;
+    let owner = history.and_then(|stored| History::decode(&stored.bytes).ok()?.owner);
+    let owner = owner.map(|owner| Place { app: owner.app, env: owner.env });
+    if let Some(recorded) = claimants.iter().find(|(layout, _)| Some(layout.into()) == owner) {
+        return Ok((vec![recorded.clone()], key));
+    }
+    let mut live = Vec::new();
+    for claimant in &claimants {
+        if !unless_forbidden(store.records(claimant.0.fleet()).await)?.is_empty() {
+            live.push(claimant.clone());
+        }
+    }
+    Ok((if live.is_empty() { claimants } else { live }, key))
+}
+
+/// The claimants whose kind the key holds, or all of them if it holds no kind's rules.
+async fn by_content(
+    store: &Store,
+    claimants: &Claimants,
+    key: &Key,
+) -> Result<Claimants, StoreError> {
+    let stored = unless_forbidden(store.read(key).await)?;
+    let fits = |(_, kind): &&(Layout, Kind)| {
+        stored.as_ref().is_some_and(|stored| Rules::read(*kind, &stored.bytes).is_ok())
+    };
+    let fitting: Claimants = claimants.iter().filter(fits).cloned().collect();
+    Ok(if fitting.is_empty() { claimants.clone() } else { fitting })
+}

@@ -1,0 +1,220 @@
+//! Writing the history.
+//!
+//! Before a write of the key, the index takes the value that is about to be replaced, and an
+//! announcement of the write. After it, the announcement becomes an entry. A command that is killed
+//! in between is still credited, by the next one that finds its value in the key. Each text goes to
+//! its slot once the index has given it one.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use rulecast_base::{Digest, Message};
+use rulecast_core::{
+    history::{Cause, Entry, History, Owner, Slot},
+    key::Key,
+    rollout::Rollout,
+    store::{StoreError, Stored},
+    versioned::{self, FormatError},
+};
+
+use super::{AT_ONCE, index::Index};
+use crate::{Control, ControlError, Note, document::View, note::clipped, plan::Write};
+
+/// How often an update is tried against other writers.
+const ATTEMPTS: usize = 10;
+/// What a slot holds once its text has had to make room. Nacos takes no blank value.
+const EMPTY_SLOT: &[u8] = b"null";
+
+/// What a change of the index found.
+enum Update {
+    Write,
+    /// Nothing that a command did is missing from it.
+    Leave,
+    /// The key no longer holds what the command is about to replace.
+    Stale,
+}
+
+impl Control {
+    /// Replaces the stable document, with its history around it. A failure of the history is only a
+    /// note, unless the write needs it.
+    pub(crate) async fn write_recorded(
+        &self,
+        view: &mut View,
+        &Write { ref text, cause, needs_history }: &Write,
+        message: &str,
+    ) -> Result<Vec<Message>, ControlError> {
+        let mut write = Entry {
+            number: u64::MAX,
+            author: self.author.clone(),
+            message: clipped(message),
+            ..Entry::new(cause, Some(Digest::of(text)), (self.clock)())
+        };
+        let (mut notes, mut key, mut is_stale) = (Vec::new(), view.key().clone(), false);
+        let announced = self.update_history(view, None, &mut notes, |index, stable| {
+            is_stale = stable.map(|stored| Digest::of(&stored.bytes)) != view.digest();
+            if is_stale {
+                return Update::Stale;
+            }
+            if stable.is_none() {
+                key = self.last_key(view, index);
+            }
+            index.catch_up(stable, view.latest().as_slice(), (self.clock)());
+            index.announce(&mut write);
+            Update::Write
+        });
+        let announced = match announced.await {
+            Err(error) if is_stale || needs_history => return Err(error),
+            announced => announced,
+        };
+
+        let written = self.write_stable(view, key, text).await;
+        write.overwritten = matches!(written, Err(StoreError::Overwritten(_)));
+        if written.is_ok() || write.overwritten {
+            let confirmed = self.update_history(view, Some(text), &mut notes, |index, stable| {
+                let still_holds = stable.is_some_and(|stored| *stored.bytes == *text.as_bytes());
+                index.confirm(&write, text.len(), still_holds);
+                Update::Write
+            });
+            let recorded = confirmed.await.and(announced);
+            notes.extend(recorded.err().map(not_recorded));
+        }
+        Ok(written.map(|()| notes)?)
+    }
+
+    /// A document that was deleted comes back under the name that it had.
+    fn last_key(&self, view: &View, index: &Index) -> Key {
+        let recorded = index.history.owner.as_ref().map(|owner| owner.key.as_str());
+        let mut keys = self.layout.location(view.kind()).keys();
+        keys.find(|key| Some(key.as_str()) == recorded).unwrap_or(&view.home).clone()
+    }
+
+    /// Records the step that `view`'s rollout is at, and the one `before` it if that was missed, and
+    /// whatever else a killed command left undone. No failure of this undoes the step.
+    pub(crate) async fn record_steps(&self, view: &View, before: Option<&Rollout>) -> Vec<Message> {
+        let steps: Vec<_> = before.into_iter().chain(view.latest()).collect();
+        let mut notes = Vec::new();
+        let recorded = self.update_history(view, None, &mut notes, |index, stable| {
+            let known = index.history.entries.len();
+            index.catch_up(stable, &steps, (self.clock)());
+            let is_ours = |entry: &Entry| entry.cause != Cause::External;
+            if index.history.entries[known..].iter().any(is_ours) {
+                Update::Write
+            } else {
+                Update::Leave
+            }
+        });
+        let failure = recorded.await.err();
+        notes.extend(failure.map(not_recorded));
+        notes
+    }
+
+    /// Changes the index, given what the key holds just then. Then keeps that value, and `written`,
+    /// in the slots that the index has for them.
+    async fn update_history(
+        &self,
+        view: &View,
+        written: Option<&str>,
+        notes: &mut Vec<Message>,
+        mut change: impl FnMut(&mut Index, Option<&Stored>) -> Update,
+    ) -> Result<(), ControlError> {
+        let (home, key) = (&view.home, view.home.history());
+        for _ in 0..ATTEMPTS {
+            let stored = self.store.read(&key).await?;
+            let (history, damaged) =
+                match stored.as_ref().map(|stored| (History::decode(&stored.bytes), stored)) {
+                    None => (History::default(), None),
+                    Some((Ok(history), _)) => (history, None),
+                    Some((Err(FormatError::Malformed(_)), damaged)) => {
+                        (History::default(), Some(damaged))
+                    }
+                    Some((Err(error), _)) => return Err(ControlError::of_history(key, &error)),
+                };
+            let (holder, stable) =
+                self.layout.location(view.kind()).read(&self.store).await?.unzip();
+            let unchanged = Index { history };
+            let mut index = unchanged.clone();
+            let moved = index.move_texts_out();
+            let stable_bytes = stable.as_ref().map(|stored| &*stored.bytes);
+            match change(&mut index, stable.as_ref()) {
+                Update::Stale => return Err(view.conflict()),
+                Update::Leave => return self.keep_texts(home, &unchanged, stable_bytes).await,
+                Update::Write => {}
+            }
+
+            if let Some(damaged) = damaged {
+                self.put(&home.damaged_history(), &damaged.bytes).await?;
+            }
+            let moves = moved
+                .into_iter()
+                .map(async |(slot, text)| self.fill(home, slot, text.as_bytes()).await);
+            stream::iter(moves.collect::<Vec<_>>())
+                .buffer_unordered(AT_ONCE)
+                .try_collect::<()>()
+                .await?;
+            let emptied = index.trim();
+            index.history.owner = Some(Owner {
+                app: self.layout.app().into(),
+                env: self.layout.env().map(Into::into),
+                kind: view.kind().name().into(),
+                key: holder.unwrap_or_else(|| self.last_key(view, &index)).to_string(),
+            });
+            let version = stored.as_ref().map(|stored| &stored.version);
+            match self
+                .store
+                .write(&key, version, versioned::encode(&index.history).as_bytes())
+                .await
+            {
+                Err(error) if error.is_conflict() => continue,
+                outcome => _ = outcome?,
+            }
+            notes.extend(
+                damaged.map(|_| Note::HistorySetAside { key: home.damaged_history() }.into()),
+            );
+            let written = written.map(str::as_bytes).filter(|&text| Some(text) != stable_bytes);
+            self.keep_texts(home, &index, stable_bytes.into_iter().chain(written)).await?;
+            for slot in emptied {
+                self.fill(home, slot, EMPTY_SLOT).await?;
+            }
+            return Ok(());
+        }
+        Err(StoreError::Conflict(key).into())
+    }
+
+    async fn keep_texts(
+        &self,
+        home: &Key,
+        index: &Index,
+        texts: impl IntoIterator<Item = &[u8]>,
+    ) -> Result<(), ControlError> {
+        for text in texts.into_iter().collect::<Vec<_>>() {
+            let digest = Some(Digest::of(text));
+            let entry = index
+                .history
+                .entries
+                .iter()
+                .rfind(|entry| entry.step.is_none() && entry.digest == digest);
+            if let Some(slot) = entry.and_then(|entry| entry.slot) {
+                self.fill(home, slot, text).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn fill(&self, home: &Key, slot: Slot, text: &[u8]) -> Result<(), StoreError> {
+        self.put(&home.history_slot(slot.number), text).await
+    }
+
+    /// Makes `key` hold `bytes`. A rival writer is a command that is putting the same there.
+    async fn put(&self, key: &Key, bytes: &[u8]) -> Result<(), StoreError> {
+        let stored = self.store.read(key).await?;
+        if stored.as_ref().is_some_and(|stored| *stored.bytes == *bytes) {
+            return Ok(());
+        }
+        match self.store.write(key, stored.as_ref().map(|stored| &stored.version), bytes).await {
+            Err(error) if !error.is_conflict() => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn not_recorded(error: ControlError) -> Message {
+    Note::NotRecorded { reason: error.message() }.into()
+}

@@ -1,0 +1,88 @@
+//! What a plan or a receipt tells the operator besides the changes.
+
+use rulecast_base::{Kind, Message};
+use rulecast_core::key::Key;
+use serde::Serialize;
+
+/// The longest author and reason that are stored, in bytes.
+pub(crate) const MAX_REASON_BYTES: usize = 500;
+
+/// The codes and parameters of the messages in [`Plan::notes`](crate::Plan::notes) and
+/// [`Receipt::notes`](crate::Receipt::notes).
+#[derive(Clone, Debug, Serialize, thiserror::Error)]
+#[serde(tag = "code", content = "params", rename_all = "kebab-case")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each sentence documents its variant")]
+pub enum Note {
+    #[error("this goes back to version {number}")]
+    GoesBack { number: u64 },
+    #[error("this undoes the first version, before which there were no rules")]
+    UndoesFirst,
+    #[error("the rules have been rolled back already, by {author}; --to goes to any other version")]
+    RolledBackAlready { author: String },
+    #[error("this is version {version}, which {holder} holds")]
+    Restores { version: String, holder: String },
+    #[error("the stored document is not valid: {reason}")]
+    StoredInvalid { reason: Message },
+    #[error("the changes are against version {number} of the history, which instances enforce")]
+    AgainstHistory { number: u64 },
+    #[error(
+        "what this changes is not known: {instances} live instances enforce version {version}, which \
+         neither the key nor its history has; `rulecast restore {kind}` can bring it back first"
+    )]
+    AgainstUnknown { kind: Kind, version: String, instances: usize },
+    #[error("this removes every {kind} rule")]
+    RemovesEveryRule { kind: Kind },
+    #[error("the comments in {key} will be lost; the history keeps the text that has them")]
+    LosesComments { key: Key },
+    #[error("this creates something new: {app} has no rules here yet, and no live instances")]
+    CreatesApp { app: String },
+    #[error("the most similar keys that exist are {}", .keys.join(", "))]
+    SimilarKeys { keys: Vec<String> },
+    #[error("rollout {id} stays open")]
+    RolloutStaysOpen { id: String },
+    #[error("rollout {id} will be aborted")]
+    RolloutWillBeAborted { id: String },
+    #[error("rollout {id} was aborted")]
+    RolloutWasAborted { id: String },
+    #[error("rollout {id} is superseded, but could not be closed: {reason}")]
+    RolloutNotClosed { id: String, reason: Message },
+    #[error("the rollout has been started already")]
+    StartedAlready,
+    #[error("the rollout has been promoted already")]
+    PromotedAlready,
+    #[error("the rollout has been aborted already")]
+    AbortedAlready,
+    #[error("these rules equal the stored ones, so there is nothing to roll out")]
+    NothingToRollOut,
+    #[error("this resumes the open rollout")]
+    Resumes,
+    #[error("the rollout document is malformed, and will be replaced")]
+    ReplacesMalformedRollout,
+    #[error("no live instance has the id {id}")]
+    NoSuchInstance { id: String },
+    #[error("a shadow: they only count what these rules would block")]
+    Shadow,
+    #[error("they are all in already; widening never takes anyone out")]
+    AllInAlready,
+    #[error("only the first {limit} bytes of the reason are kept")]
+    ReasonCut { limit: usize },
+    #[error("the history was damaged; it is now in {key}, and a new one has begun")]
+    HistorySetAside { key: Key },
+    #[error("this is not in the history, or not whole: {reason}")]
+    NotRecorded { reason: Message },
+}
+
+impl From<Note> for Message {
+    fn from(note: Note) -> Self {
+        Self::of(&note)
+    }
+}
+
+/// As much of an author or a reason as is stored, with a mark where it was cut.
+pub(crate) fn clipped(text: &str) -> String {
+    if text.len() <= MAX_REASON_BYTES {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(MAX_REASON_BYTES)])
+}

@@ -1,0 +1,53 @@
+//! Publishing what an instance still holds, when the center has lost it.
+
+use std::path::Path;
+
+use rulecast_core::{snapshot::Snapshot, unless_forbidden};
+use rulecast_rules::rule::{Kind, Rules};
+
+use crate::{Cause, Control, ControlError, Note, Plan, enforced::Enforced, plan::rules_of};
+
+impl Control {
+    /// Plans to publish the stable rules that `holder`, an instance, runs as `version`.
+    pub async fn plan_restore(
+        &self,
+        rules: &Rules,
+        version: &str,
+        holder: &str,
+    ) -> Result<Plan, ControlError> {
+        let view = self.view_to_write(rules.kind()).await?;
+        let mut enforced = self.enforced(&view).await?;
+        if enforced.unrecorded.as_ref().is_some_and(|(running, _)| running == version) {
+            enforced = Enforced { rules: Some(rules.clone()), ..Enforced::default() };
+        }
+        let mut plan = self.plan_write(&view, &enforced, rules, Cause::Restore).await?;
+        plan.notes
+            .insert(0, Note::Restores { version: version.into(), holder: holder.into() }.into());
+        Ok(plan)
+    }
+
+    /// Plans to publish the stable rules of a snapshot in `directory`, an instance's state directory.
+    ///
+    /// Of several it takes the one that the fleet runs, else the newest of this source, else the
+    /// newest: the center may have a new address.
+    pub async fn plan_restore_from(
+        &self,
+        kind: Kind,
+        directory: &Path,
+    ) -> Result<Plan, ControlError> {
+        let (key, source) = (self.layout.key(kind), self.store.to_string());
+        let running =
+            unless_forbidden(self.fleet().await)?.leading_version(kind).map(|(version, _)| version);
+        let snapshots = Snapshot::all_of(key, directory).unwrap_or_default();
+        let held = snapshots.iter().filter_map(|(path, snapshot)| {
+            let stable = snapshot.stable.as_ref()?;
+            let rank = (Some(stable.digest.short()) != running, !snapshot.is_from(&source));
+            Some((rank, path, stable, rules_of(kind, &stable.text)?))
+        });
+        let Some((_, path, stable, rules)) = held.min_by_key(|(rank, ..)| *rank) else {
+            let holder = directory.display().to_string();
+            return Err(ControlError::NothingHeld { key: key.clone(), holder });
+        };
+        self.plan_restore(&rules, &stable.digest.short(), &path.display().to_string()).await
+    }
+}

@@ -1,0 +1,209 @@
+//! Who runs what, and what about that needs attention.
+
+mod problems;
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use rulecast_base::{Digest, Message};
+use rulecast_core::{
+    absence,
+    key::Key,
+    rollout::{Rollout, Selector, State},
+    unless_forbidden,
+};
+use rulecast_rules::{
+    diff::RuleChange,
+    rule::{Kind, Rules},
+};
+use serde::Serialize;
+
+pub use self::problems::{Problem, ProblemType, Runs, Standing, Trouble};
+use crate::{
+    Control, ControlError, Health, Instance,
+    document::View,
+    enforced::Enforced,
+    fleet::Fleet,
+    history::Index,
+    plan::{changes, rules_of},
+};
+
+/// One app in one environment: what is stored, and what its instances make of it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FleetStatus {
+    /// The store's address, without credentials.
+    pub source: String,
+    /// Each kind's keys.
+    pub kinds: Vec<KindStatus>,
+    /// The live instances, in order of id.
+    pub instances: Vec<Instance>,
+    /// What needs attention.
+    pub problems: Vec<Problem>,
+}
+
+/// What is stored for one kind.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct KindStatus {
+    /// The app whose document it is.
+    pub layer: Arc<str>,
+    /// The kind.
+    pub kind: Kind,
+    /// Its key.
+    pub key: Key,
+    /// The stable document, if there is one.
+    pub stored: Option<StoredStatus>,
+    /// The stable version in force. It outlasts a key that is deleted or broken.
+    pub enforced: Option<String>,
+    /// The latest rollout, open or not.
+    pub rollout: Option<RolloutStatus>,
+}
+
+/// A stable document.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StoredStatus {
+    /// The start of its digest.
+    pub version: String,
+    /// How many rules it has; `None` if it is not valid.
+    pub rules: Option<usize>,
+}
+
+/// A rollout.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct RolloutStatus {
+    /// Its id.
+    pub id: String,
+    /// Its latest step. The figures in `health` start over with each.
+    pub sequence: u64,
+    /// How far it has come.
+    pub state: State,
+    /// Whether it is open, and has not been superseded.
+    pub under_way: bool,
+    /// Whether its instances only count.
+    pub shadow: bool,
+    /// The candidate's version.
+    pub candidate: String,
+    /// Who is to take part.
+    pub selector: Selector,
+    /// While it is under way, the live instances that it selects.
+    pub canaries: Vec<String>,
+    /// While it is under way, how the candidate differs from the stable rules.
+    pub changes: Vec<RuleChange>,
+    /// The traffic since its latest step.
+    pub health: Health,
+    /// Who took that step.
+    pub author: String,
+    /// Why.
+    pub message: String,
+    /// When, in seconds since 1970.
+    pub at: u64,
+}
+
+impl Control {
+    /// Reads every key and every instance's record.
+    pub async fn status(&self) -> Result<FleetStatus, ControlError> {
+        let views = try_join_all(Kind::ALL.map(|kind| self.view(kind)));
+        let (views, mut fleet) = tokio::try_join!(views, async { Ok(self.fleet().await?) })?;
+        let surveys = try_join_all(views.iter().map(|view| self.survey(view, &fleet))).await?;
+        let keys: Vec<_> = views.iter().map(|view| view.key().clone()).collect();
+        let is_unknown_here = views.iter().all(|view| view.stable.is_none())
+            && surveys.iter().all(|(enforced, _)| enforced.version().is_none());
+        let findings = match is_unknown_here {
+            true => absence::explain(&self.store, &keys).await,
+            false => self.store.findings(&keys, Some(self.layout.fleet())).await,
+        };
+
+        let (mut kinds, mut problems) = (Vec::new(), problems::of_fleet(&fleet));
+        for (view, (enforced, ignored_alias)) in views.iter().zip(surveys) {
+            let status = kind_status(view, &enforced, &fleet);
+            problems.extend(problems::of_keys(view, &status, &enforced, ignored_alias, &fleet));
+            problems.extend(problems::judge_instances(view, &status, &enforced, &mut fleet));
+            kinds.push(status);
+        }
+        problems.extend(findings.iter().map(problems::of_store));
+        problems.sort_by_key(|problem| problem.problem);
+        Ok(FleetStatus {
+            source: self.store.to_string(),
+            kinds,
+            instances: fleet.instances,
+            problems,
+        })
+    }
+
+    /// What [`status`](Self::status) knows of why this kind's key is missing, and of its mend.
+    pub async fn explain_missing(&self, kind: Kind) -> Vec<Message> {
+        let problems = self.status().await.map(|status| status.problems).unwrap_or_default();
+        let explains = |problem: &Problem| match problem.problem {
+            ProblemType::DeletedButEnforced => problem.kind == Some(kind),
+            other => other == ProblemType::Store,
+        };
+        problems.into_iter().filter(explains).map(|problem| problem.message).collect()
+    }
+
+    /// What is enforced, and the alias if that exists beside the document's own key.
+    async fn survey(
+        &self,
+        view: &View,
+        fleet: &Fleet,
+    ) -> Result<(Enforced, Option<Key>), ControlError> {
+        let index =
+            if view.rules().is_some() { Index::default() } else { self.index_if_any(view).await? };
+        let mut ignored = self.layout.location(view.kind()).alias.clone();
+        if let Some(alias) = &ignored
+            && (view.stable.is_none()
+                || view.key() == alias
+                || unless_forbidden(self.store.read(alias).await)?.is_none())
+        {
+            ignored = None;
+        }
+        Ok((self.enforced_by(view, &index, fleet).await?, ignored))
+    }
+}
+
+fn kind_status(view: &View, enforced: &Enforced, fleet: &Fleet) -> KindStatus {
+    let stored = (view.digest()).map(|digest| StoredStatus {
+        version: digest.short(),
+        rules: view.rules().map(Rules::len),
+    });
+    KindStatus {
+        layer: view.name.layer.clone(),
+        kind: view.kind(),
+        key: view.key().clone(),
+        stored,
+        enforced: enforced.version(),
+        rollout: view.latest().map(|rollout| rollout_status(view, enforced, rollout, fleet)),
+    }
+}
+
+fn rollout_status(
+    view: &View,
+    enforced: &Enforced,
+    rollout: &Rollout,
+    fleet: &Fleet,
+) -> RolloutStatus {
+    let kind = view.kind();
+    // A lost key supersedes nothing, but an edit before its loss may have.
+    let has_base =
+        view.rules().is_some() || enforced.version() == rollout.base.map(|base| base.short());
+    let under_way = rollout.is_open() && !view.supersedes(rollout) && has_base;
+    let candidate = under_way.then(|| rules_of(kind, &rollout.candidate)).flatten();
+    RolloutStatus {
+        id: rollout.id.clone(),
+        sequence: rollout.sequence,
+        state: rollout.state,
+        under_way,
+        shadow: rollout.shadow,
+        candidate: Digest::of(&rollout.candidate).short(),
+        selector: rollout.selector.clone(),
+        canaries: fleet.ids(|instance| under_way && rollout.selects(instance)),
+        changes: candidate
+            .map_or_else(Vec::new, |new| changes(kind, enforced.rules.as_ref(), Some(&new))),
+        health: Health::of(kind, rollout, fleet),
+        author: rollout.author.clone(),
+        message: rollout.message.clone(),
+        at: rollout.at,
+    }
+}

@@ -1,0 +1,294 @@
+//! Judging what is stored and what each instance runs.
+
+use std::{collections::BTreeMap, fmt};
+
+use rulecast_base::{Kind, Message};
+use rulecast_core::{
+    fleet::{Channel, Provenance},
+    key::Key,
+    rollout::State,
+    store::Finding,
+};
+use serde::Serialize;
+
+use super::KindStatus;
+use crate::{InstanceKind, document::View, enforced::Enforced, fleet::Fleet};
+
+/// Something that needs attention.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// What sort of thing.
+    #[serde(rename = "type")]
+    pub problem: ProblemType,
+    /// The kind of rule, if it concerns one.
+    pub kind: Option<Kind>,
+    /// The instances that it concerns.
+    pub instances: Vec<String>,
+    /// What it is, and how to mend it. [`Trouble`] and [`Finding`] list the codes.
+    #[serde(flatten)]
+    pub message: Message,
+}
+
+/// The sorts of [`Problem`], the most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ProblemType {
+    /// A stored document cannot be read.
+    Invalid,
+    /// A key is gone, and its last rules are still enforced.
+    DeletedButEnforced,
+    /// A key is lost, and some instances lack what the others enforce.
+    Split,
+    /// An edit of the stable key has overtaken the open rollout.
+    Superseded,
+    /// The open rollout selects no live instance.
+    NoCanaries,
+    /// A promotion has begun and not finished.
+    Promoting,
+    /// Instances refused a document.
+    Refused,
+    /// Instances run something other than what is stored for them.
+    Drift,
+    /// Rules are stored where nobody reads them, or the center treats some instances differently.
+    Store,
+    /// Instances cannot write their snapshots.
+    Unsaved,
+    /// Two live processes have the same id.
+    DuplicateId,
+    /// Some presence records cannot be read.
+    UnreadableRecords,
+}
+
+/// Whether an instance runs what it should, for one kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Standing {
+    /// It runs the stable rules, or the candidate that is meant for it.
+    Current,
+    /// It refused a document, or could not read one.
+    Refused,
+    /// It runs something else.
+    Drift,
+}
+
+/// What an instance enforces.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Runs {
+    /// The version. Fallback rules have none.
+    pub version: Option<String>,
+    /// Where it came from; `None` if it has no rules.
+    pub from: Option<Provenance>,
+}
+
+impl fmt::Display for Runs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.version, self.from) {
+            (Some(version), None | Some(Provenance::Center)) => f.write_str(version),
+            (Some(version), Some(from)) => write!(f, "{version} from the {from}"),
+            (None, Some(_)) => f.write_str("fallback rules"),
+            (None, None) => f.write_str("no rules"),
+        }
+    }
+}
+
+/// The codes and parameters of a [`Problem`]'s message.
+#[derive(Clone, Debug, Serialize, thiserror::Error)]
+#[serde(tag = "code", content = "params", rename_all = "kebab-case")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each sentence documents its variant")]
+pub enum Trouble {
+    #[error("{key} is not valid: {reason}")]
+    InvalidDocument { key: Key, reason: Message },
+    #[error("{reason}")]
+    UnreadableRollout { reason: Message },
+    #[error(
+        "{key} is {loss}, but version {number} of its history is still enforced; \
+         `rulecast rollback {kind}` puts it back, and publishing [] clears it",
+        loss = loss(*.deleted)
+    )]
+    LostButRecorded { key: Key, deleted: bool, kind: Kind, number: u64 },
+    #[error(
+        "{key} is {loss}, but {version} is still enforced, and its history lacks that; \
+         `rulecast restore {kind} --from SNAPSHOT_DIR|HOST:PORT` puts it back",
+        loss = loss(*.deleted)
+    )]
+    LostAndUnrecorded { key: Key, deleted: bool, kind: Kind, version: String },
+    #[error(
+        "the fleet is split until the key is mended: running {runs}, not {expected}{}",
+        if *.ready { "" } else { ", and not ready" }
+    )]
+    Split { runs: Runs, expected: String, ready: bool },
+    #[error("{alias} exists too, but only {key} is read; merge the two, and delete one")]
+    AliasIgnored { key: Key, alias: Key },
+    #[error("rollout {id} is superseded by a change of {key}; abort it")]
+    Superseded { id: String, key: Key },
+    #[error("rollout {id} is half promoted; promote it again")]
+    HalfPromoted { id: String },
+    #[error("rollout {id} has no canaries; widen or abort it")]
+    NoCanaries { id: String },
+    #[error("refused, and running {runs}: {reason}")]
+    Refused { runs: Runs, reason: String },
+    #[error("drift: running {runs}, not {expected}")]
+    Drift { runs: Runs, expected: String },
+    #[error("drift: running the candidate {runs}")]
+    StrayCandidate { runs: Runs },
+    #[error(
+        "cannot write a snapshot, so a restart during an outage would have no rules; set RULECAST_STATE_DIR to a writable directory"
+    )]
+    Unsaved,
+    #[error("several processes have one id; give each its own RULECAST_INSTANCE")]
+    DuplicateId,
+    #[error("{count} instances have records that cannot be read")]
+    UnreadableRecords { count: usize },
+}
+
+fn loss(deleted: bool) -> &'static str {
+    if deleted { "deleted" } else { "broken" }
+}
+
+impl Trouble {
+    fn about(&self, kind: Option<Kind>, instances: Vec<String>) -> Problem {
+        let problem = match self {
+            Self::LostButRecorded { deleted: true, .. }
+            | Self::LostAndUnrecorded { deleted: true, .. } => ProblemType::DeletedButEnforced,
+            Self::InvalidDocument { .. }
+            | Self::UnreadableRollout { .. }
+            | Self::LostButRecorded { .. }
+            | Self::LostAndUnrecorded { .. } => ProblemType::Invalid,
+            Self::Split { .. } => ProblemType::Split,
+            Self::AliasIgnored { .. } => ProblemType::Store,
+            Self::Superseded { .. } => ProblemType::Superseded,
+            Self::HalfPromoted { .. } => ProblemType::Promoting,
+            Self::NoCanaries { .. } => ProblemType::NoCanaries,
+            Self::Refused { .. } => ProblemType::Refused,
+            Self::Drift { .. } | Self::StrayCandidate { .. } => ProblemType::Drift,
+            Self::Unsaved => ProblemType::Unsaved,
+            Self::DuplicateId => ProblemType::DuplicateId,
+            Self::UnreadableRecords { .. } => ProblemType::UnreadableRecords,
+        };
+        Problem { problem, kind, instances, message: Message::of(self) }
+    }
+}
+
+pub(super) fn of_store(finding: &Finding) -> Problem {
+    Problem {
+        problem: ProblemType::Store,
+        kind: None,
+        instances: Vec::new(),
+        message: Message::of(finding),
+    }
+}
+
+pub(super) fn of_fleet(fleet: &Fleet) -> Vec<Problem> {
+    let namesakes = fleet.instances.chunk_by(|a, b| a.identity.id == b.identity.id);
+    let twins = namesakes.filter(|same| same.len() > 1).map(|same| same[0].identity.id.clone());
+    let unsaved =
+        fleet.instances.iter().filter(|one| one.unsaved).map(|one| one.identity.id.clone());
+    let groups =
+        [(Trouble::DuplicateId, twins.collect::<Vec<_>>()), (Trouble::Unsaved, unsaved.collect())];
+    let groups = groups.into_iter().filter(|(_, ids)| !ids.is_empty());
+    let mut problems: Vec<_> = groups.map(|(trouble, ids)| trouble.about(None, ids)).collect();
+    if fleet.unreadable > 0 {
+        problems
+            .push(Trouble::UnreadableRecords { count: fleet.unreadable }.about(None, Vec::new()));
+    }
+    problems
+}
+
+pub(super) fn of_keys(
+    view: &View,
+    status: &KindStatus,
+    enforced: &Enforced,
+    ignored_alias: Option<Key>,
+    fleet: &Fleet,
+) -> Vec<Problem> {
+    let (kind, key, deleted) = (view.kind(), || view.key().clone(), view.stable.is_none());
+    let mut troubles = Vec::new();
+    if let Some(Err(error)) = view.stable.as_ref().map(|document| &document.rules) {
+        troubles.push(Trouble::InvalidDocument { key: key(), reason: Message::of(error) });
+    }
+    troubles.extend(
+        view.require_readable()
+            .err()
+            .map(|error| Trouble::UnreadableRollout { reason: error.message() }),
+    );
+    troubles.extend(ignored_alias.map(|alias| Trouble::AliasIgnored { key: key(), alias }));
+    if let Some(rollout) = status.rollout.as_ref().filter(|_| view.open().is_some()) {
+        let id = rollout.id.clone();
+        troubles.extend(match rollout.state {
+            _ if !rollout.under_way => Some(Trouble::Superseded { id, key: key() }),
+            State::Promoting => Some(Trouble::HalfPromoted { id }),
+            _ => rollout.canaries.is_empty().then_some(Trouble::NoCanaries { id }),
+        });
+    }
+    let mut problems: Vec<_> =
+        troubles.iter().map(|trouble| trouble.about(Some(kind), Vec::new())).collect();
+
+    // A key that was cleared and then deleted is no loss.
+    let has_rules = enforced.rules.as_ref().is_some_and(|rules| !rules.is_empty());
+    let lost =
+        match (enforced.unrecorded.clone(), enforced.number.filter(|_| has_rules || !deleted)) {
+            (Some((version, _)), _) => {
+                Some(Trouble::LostAndUnrecorded { key: key(), deleted, kind, version })
+            }
+            (None, number) => {
+                number.map(|number| Trouble::LostButRecorded { key: key(), deleted, kind, number })
+            }
+        };
+    let holders = (fleet.instances.iter())
+        .filter(|instance| instance.kinds.get(&kind).is_some_and(|of| of.runs == status.enforced))
+        .map(|instance| instance.identity.id.clone());
+    problems.extend(lost.map(|lost| lost.about(Some(kind), holders.collect())));
+    problems
+}
+
+/// Gives each instance its standing. Instances with the same trouble share one problem.
+pub(super) fn judge_instances(
+    view: &View,
+    status: &KindStatus,
+    enforced: &Enforced,
+    fleet: &mut Fleet,
+) -> Vec<Problem> {
+    let (kind, silent) = (view.kind(), InstanceKind::default());
+    let mut problems = BTreeMap::new();
+    for instance in &mut fleet.instances {
+        let (id, report) = (&instance.identity.id, instance.kinds.get(&kind).unwrap_or(&silent));
+        let trial = (status.rollout.as_ref())
+            .filter(|rollout| !rollout.shadow && rollout.canaries.binary_search(id).is_ok());
+        let expected =
+            trial.map(|rollout| rollout.candidate.clone()).or_else(|| enforced.version());
+        let runs = || Runs { version: report.runs.clone(), from: report.from };
+        let is_lost = view.rules().is_none();
+        // An instance that starts while the key is lost joins no rollout.
+        let is_current = report.runs == expected
+            || is_lost && report.runs == status.enforced && report.runs.is_some();
+
+        let refused = report.reason.clone().map(|reason| Trouble::Refused { runs: runs(), reason });
+        let drift = match expected {
+            _ if is_current => None,
+            Some(expected) if is_lost && status.enforced.is_some() => {
+                Some(Trouble::Split { runs: runs(), expected, ready: !report.behind })
+            }
+            _ if refused.is_some() => None,
+            Some(expected) => Some(Trouble::Drift { runs: runs(), expected }),
+            None => (report.channel == Channel::Candidate)
+                .then(|| Trouble::StrayCandidate { runs: runs() }),
+        };
+        let standing = match (&refused, &drift) {
+            (Some(_), _) => Standing::Refused,
+            (_, Some(_)) => Standing::Drift,
+            _ => Standing::Current,
+        };
+        for trouble in refused.into_iter().chain(drift) {
+            let problem = problems
+                .entry(trouble.to_string())
+                .or_insert_with(|| trouble.about(Some(kind), Vec::new()));
+            problem.instances.push(id.clone());
+        }
+        instance.standings.insert(kind, standing);
+    }
+    problems.into_values().collect()
+}

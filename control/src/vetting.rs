@@ -1,0 +1,115 @@
+//! What every write of new rules checks first, and the text that it then stores.
+
+use rulecast_base::{Message, text::json};
+use rulecast_core::{Naming, absence, store::StoreError, unless_forbidden};
+use rulecast_rules::{
+    read::has_comments,
+    rule::{Kind, Rules},
+};
+
+use crate::{Control, ControlError, Note, document::View, enforced::Enforced};
+
+/// What a document leaves free of the store's limit, for the rollout that may come to hold it.
+const ROLLOUT_ROOM: usize = 16 << 10;
+
+impl Control {
+    /// The text to store: every field, or where that is too large, only those that are not defaults.
+    ///
+    /// A rollout holds its candidate as a JSON string, and the text must fit there too, unless it
+    /// only brings back rules that were `stored_before`.
+    pub(crate) fn text_for(
+        &self,
+        rules: &Rules,
+        stored_before: bool,
+    ) -> Result<String, StoreError> {
+        let limit = self.store.size_limit()?;
+        let in_a_rollout = |text: &String| json(text).len() + ROLLOUT_ROOM;
+        let full = rules.to_json();
+        if in_a_rollout(&full) <= limit {
+            return Ok(full);
+        }
+        let short = rules.to_short_json();
+        let size = if stored_before { short.len() } else { in_a_rollout(&short) };
+        if size <= limit { Ok(short) } else { Err(StoreError::TooLarge { size, limit }) }
+    }
+
+    /// Refuses a key that is another app's: the flow key of `x-param` is the param-flow key of `x`.
+    pub(crate) async fn require_own_key(
+        &self,
+        view: &View,
+        enforced: &Enforced,
+    ) -> Result<(), ControlError> {
+        if view.rules().is_some_and(|rules| !rules.is_empty()) {
+            return Ok(());
+        }
+        let refuse = |kind| Err(ControlError::ForeignKey { key: view.key().clone(), kind });
+        for (rival, kind) in Naming::default().claimants(view.key(), None) {
+            let is_rival = kind != view.kind() && rival.app() != self.layout.app();
+            if is_rival && !unless_forbidden(self.store.records(rival.fleet()).await)?.is_empty() {
+                return refuse(kind);
+            }
+        }
+        let Some(stable) = &view.stable else { return Ok(()) };
+        let owner = self.index_if_any(view).await?.history.owner;
+        let recorded = owner.and_then(|owner| owner.kind.parse().ok());
+        // Where the key used to hold this kind, another's rules were pasted into it by mistake.
+        let held = Kind::ALL.into_iter().filter(|_| enforced.rules.is_none()).find(|&other| {
+            Rules::read(other, &stable.bytes).is_ok_and(|parsed| !parsed.value.is_empty())
+        });
+        recorded.filter(|&kind| kind != view.kind()).or(held).map_or(Ok(()), refuse)
+    }
+
+    /// What an operator should know before `rules` take the place of those in force.
+    pub(crate) async fn cautions(
+        &self,
+        view: &View,
+        enforced: &Enforced,
+        rules: &Rules,
+    ) -> Vec<Message> {
+        let (kind, mut notes) = (view.kind(), Vec::new());
+        if let Some(stable) = &view.stable {
+            let invalid = stable.rules.as_ref().err();
+            notes.extend(invalid.map(|error| Note::StoredInvalid { reason: Message::of(error) }));
+            let key = stable.key.clone();
+            notes.extend(
+                (invalid.is_none() && has_comments(&stable.text))
+                    .then_some(Note::LosesComments { key }),
+            );
+        }
+        notes.extend(match (enforced.unrecorded.clone(), enforced.number) {
+            (Some((version, instances)), _) => {
+                Some(Note::AgainstUnknown { kind, version, instances })
+            }
+            (None, number) => number.map(|number| Note::AgainstHistory { number }),
+        });
+        let had_rules = enforced.unrecorded.is_some()
+            || enforced.rules.as_ref().is_some_and(|old| !old.is_empty());
+        notes.extend((had_rules && rules.is_empty()).then_some(Note::RemovesEveryRule { kind }));
+
+        let mut notes: Vec<Message> = notes.into_iter().map(Into::into).collect();
+        if view.stable.is_none() && enforced.version().is_none() {
+            notes.extend(self.if_new().await.into_iter().flatten());
+        }
+        notes
+    }
+
+    /// Says so if this app and environment have neither a key nor an instance, as after a misspelling.
+    async fn if_new(&self) -> Option<Vec<Message>> {
+        for kind in Kind::ALL {
+            self.layout.location(kind).read(&self.store).await.ok()?.is_none().then_some(())?;
+        }
+        unless_forbidden(self.fleet().await).ok()?.instances.is_empty().then_some(())?;
+        let keys = Kind::ALL.map(|kind| self.layout.key(kind).clone());
+        let (findings, nearest) =
+            tokio::join!(self.store.findings(&keys, None), absence::nearest(&self.store, &keys));
+        let app = match self.layout.env() {
+            Some(env) => format!("{} in {env}", self.layout.app()),
+            None => self.layout.app().into(),
+        };
+        let keys: Vec<_> = nearest.into_iter().map(|(_, near)| near.to_string()).collect();
+        let mut notes = vec![Note::CreatesApp { app }.into()];
+        notes.extend((!keys.is_empty()).then(|| Note::SimilarKeys { keys }.into()));
+        notes.extend(findings.iter().map(Message::of));
+        Some(notes)
+    }
+}

@@ -1,0 +1,75 @@
+//! What to follow, and how.
+
+use std::{env, path::PathBuf, sync::Arc, time::Duration};
+
+use futures_util::future::BoxFuture;
+use rulecast_base::{Converter, DocumentName, ListenerPanicked};
+use tokio::sync::watch;
+
+use super::{Choice, SourceEvent, Status};
+use crate::{
+    Location,
+    clock::{self, WallClock},
+    fleet::Identity,
+    key::Key,
+};
+
+/// Puts a choice in force. It may block.
+pub type Apply<T> = Box<dyn Fn(&Choice<T>) -> Result<(), ListenerPanicked> + Send + Sync>;
+
+/// A task that runs beside the followers. It should end soon after its channel closes.
+pub type Companion<T> =
+    Box<dyn FnOnce(watch::Receiver<Status<T>>) -> BoxFuture<'static, ()> + Send>;
+
+/// One document to follow.
+pub struct Feed<T> {
+    /// Its name, if it holds an app's rules.
+    pub document: Option<DocumentName>,
+    /// Where it is.
+    pub location: Location,
+    /// Reads it.
+    pub converter: Arc<dyn Converter<str, T>>,
+    /// What to run when neither the store nor a snapshot gives a value.
+    pub fallback: Option<T>,
+    /// Takes each change.
+    pub apply: Apply<T>,
+}
+
+/// The settings that all the documents of one source share.
+pub struct SyncOptions<T> {
+    /// Who this instance is. With an identity, it follows rollouts too.
+    pub identity: Option<Identity>,
+    /// Where the other instances are listed. They show whether a missing key is still enforced.
+    pub fleet: Option<Key>,
+    /// Where snapshots are kept. The default is `RULECAST_STATE_DIR`, else `rulecast` in the user's
+    /// state directory (`~/.local/state` on Linux).
+    pub state_dir: Option<PathBuf>,
+    /// How long starting waits for the first load.
+    pub first_load_timeout: Duration,
+    /// Is called with each event, on a thread of its own.
+    pub on_event: Option<Box<dyn FnMut(SourceEvent<T>) + Send>>,
+    /// Runs beside the followers.
+    pub companion: Option<Companion<T>>,
+    /// The time of day.
+    pub clock: WallClock,
+    /// Whether converters, listeners and the disk are used on the runtime's own thread. That makes a
+    /// simulation repeatable.
+    pub single_threaded: bool,
+}
+
+impl<T> Default for SyncOptions<T> {
+    fn default() -> Self {
+        let named = env::var_os("RULECAST_STATE_DIR").filter(|directory| !directory.is_empty());
+        let usual = || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("rulecast"));
+        Self {
+            identity: None,
+            fleet: None,
+            state_dir: named.map(PathBuf::from).or_else(usual),
+            first_load_timeout: Duration::from_secs(5),
+            on_event: None,
+            companion: None,
+            clock: clock::system,
+            single_threaded: false,
+        }
+    }
+}

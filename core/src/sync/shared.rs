@@ -1,0 +1,44 @@
+//! What the link and the followers of one source share.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{Mutex, watch},
+    time::Instant,
+};
+
+use super::{Status, event::Events, peers::Peers};
+use crate::{
+    clock::WallClock,
+    key::Key,
+    store::{Store, StoreError},
+    unless_forbidden,
+};
+
+/// How long one listing of the fleet serves, so that the keys of one start share it.
+const LISTING_LIFE: Duration = Duration::from_millis(500);
+
+pub(super) struct Shared<T> {
+    pub store: Store,
+    pub fleet: Option<Key>,
+    pub clock: WallClock,
+    /// Whether work that may block is done in place, for a simulation.
+    pub single_threaded: bool,
+    pub events: Events<T>,
+    pub status: watch::Sender<Status<T>>,
+    pub listing: Mutex<Option<(Instant, Arc<Peers>)>>,
+}
+
+impl<T> Shared<T> {
+    /// What the fleet's live instances enforce.
+    pub async fn peers(&self) -> Result<Arc<Peers>, StoreError> {
+        let Some(fleet) = &self.fleet else { return Ok(Arc::default()) };
+        let mut listing = self.listing.lock().await;
+        if let Some((_, peers)) = listing.as_ref().filter(|(at, _)| at.elapsed() < LISTING_LIFE) {
+            return Ok(peers.clone());
+        }
+        let peers = Arc::new(Peers::of(&unless_forbidden(self.store.records(fleet).await)?));
+        *listing = Some((Instant::now(), peers.clone()));
+        Ok(peers)
+    }
+}
