@@ -3,17 +3,19 @@
 use std::time::Duration;
 
 use rulecast::{
-    DataSource, JsonConverter, Key,
+    DataSource, JsonConverter, Key, Layout,
+    control::{Control, Share, Target},
     etcd::EtcdDataSource,
     file::FileDataSource,
     nacos::NacosDataSource,
+    rule::{FlowRule, Kind, Rules},
     store::{Ability, StoreError},
     zk::ZookeeperDataSource,
 };
 use rulecast_tests::{Feature, Product, eventually, wait_until};
 
 use crate::{
-    instance::Instance,
+    instance::{ENV, Instance},
     stage::{ALWAYS, Stage, blocking, wait},
 };
 
@@ -104,6 +106,23 @@ pub fn chinese_resource_names(stage: &Stage) {
     wait(store.write(&stage.key, Some(&version), ours.as_bytes())).unwrap();
     instance.comes_to_block("查询库存 + 100% 🚦");
     assert_eq!(center.read(stage.key.as_str()), Some(ours));
+}
+
+/// Rulecast's own writes escape what a table of three-byte characters cannot hold.
+pub fn a_rollout_with_emoji_is_aborted(stage: &Stage) {
+    let center = stage.center();
+    let instance = stage.running(center, &center.url());
+    let control = Control::new(center.store(), Layout::new(&stage.app, Some(ENV)).unwrap(), "🚒");
+    eventually("the instance is listed", || wait(control.instances()).unwrap().len() == 1);
+    let rules = |resource| Rules::from(vec![FlowRule::qps(resource, 0.0).build().unwrap()]);
+    let apply = |plan: Result<_, _>| wait(control.apply(&plan.unwrap(), "🔥 broken")).unwrap();
+
+    apply(wait(control.plan_publish(&rules("stable 🚦"))));
+    instance.comes_to_block("stable 🚦");
+    apply(wait(control.plan_start(&rules("canary 🐤"), &Target::share(Share::Percent(100.0)))));
+    instance.comes_to_block("canary 🐤");
+    apply(wait(control.plan_abort(Kind::Flow)));
+    instance.comes_to_block("stable 🚦");
 }
 
 pub fn near_and_over_the_size_limit(stage: &Stage) {

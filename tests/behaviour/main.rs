@@ -85,6 +85,7 @@ const ON_SHARED_CENTERS: &[Behaviour] = behaviours! {
     documents::delete_and_create_again: [], [];
     documents::blank_and_malformed: [], [];
     documents::chinese_resource_names: [Write], [];
+    documents::a_rollout_with_emoji_is_aborted: [Write, Presence], [];
     documents::near_and_over_the_size_limit: [Write], [];
     documents::two_environments: [], [];
     documents::sentinel_style_constructor: [], [];
