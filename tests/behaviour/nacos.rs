@@ -229,4 +229,7 @@ pub fn a_grant_for_one_data_id(stage: &Stage) {
         assert_forbidden(wait(store.read(&stage.key.rollout())));
         eventually("a read works", || wait(store.read(&stage.key)).unwrap().is_some());
     }
+    let instance = stage.instance(&url);
+    instance.comes_to_block("first");
+    stage.publish_to(center, &instance, "polled");
 }
