@@ -45,7 +45,7 @@ pub fn down_at_start(stage: &Stage) {
     without.comes_to_block("saved");
     stage.publish_to(&center, &with_snapshot, "fresh");
     without.comes_to_block("fresh");
-    assert!(without.ready());
+    without.comes_to("find the other kinds missing", Instance::ready);
 }
 
 pub fn kill_and_restart(stage: &Stage) {

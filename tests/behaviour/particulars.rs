@@ -51,6 +51,7 @@ pub fn an_outdated_server_is_named(stage: &Stage) {
     instance.comes_to("say why", |instance| instance.describe().contains("3.6"));
     let (before, began) = (proxy.accepted(), Instant::now());
     thread::sleep(Duration::from_secs(6));
-    let sessions = proxy.accepted() - before;
+    // The client connects once more for each session, to close it.
+    let sessions = (proxy.accepted() - before).div_ceil(2);
     assert!(sessions as u64 <= began.elapsed().as_secs() / 5 + 1, "{sessions} sessions");
 }
