@@ -65,17 +65,15 @@ impl Answer {
             || self.is_denial() && self.text().contains("LOGIN_LIMITE_ERROR")
     }
 
-    fn token(&self, username: &str) -> Result<Arc<str>, StoreError> {
+    fn token(&self) -> Result<Arc<str>, StoreError> {
         let status = self.status;
-        // 3.0 fails with 500 for a wrong password, and 2.2 for an unknown user, whom it names.
-        let blames_the_user =
-            status == 500 && ["not found", username].iter().any(|sign| self.text().contains(sign));
         match self.json()["accessToken"].as_str() {
             Some(token) => Ok(token.into()),
             None if self.is_throttling() => Err(StoreError::Throttled(format!("login: {status}"))),
-            None if self.is_denial() || blames_the_user => {
-                Err(StoreError::BadLogin("Nacos refused the user name or password".into()))
-            }
+            // 3.0 answers a wrong password with a bare 500, and 2.2 an unknown user.
+            None if self.is_denial() || status == 500 => Err(StoreError::BadLogin(format!(
+                "Nacos refused the user name or password ({status})"
+            ))),
             None => Err(StoreError::Unreachable(format!(
                 "the login got {status} and no token; check what stands before the HTTP port"
             ))),
@@ -118,7 +116,7 @@ impl Http {
         for path in LOGIN_PATHS {
             let answer = self.send(Method::POST, path, None, form.clone()).await?;
             if !matches!(answer.status.as_u16(), 404 | 410 | 501) {
-                return Ok(answer.token(username));
+                return Ok(answer.token());
             }
         }
         let context = &self.settings.context;
