@@ -1,16 +1,13 @@
-//! The commands, and the options that several of them share.
+//! The commands.
 
-use std::{env, path::PathBuf, time::Duration};
+use clap::{Parser, Subcommand};
+use rulecast::rule::Kind;
 
-use anyhow::Result;
-use clap::{
-    Args, CommandFactory, Parser, Subcommand,
-    builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
-    error::ErrorKind,
+use crate::{
+    console, demo,
+    options::{Place, RuleFile, Write, kind},
+    replay, restore, rollout, watch,
 };
-use rulecast::{Layout, Naming, control::Control, rule::Kind, store::Store};
-
-use crate::{console, demo, replay, restore, rollout, watch};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -108,123 +105,4 @@ pub enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
-}
-
-#[derive(Args)]
-pub struct RuleFile {
-    /// The kind of rule
-    #[arg(value_parser = kind(), ignore_case = true)]
-    pub kind: Kind,
-    /// A JSON or YAML file, or - for standard input
-    pub file: PathBuf,
-}
-
-#[derive(Args)]
-pub struct Write {
-    /// Why; it is kept in the history
-    #[arg(short, long, default_value = "", hide_default_value = true)]
-    pub message: String,
-    /// Do not ask before writing
-    #[arg(short, long)]
-    pub yes: bool,
-    /// How long to wait for the instances' answers [default: 30s, or 3s to publish or roll back]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    pub wait: Option<Duration>,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Where the rules are")]
-pub struct Place {
-    /// nacos://HOST:8848, etcd://HOST:2379, zk://HOST:2181, or a directory
-    #[arg(
-        long,
-        global = true,
-        env = "RULECAST_SOURCE",
-        hide_env_values = true,
-        value_name = "URL"
-    )]
-    pub source: Option<String>,
-    /// Another source, in which the instances are listed
-    #[arg(
-        long,
-        global = true,
-        env = "RULECAST_PRESENCE",
-        hide_env_values = true,
-        value_name = "URL"
-    )]
-    pub presence: Option<String>,
-    /// The app
-    #[arg(long, global = true, env = "RULECAST_APP", value_name = "NAME")]
-    pub app: Option<String>,
-    /// The environment, such as prod
-    #[arg(long, global = true, env = "RULECAST_ENV", value_name = "NAME")]
-    pub env: Option<String>,
-    /// The form of the keys [default: {app}-{kind}-{env}, or {app}-{kind}-rules]
-    #[arg(long, global = true)]
-    pub template: Option<String>,
-    /// The key of one kind, to adopt a document that exists
-    #[arg(long = "key", global = true, value_name = "KIND=KEY", value_parser = by_kind)]
-    pub keys: Vec<(Kind, String)>,
-}
-
-impl Place {
-    pub fn store(&self) -> Result<Store> {
-        let source = required(self.source.as_deref(), "--source", "RULECAST_SOURCE")?;
-        let store = rulecast::open_store(source)?;
-        Ok(match self.presence.as_deref().filter(|url| !url.trim().is_empty()) {
-            Some(url) => store.with_presence_in(&rulecast::open_store(url)?)?,
-            None => store,
-        })
-    }
-
-    pub fn app(&self) -> Result<&str> {
-        required(self.app.as_deref(), "--app", "RULECAST_APP")
-    }
-
-    pub fn layout(&self) -> Result<Layout> {
-        Ok(self.naming().layout(self.app()?, self.env.as_deref())?)
-    }
-
-    pub fn naming(&self) -> Naming {
-        Naming { template: self.template.clone(), keys: self.keys.clone() }
-    }
-
-    pub fn control(&self) -> Result<Control> {
-        Ok(Control::new(self.store()?, self.layout()?, &author()))
-    }
-}
-
-/// `RULECAST_AUTHOR`, else `user@host`.
-pub fn author() -> String {
-    env::var("RULECAST_AUTHOR").unwrap_or_else(|_| {
-        let [user, host] = [whoami::username(), whoami::hostname()].map(Result::unwrap_or_default);
-        format!("{user}@{host}")
-    })
-}
-
-fn required<'a>(value: Option<&'a str>, flag: &str, variable: &str) -> Result<&'a str> {
-    let message = format!("this command needs {flag}, or {variable} in the environment");
-    value.ok_or_else(|| Cli::command().error(ErrorKind::MissingRequiredArgument, message).into())
-}
-
-pub fn kind() -> impl TypedValueParser<Value = Kind> {
-    let value = |kind: Kind| match kind {
-        Kind::ParamFlow => PossibleValue::new(kind.name()).aliases(["param_flow", "paramflow"]),
-        _ => PossibleValue::new(kind.name()),
-    };
-    PossibleValuesParser::new(Kind::ALL.map(value)).try_map(|name| name.parse::<Kind>())
-}
-
-pub fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("there is no = in it")?;
-    Ok((name.trim().into(), value.trim().into()))
-}
-
-pub fn by_kind(text: &str) -> Result<(Kind, String), rulecast::BoxError> {
-    let (kind, value) = pair(text)?;
-    Ok((kind.parse()?, value))
-}
-
-pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    humantime::parse_duration(text)
 }

@@ -14,8 +14,8 @@ use rulecast::{
 use serde_json::json;
 
 use crate::{
-    args::{RuleFile, Write},
     documents::read_rules,
+    options::{RuleFile, Write},
     output::{Output, counted, names},
 };
 

@@ -15,8 +15,8 @@ use rulecast::{
 };
 
 use crate::{
-    args::RuleFile,
     change,
+    options::RuleFile,
     output::{self, Output, counted, printable_json},
 };
 

@@ -6,6 +6,7 @@ mod console;
 mod demo;
 mod documents;
 mod history;
+mod options;
 mod output;
 mod replay;
 mod restore;
@@ -32,9 +33,10 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     start_logging(&cli);
     let Err(error) = run(cli) else { return ExitCode::SUCCESS };
-    if let Some(usage) = error.downcast_ref::<clap::Error>() {
-        usage.exit();
-    }
+    let error = match error.downcast::<clap::Error>() {
+        Ok(usage) => usage.format(&mut Cli::command()).exit(),
+        Err(error) => error,
+    };
     if error.is::<output::ReaderLeft>() {
         return ExitCode::SUCCESS;
     }

@@ -13,9 +13,9 @@ use rulecast::{
 use serde_json::json;
 
 use crate::{
-    args::{self, RuleFile, Write},
     change::{self, Answers},
     documents::read_rules,
+    options::{self, RuleFile, Write},
     output::{Output, names},
     signals,
 };
@@ -42,7 +42,7 @@ pub enum Step {
     #[command(group = someone())]
     Widen {
         /// The kind of rule
-        #[arg(value_parser = args::kind(), ignore_case = true)]
+        #[arg(value_parser = options::kind(), ignore_case = true)]
         kind: Kind,
         #[command(flatten)]
         write: Write,
@@ -62,7 +62,7 @@ pub enum Step {
 #[derive(Args)]
 pub struct Ending {
     /// The kind of rule
-    #[arg(value_parser = args::kind(), ignore_case = true)]
+    #[arg(value_parser = options::kind(), ignore_case = true)]
     kind: Kind,
     #[command(flatten)]
     write: Write,
@@ -76,7 +76,7 @@ pub struct Run {
     #[arg(long, value_delimiter = ',', default_value = "1,25%,100%")]
     steps: Vec<Share>,
     /// How long to watch each step
-    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = args::duration)]
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = options::duration)]
     bake: Duration,
     /// By how many percentage points the canaries may block more than the stable rules
     #[arg(long, value_name = "POINTS", default_value_t = Guard::default().max_excess, value_parser = points)]
@@ -107,13 +107,13 @@ pub struct Who {
 pub struct Among {
     /// An instance that is in, whatever else is given
     #[arg(long, value_name = "ID", value_delimiter = ',')]
-    pub instance: Vec<String>,
+    instance: Vec<String>,
     /// A label that they must have
-    #[arg(long, value_name = "K=V", value_parser = args::pair)]
-    pub label: Vec<(String, String)>,
+    #[arg(long, value_name = "K=V", value_parser = options::pair)]
+    label: Vec<(String, String)>,
     /// A network or an address; they must be in one of those given
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network)]
-    pub ip: Vec<IpNet>,
+    ip: Vec<IpNet>,
 }
 
 fn someone() -> ArgGroup {
@@ -132,12 +132,12 @@ fn points(text: &str) -> Result<f64, &'static str> {
     points.filter(|points| (0.0..=100.0).contains(points)).ok_or("it must be from 0 to 100")
 }
 
-pub fn network(text: &str) -> Result<IpNet, ipnet::AddrParseError> {
+fn network(text: &str) -> Result<IpNet, ipnet::AddrParseError> {
     text.trim().parse::<IpAddr>().map(IpNet::from).or_else(|_| text.trim().parse())
 }
 
 impl Among {
-    pub fn target(self, share: Option<Share>) -> Result<Target> {
+    fn target(self, share: Option<Share>) -> Result<Target> {
         let mut labels = std::collections::BTreeMap::new();
         for (name, value) in self.label {
             let other = labels.insert(name.clone(), value.clone()).filter(|other| *other != value);

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 
 use crate::{
-    args::{self, Place},
+    options::{self, Place},
     output::{self, Output, counted},
     signals,
 };
@@ -27,7 +27,7 @@ pub struct Options {
     #[arg(long, value_name = "ID")]
     instance: Option<String>,
     /// A label of this instance
-    #[arg(long, value_name = "K=V", value_parser = args::pair)]
+    #[arg(long, value_name = "K=V", value_parser = options::pair)]
     label: Vec<(String, String)>,
     /// The address of this instance
     #[arg(long)]

@@ -34,6 +34,7 @@ mod rollout;
 mod run;
 mod status;
 mod target;
+pub mod traffic;
 mod vetting;
 
 use std::fmt;

@@ -7,7 +7,7 @@ use rulecast::{Builder, CommandPort, Rulecast, control::Control, rule::Kind};
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 
-use crate::args::Place;
+use crate::options::Place;
 
 pub const AUTHOR: &str = "demo";
 

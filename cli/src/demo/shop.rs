@@ -11,13 +11,11 @@ use rulecast::{
     Arg, Call, CommandPort, Engine, Rulecast,
     rule::{Kind, Rules},
 };
+use rulecast_console::Access;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::fleet::{AUTHOR, Fleet};
-use crate::{
-    console::{self, Access, Places},
-    output::Output,
-};
+use crate::{console, output::Output};
 
 const INSTANCES: usize = 6;
 /// A free port on loopback.
@@ -83,8 +81,7 @@ pub async fn serve(out: Output) -> Result<()> {
          out to two of them,\nand watch the chart. One rule is misspelt: Traffic shows which. \
          Ctrl-C ends the demo."
     ));
-    let places = Places::new(fleet.place.clone(), AUTHOR.into())?;
-    console::serve(places, Access::new(ANY_PORT, None)?, out).await
+    console::serve(fleet.place.clone(), AUTHOR.into(), ANY_PORT, Access::random()?, out).await
 }
 
 impl Load {

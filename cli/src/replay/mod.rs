@@ -23,7 +23,7 @@ use self::{
     summary::Summary,
 };
 use crate::{
-    args, documents,
+    documents, options,
     output::{self, Output, write_error},
 };
 
@@ -42,7 +42,7 @@ pub struct Options {
     /// A file of JSON lines, or - for standard input
     traffic: PathBuf,
     /// A rule file of each kind to try
-    #[arg(long, required = true, num_args = 1.., value_name = "KIND=FILE", value_parser = args::by_kind)]
+    #[arg(long, required = true, num_args = 1.., value_name = "KIND=FILE", value_parser = options::by_kind)]
     rules: Vec<(Kind, String)>,
     /// Print each request's decision: `pass`, `wait MS` or `block KIND`
     #[arg(long)]

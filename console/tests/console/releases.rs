@@ -1,0 +1,72 @@
+//! Rollouts, the history and rollbacks.
+
+use rulecast::rule::Kind;
+
+use crate::{
+    browser::Browser,
+    stage::{Stage, limit},
+};
+
+/// Waits until the chart has a line for the canaries high above one for the rest.
+fn charts_harm(page: &Browser) {
+    let share = |line: &str| {
+        let text = page.value(&format!("document.querySelector('.key.{line} b')?.textContent"));
+        text.as_str()?.trim_end_matches('%').parse::<f64>().ok()
+    };
+    let drawn = "[...document.querySelectorAll('.chart path')].filter(p => p.getTotalLength())";
+    page.until("the two lines", || {
+        (share("canary"), share("rest")) == (Some(100.0), Some(0.0))
+            && page.value(&format!("{drawn}.length")) == 2
+    });
+}
+
+#[test]
+fn a_rollout_is_watched_widened_promoted_and_rolled_back() {
+    let stage = Stage::new(Some(&limit(1000)), 4);
+    let _calls = stage.drive("order");
+    let page = stage.open();
+    page.set_threshold("order", 0).click("Review…").click("Canaries first");
+    page.fill("share", "0").see("is neither a count").fill("share", "25%");
+    page.see("Affects 1 of 4").fill("message", "close the shop").click("Start the rollout");
+    page.applied_by(1).click("Watch the rollout").see("Threshold 1000 → 0");
+    stage.enforces(&[0, 1000, 1000, 1000]);
+    assert_eq!(stage.stored(Kind::Flow)[0]["count"], 1000);
+    charts_harm(&page);
+
+    page.click("Fleet").see("canary").click("Rollouts");
+    page.click("Widen…").click("Widen").applied_by(2).click("Close").see("widened to 2");
+    stage.enforces(&[0, 0, 1000, 1000]);
+    page.click("Promote…").see("Affects 2 of 4").click("Promote").applied_by(4).click("Close");
+    page.see("No rollout is open");
+    stage.enforces(&[0; 4]);
+
+    page.click("History").see("#2close the shop Promoted · operator").see("1000 → 0");
+    page.click("Roll back to this…").see("0 → 1000").click("Roll back").applied_by(4);
+    page.click("Close").see("#3Rolled back to #1");
+    stage.enforces(&[1000; 4]);
+    page.click("Rules").see("1,000 calls a second").see_no("Unpublished edits");
+}
+
+#[test]
+fn a_shadow_only_counts_and_an_abort_keeps_the_edits() {
+    let mut stage = Stage::new(Some(&limit(1000)), 1);
+    stage.join("web-2", |builder| builder.label("zone", "b"));
+    let _calls = stage.drive("order");
+    let page = stage.open();
+    page.set_threshold("order", 0).click("Review…").click("As a shadow").fill("labels", "zone=b");
+    page.see("Affects 1 of 2 instances web-2").click("Start the shadow").click("Watch the rollout");
+    charts_harm(page.see("The candidate would block"));
+    stage.enforces(&[1000, 1000]);
+    page.click("Abort…").click("Abort").applied_by(2).click("Close").see("Flow aborted");
+
+    page.click("Rules").see("Unpublished edits").click("Review…").click("Canaries first");
+    page.click("Start the rollout").click("Watch the rollout");
+    stage.enforces(&[0, 1000]);
+    stage.write(Kind::Flow, &limit(500));
+    page.see("An edit has overtaken the rollout").click("Abort…").click("Abort").click("Close");
+    stage.enforces(&[500, 500]);
+
+    stage.center.write("shop-flow-prod.rollout", "{");
+    page.see("cannot open shop-flow-prod.rollout").click("Abort…").click("Abort").click("Close");
+    page.see("No rollout is open");
+}

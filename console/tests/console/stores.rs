@@ -1,0 +1,94 @@
+//! The same requests on each store, and with keys of the user's own.
+
+use rulecast::{Naming, rule::Kind};
+use rulecast_console::Access;
+use rulecast_tests::{Center, Login, Product, Setup, eventually};
+use serde_json::json;
+
+use crate::stage::{Console, SHOP, Stage, at, limit};
+
+fn lists_publishes_rolls_out_and_rolls_back(product: Product) {
+    let stage = Stage::on(product, None, 2);
+    let console = &stage.console;
+    console.carry_out(SHOP, json!({ "action": "publish", "edit": console.edit(SHOP, &limit(1)) }));
+    stage.enforces(&[1, 1]);
+
+    let (edit, who) = (console.edit(SHOP, &limit(2)), json!({ "instances": "web-2" }));
+    let started = console.carry_out(SHOP, json!({ "action": "start", "edit": edit, "who": who }));
+    assert_eq!(started["acks"], json!({ "web-2": { "state": "applied" } }));
+    stage.enforces(&[1, 2]);
+    console.carry_out(SHOP, json!({ "action": "promote" }));
+    stage.enforces(&[2, 2]);
+    let stale = json!({ "action": "publish", "edit": edit });
+    assert_eq!(console.post(&at(SHOP, "flow/plan"), &stale)["code"], "edited");
+
+    console.carry_out(SHOP, json!({ "action": "rollback", "to": 1 }));
+    assert_eq!(stage.stored(Kind::Flow)[0]["count"], 1.0);
+    assert_eq!(console.get(&at(SHOP, "flow/history"))[0]["cause"], "rollback");
+    assert_eq!(console.get(&at(SHOP, "traffic"))["answered"], 2);
+
+    stage.center.write("billing-system-rules", "[]");
+    let places = json!([{ "app": "billing", "env": null }, { "app": "shop", "env": "prod" }]);
+    eventually("both apps are listed", || console.get("places")["places"] == places);
+}
+
+#[test]
+fn on_files() {
+    lists_publishes_rolls_out_and_rolls_back(Product::Files);
+}
+
+#[test]
+fn on_nacos() {
+    lists_publishes_rolls_out_and_rolls_back(Product::Nacos);
+}
+
+#[test]
+fn on_etcd() {
+    lists_publishes_rolls_out_and_rolls_back(Product::Etcd);
+}
+
+#[test]
+fn on_zookeeper() {
+    lists_publishes_rolls_out_and_rolls_back(Product::ZooKeeper);
+}
+
+#[test]
+fn no_answer_holds_a_credential() {
+    let center = Center::start_with(Product::Etcd, Setup { auth: true, ..Setup::default() });
+    let about_shop =
+        ["status", "traffic", "flow/document", "flow/history"].map(|path| at(SHOP, path));
+    for (login, expected) in [(Login::Writer, 200), (Login::Wrong, 502)] {
+        let console = Console::start(&center.url_as(login), None);
+        let (_, password) = login.credentials().unwrap();
+        for path in about_shop.iter().map(String::as_str).chain(["settings", "places"]) {
+            let reply = console.request(&format!("api/{path}"), &[], None);
+            assert!(!reply.text.contains(password), "{path}: {}", reply.text);
+            assert!(path != about_shop[0] || reply.status == expected, "{login:?}: {}", reply.text);
+        }
+    }
+}
+
+#[test]
+fn a_template_is_listed_and_an_adopted_key_stays_with_its_app() {
+    let center = Center::start(Product::Files);
+    center.write("prod.order-service.param-flow", "[]");
+    center.write("other-flow-prod", "[]");
+    let naming = Naming {
+        template: Some("{env}.{app}.{kind}".into()),
+        keys: vec![(Kind::Flow, "legacy".into())],
+    };
+    let console = Console::with(&center.url(), Some(SHOP), naming, Access::random().unwrap());
+    let places =
+        json!([{ "app": "order-service", "env": "prod" }, { "app": "shop", "env": "prod" }]);
+    assert_eq!(console.get("places")["places"], places);
+
+    for (place, key) in [
+        (SHOP, "legacy"),
+        (("order-service", "prod"), "prod.order-service.flow"),
+        (("shop", "test"), "test.shop.flow"),
+    ] {
+        assert_eq!(center.read(key), None);
+        console.carry_out(place, json!({ "action": "publish", "edit": console.edit(place, "[]") }));
+        assert_eq!(center.read(key).as_deref(), Some("[]\n"));
+    }
+}

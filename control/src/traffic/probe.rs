@@ -1,0 +1,93 @@
+//! Asking one instance's command port for its traffic.
+
+use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
+
+use http_body_util::{BodyExt, Limited};
+use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+use rulecast_base::Kind;
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+const TIME_LIMIT: Duration = Duration::from_secs(3);
+const MAX_BYTES: usize = 8 << 20;
+
+/// The answer to `GET /rulecast/traffic`.
+#[derive(Deserialize)]
+pub struct Report {
+    instance: String,
+    pub resources: Vec<Resource>,
+    pub kinds: BTreeMap<Kind, Reach>,
+}
+
+#[derive(Deserialize)]
+pub struct Resource {
+    pub resource: String,
+    pub second: Counts,
+    pub minute: Counts,
+    pub breaker: Option<String>,
+}
+
+/// The calls of some period.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Those that passed.
+    pub passed: u64,
+    /// Those that were blocked.
+    pub blocked: u64,
+    /// Those that ended.
+    pub completed: u64,
+    /// Those that ended in an error.
+    pub errors: u64,
+    /// The response times of those that ended, added up.
+    pub rt_micros: u64,
+}
+
+#[derive(Deserialize)]
+pub struct Reach {
+    pub version: Option<String>,
+    /// Places in the document of that version.
+    pub unreached: Vec<usize>,
+}
+
+/// Why an instance's traffic is not known. Nothing of a stranger's answer is passed on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Silence {
+    /// It has no command port.
+    NoPort,
+    /// Its port takes no connection.
+    Unreachable,
+    /// It did not answer in time.
+    Late,
+    /// Its answer is no report, or is too large.
+    Unreadable,
+    /// Another instance answered, as when an instance on another host lists its own loopback.
+    SomeoneElse,
+}
+
+impl Counts {
+    pub(super) fn add(&mut self, other: Self) {
+        self.passed = self.passed.saturating_add(other.passed);
+        self.blocked = self.blocked.saturating_add(other.blocked);
+        self.completed = self.completed.saturating_add(other.completed);
+        self.errors = self.errors.saturating_add(other.errors);
+        self.rt_micros = self.rt_micros.saturating_add(other.rt_micros);
+    }
+}
+
+pub async fn ask(id: &str, port: Option<SocketAddr>) -> Result<Report, Silence> {
+    let report = timeout(TIME_LIMIT, fetch(port.ok_or(Silence::NoPort)?)).await;
+    let report = report.or(Err(Silence::Late))??;
+    if report.instance == id { Ok(report) } else { Err(Silence::SomeoneElse) }
+}
+
+async fn fetch(port: SocketAddr) -> Result<Report, Silence> {
+    let uri = format!("http://{port}/rulecast/traffic").parse().or(Err(Silence::Unreachable))?;
+    let client = Client::builder(TokioExecutor::new()).build_http::<String>();
+    let response = client.get(uri).await.or(Err(Silence::Unreachable))?;
+    let body = Limited::new(response.into_body(), MAX_BYTES).collect().await;
+    serde_json::from_slice(&body.or(Err(Silence::Unreadable))?.to_bytes())
+        .or(Err(Silence::Unreadable))
+}
