@@ -26,7 +26,8 @@ export const CHINESE = {
   "Sign in": "登录",
   Token: "令牌",
   "That is not the token.": "令牌不正确。",
-  "It is in the address that the console printed, unless the console was given one.": "令牌在控制台启动时打印的地址中；若启动时指定了令牌，请输入该令牌。",
+  "It is in the address that the console printed, unless the console was given one.":
+    "令牌在控制台启动时打印的地址中；若启动时指定了令牌，请输入该令牌。",
 
   // Lists and buttons.
   "and {n} more": "及另外 {n} 个",
@@ -59,7 +60,8 @@ export const CHINESE = {
   "Open one by name to write its first rules.": "按名称打开一个应用，即可为它编写规则。",
   "The center does not list its keys.": "配置中心不提供配置列表。",
   "Keys whose owner is unclear": "归属不明的配置",
-  "Each fits more than one app and environment. Open the right one by name.": "这些配置名可对应多个应用和环境，请按名称打开正确的那个。",
+  "Each fits more than one app and environment. Open the right one by name.":
+    "这些配置名可对应多个应用和环境，请按名称打开正确的那个。",
 
   // Kinds.
   Kind: "类型",

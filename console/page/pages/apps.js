@@ -31,7 +31,8 @@ function found() {
   const answer = livePlaces.read("places");
   if (!answer) return awaited(livePlaces.error);
   const unlisted =
-    answer.unlisted && hint(`${t("The center does not list its keys.")} (${fromServer(answer.unlisted.message)})`);
+    answer.unlisted &&
+    hint(`${t("The center does not list its keys.")} (${fromServer(answer.unlisted.message)})`);
   const apps = [...Map.groupBy(answer.places, (place) => place.app)];
   if (apps.length === 0) {
     return card(
@@ -63,5 +64,8 @@ function found() {
 function unclear() {
   const keys = livePlaces.data?.unclear ?? [];
   const why = t("Each fits more than one app and environment. Open the right one by name.");
-  return keys.length > 0 && notice("info", t("Keys whose owner is unclear"), h("p", {}, why), names(keys));
+  return (
+    keys.length > 0 &&
+    notice("info", t("Keys whose owner is unclear"), h("p", {}, why), names(keys))
+  );
 }

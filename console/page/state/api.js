@@ -47,7 +47,10 @@ export async function ask(path, body) {
     const response = await fetch(`api/${path}`, { headers, ...request });
     if (response.status === 401) login.needed = true;
     if (response.headers.get("content-type") !== "application/json") {
-      return new Failure({ type: "failed", message: `${response.status} ${await response.text()}` });
+      return new Failure({
+        type: "failed",
+        message: `${response.status} ${await response.text()}`,
+      });
     }
     const answer = await response.json();
     return response.ok ? answer : new Failure(answer);

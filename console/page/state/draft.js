@@ -51,7 +51,11 @@ export class Draft {
   /** @param {Kind} kind */
   constructor(kind) {
     this.kind = kind;
-    this.#paths = { document: here(`${kind}/document`), check: here(`${kind}/check`), compare: here(`${kind}/compare`) };
+    this.#paths = {
+      document: here(`${kind}/document`),
+      check: here(`${kind}/check`),
+      compare: here(`${kind}/compare`),
+    };
     const kept = recall("sessionStorage", this.#paths.document);
     if (!kept) return;
     Object.assign(this, JSON.parse(kept));

@@ -120,7 +120,7 @@ fn markup_in_names_and_messages_stays_text() {
     page.click("Start the rollout").click("Watch the rollout");
     shows_text("@ · operator");
     page.click("Promote…").click("Promote").click("Close").click("History");
-    shows_text("#2@");
+    shows_text("#3@");
     page.click("Traffic");
     shows_text("Blocked/min @");
     page.click("Fleet");

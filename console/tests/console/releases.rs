@@ -40,9 +40,9 @@ fn a_rollout_is_watched_widened_promoted_and_rolled_back() {
     page.see("No rollout is open");
     stage.enforces(&[0; 4]);
 
-    page.click("History").see("#2close the shop Promoted · operator").see("1000 → 0");
+    page.click("History").see("#4close the shop Promoted · operator").see("1000 → 0");
     page.click("Roll back to this…").see("0 → 1000").click("Roll back").applied_by(4);
-    page.click("Close").see("#3Rolled back to #1");
+    page.click("Close").see("#5Rolled back to #1");
     stage.enforces(&[1000; 4]);
     page.click("Rules").see("1,000 calls a second").see_no("Unpublished edits");
 }
