@@ -60,11 +60,12 @@ impl Entry {
     /// Does the call's work, and ends the call: as an error if the work gives one, or panics.
     #[inline]
     pub fn run<T, E>(self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        self.finish(work())
+        self.end_with(work())
     }
 
     /// As [`run`](Self::run), for async work. If the future is dropped before the work is done, as
-    /// by a timeout, the call is [`Outcome::Abandoned`].
+    /// by a timeout, the call is [`Outcome::Abandoned`], unless [`set_outcome`](Self::set_outcome)
+    /// has said otherwise. Set [`Outcome::Cancelled`] for work that may lose a `select!`.
     #[inline]
     pub fn run_async<T, E>(
         self,
@@ -73,7 +74,7 @@ impl Entry {
         let watched = Watched::new(self, work);
         async move {
             let (result, entry) = watched.await;
-            entry.finish(result)
+            entry.end_with(result)
         }
     }
 
@@ -89,11 +90,15 @@ impl Entry {
         self.outcome = Some(outcome);
     }
 
-    /// Ends the call, as an error if `result` is one, and hands `result` back. Code that can leave
-    /// before it gets here, by a `?` or at an `.await`, belongs in [`run`](Self::run) or
-    /// [`run_async`](Self::run_async).
+    /// Ends the call, as an error if `result` is one, and hands `result` back.
+    #[deprecated(note = "it misses a timeout or an early `?`; use `run` or `run_async`")]
     #[inline]
-    pub fn finish<T, E>(mut self, result: Result<T, E>) -> Result<T, E> {
+    pub fn finish<T, E>(self, result: Result<T, E>) -> Result<T, E> {
+        self.end_with(result)
+    }
+
+    #[inline]
+    fn end_with<T, E>(mut self, result: Result<T, E>) -> Result<T, E> {
         self.set_outcome(if result.is_ok() { Outcome::Success } else { Outcome::Error });
         result
     }
@@ -187,10 +192,11 @@ impl Drop for Restore {
 }
 
 impl<F> Watched<F> {
-    /// Watches the work of the call that `entry` let in.
+    /// Watches the work of the call that `entry` let in. An outcome that the entry already has is
+    /// the one that counts if the work is dropped.
     #[inline]
     pub fn new(mut entry: Entry, work: F) -> Self {
-        entry.set_outcome(Outcome::Abandoned);
+        entry.outcome.get_or_insert(Outcome::Abandoned);
         Self { work: Some(work), entry: Some(entry) }
     }
 }

@@ -36,6 +36,7 @@ mod lookup;
 mod manager;
 mod offers;
 mod outcome;
+mod panics;
 mod pool;
 mod registry;
 mod resource;

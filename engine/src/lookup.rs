@@ -32,6 +32,8 @@ fn cached_by_name(registry: &Registry, call: &Call<'_>) -> Option<HeldRoute> {
     thread_cache::get(|| key(registry, &bare(), name_hash(registry, call), None), registry.stamp())
 }
 
+/// Only for finding a place in the cache, which then compares the name: a call that came from a
+/// handle keeps the handle's hash even if it is given another name.
 #[inline(always)]
 fn name_hash(registry: &Registry, call: &Call<'_>) -> u64 {
     call.resource_hash.unwrap_or_else(|| registry.hash(call.resource))
@@ -67,7 +69,7 @@ fn ask_registry(registry: &Registry, call: &Call<'_>, now: Nanos) -> HeldRoute {
     if registry.housekeeping_is_due(now) {
         keep_house(registry, now);
     }
-    let (stamp, hash) = (registry.stamp(), name_hash(registry, call));
+    let (stamp, hash) = (registry.stamp(), registry.hash(call.resource));
     let book = registry.book.load();
     let resource = registry.resolve(call, hash, &book);
     let remember = |key: &Key<'_>, mut route| {

@@ -8,7 +8,7 @@ use std::{
 use enum_map::{EnumMap, enum_map};
 use parking_lot::Mutex;
 
-use crate::slots::Need;
+use crate::{panics::contain, slots::Need};
 
 /// A longer name gets counters of its own only if a rule names it.
 const MAX_NAME_BYTES: usize = 1024;
@@ -37,7 +37,8 @@ impl<T> Pool<T> {
     pub fn has_room(&self) -> bool {
         let has_room = self.len() < self.limit;
         if !has_room && !self.was_full.load(Relaxed) && !self.was_full.swap(true, Relaxed) {
-            tracing::warn!(limit = self.limit, "too many distinct names; new ones share counters");
+            let limit = self.limit;
+            contain(|| tracing::warn!(limit, "too many distinct names; new ones share counters"));
         }
         has_room
     }
@@ -54,10 +55,13 @@ impl<T> Pool<T> {
     }
 
     /// Shows `keep` the next few tenants. Those that it gives back go to the end of the queue.
-    pub fn review(&self, tenants: usize, mut keep: impl FnMut(T) -> Option<T>) {
+    /// Says whether the pool lost any.
+    pub fn review(&self, tenants: usize, mut keep: impl FnMut(T) -> Option<T>) -> bool {
+        let mut shrank = false;
         for _ in 0..tenants.min(self.len()) {
-            let Some(tenant) = self.queue.lock().pop_front() else { return };
+            let Some(tenant) = self.queue.lock().pop_front() else { break };
             let kept = keep(tenant);
+            shrank |= kept.is_none();
             self.size.fetch_sub(kept.is_none().into(), Relaxed);
             let mut queue = self.queue.lock();
             queue.extend(kept);
@@ -65,6 +69,7 @@ impl<T> Pool<T> {
                 queue.shrink_to_fit();
             }
         }
+        shrank
     }
 }
 
@@ -95,15 +100,16 @@ impl<T> Pools<T> {
     }
 
     /// Reviews the next few tenants of each pool. `assess` gives a tenant's need under the current
-    /// rules and whether it is idle, or `None` if it must go.
+    /// rules and whether it is idle, or `None` if it must go. Says whether any pool lost one.
     pub fn review(
         &self,
         tenants: usize,
         assess: impl Fn(&T) -> Option<(Need, bool)>,
         evict: impl Fn(T),
-    ) {
+    ) -> bool {
+        let mut shrank = false;
         for (pool_need, pool) in &self.0 {
-            pool.review(tenants, |tenant| {
+            shrank |= pool.review(tenants, |tenant| {
                 match assess(&tenant) {
                     Some((need, true)) if self.0[need].evicts_idle() => evict(tenant),
                     Some((need, _)) if need == pool_need => return Some(tenant),
@@ -115,5 +121,6 @@ impl<T> Pools<T> {
                 None
             });
         }
+        shrank
     }
 }

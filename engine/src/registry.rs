@@ -256,12 +256,12 @@ impl Registry {
 
         let (book, services) = (self.book.load(), self.services());
         let assess = |resource: &Arc<Resource>| resource.assess(&book, services, now);
-        self.names.review(
+        let mut made_room = self.names.review(
             SLICE,
             |resource| Some(assess(resource)),
             |resource| self.evict(&resource),
         );
-        self.overflows.review(SLICE, |resource| match assess(&resource) {
+        made_room |= self.overflows.review(SLICE, |resource| match assess(&resource) {
             (_, false) => Some(resource),
             (_, true) => {
                 self.evict(&resource);
@@ -272,7 +272,11 @@ impl Registry {
             part.evict();
             self.stamp.store(new_stamp(), Release);
         };
-        parts.review(SLICE, |part| part.assess(&book, services, now), evict_part);
+        made_room |= parts.review(SLICE, |part| part.assess(&book, services, now), evict_part);
+        if made_room {
+            // A name that a thread has cached as sharing counters may now get its own.
+            self.stamp.store(new_stamp(), Release);
+        }
         true
     }
 

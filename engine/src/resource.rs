@@ -14,7 +14,7 @@ use crate::{
     pool::Pools,
     route::Route,
     rules::Coverage,
-    slots::{BreakerState, Draft, Need, Services, Split},
+    slots::{AuthorityCheck, BreakerState, Draft, Need, Services, Split},
     stats::{Gate, Node, Stats},
 };
 
@@ -92,6 +92,8 @@ struct Parts {
 
 /// One origin or context of a resource. A route that has both is kept by its origin.
 struct Part {
+    /// Whether it stands for all those that found no room.
+    is_shared: bool,
     node: Arc<Node>,
     routes: Vec<KeptRoute>,
 }
@@ -100,6 +102,8 @@ struct KeptRoute {
     route: Arc<Route>,
     generation: u64,
     context: Option<Arc<Node>>,
+    /// Among origins that share counters, the authority rule that blocks those of this route.
+    refusal: Option<usize>,
     _pair: Option<Arc<()>>,
 }
 
@@ -145,6 +149,7 @@ impl Resource {
         let has_context =
             !call.context.is_empty() || binding.need(Split::Context, context) == Need::Named;
         let (mut routes, mut origin_node, mut context_node) = (routes, None, None);
+        let mut refusal = None;
         if has_context || !call.origin.is_empty() {
             // Contexts come first, so that `routes` ends up as the origin's if there are both.
             for (split, parts) in parts.get_or_insert_default().iter_mut().rev() {
@@ -154,12 +159,16 @@ impl Resource {
                     _ => continue,
                 };
                 let part = self.part(parts, split, name, binding, commons);
+                if part.is_shared && split == Split::Origin {
+                    refusal = AuthorityCheck::first_refusal(&binding.authority, name);
+                }
                 (*node, routes) = (Some(&part.node), &mut part.routes);
             }
         }
 
         let is_wanted = |kept: &&KeptRoute| {
             (kept.generation, kept.route.inbound) == (binding.generation, call.inbound)
+                && kept.refusal == refusal
                 && kept.context.as_ref().map(Arc::as_ptr) == context_node.map(Arc::as_ptr)
         };
         if let Some(kept) = routes.iter().find(is_wanted) {
@@ -188,7 +197,7 @@ impl Resource {
         let has_room =
             pair.as_ref().is_none_or(|pair| Arc::strong_count(pair) <= commons.max_pairs);
         let (generation, context) = (binding.generation, context_node.cloned());
-        let kept = KeptRoute { route: route.clone(), generation, context, _pair: pair };
+        let kept = KeptRoute { route: route.clone(), generation, context, refusal, _pair: pair };
         drop_outdated(routes, generation);
         if has_room && routes.len() < MAX_ROUTES {
             routes.reserve_exact(1);
@@ -206,16 +215,22 @@ impl Resource {
         binding: &Binding,
         commons: &Commons,
     ) -> &'a mut Part {
-        let new_part =
-            || Part { node: Arc::new(Node::new(commons.services.clock.now())), routes: Vec::new() };
+        let new_part = |is_shared| Part {
+            is_shared,
+            node: Arc::new(Node::new(commons.services.clock.now())),
+            routes: Vec::new(),
+        };
         if !parts.own.contains_key(name)
             && let Some(pool) = commons.parts.room_for(name, binding.need(split, name))
         {
             let name: Arc<str> = name.into();
-            parts.own.insert(name.clone(), new_part());
+            parts.own.insert(name.clone(), new_part(false));
             pool.add(PartName { resource: self.clone(), split, name });
         }
-        parts.own.get_mut(name).unwrap_or_else(|| parts.overflow.get_or_insert_with(new_part))
+        parts
+            .own
+            .get_mut(name)
+            .unwrap_or_else(|| parts.overflow.get_or_insert_with(|| new_part(true)))
     }
 
     /// Drops outdated routes. Says what the rules need of it, and whether it has been idle for

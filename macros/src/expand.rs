@@ -51,9 +51,18 @@ fn wrap(
         ["entry", "result", "cause"].map(|name| Ident::new(name, Span::mixed_site()));
     let enter = enter(options, name, is_async);
 
+    let watched = match options.on_drop {
+        None => quote!(#entry),
+        Some(_) if is_async => quote! {{
+            let mut #entry = #entry;
+            #entry.set_outcome(::rulecast::Outcome::Cancelled);
+            #entry
+        }},
+        Some(word) => return Err(Error::new(word.span, "`on_drop` needs an `async fn`")),
+    };
     let run = if is_async {
         quote! {
-            ::rulecast::macro_support::Watched::new(#entry, async {
+            ::rulecast::macro_support::Watched::new(#watched, async {
                 // An async block has no other way to state the type of its `return` and `?`.
                 #[allow(unreachable_code, clippy::diverging_sub_expression, clippy::let_unit_value)]
                 if false {

@@ -24,11 +24,13 @@ use quote::ToTokens;
 /// | `origin = EXPR`, `context = EXPR` | The caller, and the entrance of the call chain. |
 /// | `count = EXPR` | The tokens that a call takes. |
 /// | `inbound` | System rules cover it. |
+/// | `on_drop = cancelled` | Dropping the future unfinished is no error, as for the loser of a `select!`. Nor is a timeout around it. |
 /// | `block_handler = HANDLER` | Is given the `Blocked`, and returns in the function's place. |
 /// | `fallback = HANDLER` | Is given the function's error, once that is counted, and returns in its place. |
 ///
 /// An `Err` or a panic counts as an error for circuit breakers. So does a future that is dropped
-/// unfinished, as by a timeout, unless the call is `inbound` or part of one whose client hung up.
+/// unfinished, as by a timeout, unless the call is `inbound`, has `on_drop = cancelled`, or is
+/// dropped as part of such a call.
 /// Without a `block_handler`, a blocked call gives `Err(blocked.into())`, which a `fallback` sees
 /// too.
 ///

@@ -6,7 +6,12 @@ use syn::{
     parse::{Parse, ParseStream},
 };
 
-const OPTIONS: &str = "engine, args, origin, context, count, inbound, block_handler and fallback";
+const OPTIONS: &str =
+    "engine, args, origin, context, count, inbound, on_drop, block_handler and fallback";
+
+mod keyword {
+    syn::custom_keyword!(cancelled);
+}
 
 pub struct Options {
     pub name: Option<LitStr>,
@@ -16,6 +21,8 @@ pub struct Options {
     pub context: Option<Expr>,
     pub count: Option<Expr>,
     pub inbound: bool,
+    /// The word `cancelled`, if `on_drop` is given.
+    pub on_drop: Option<keyword::cancelled>,
     pub block_handler: Option<Expr>,
     pub fallback: Option<Expr>,
 }
@@ -29,7 +36,7 @@ impl Parse for Options {
             }
             separator(input)?;
         }
-        let (mut args, mut inbound, mut seen) = (Vec::new(), false, Vec::new());
+        let (mut args, mut inbound, mut on_drop, mut seen) = (Vec::new(), false, None, Vec::new());
         let [mut engine, mut origin, mut context, mut count, mut block_handler, mut fallback] =
             Default::default();
         while !input.is_empty() {
@@ -44,6 +51,7 @@ impl Parse for Options {
                 "count" => count = value(input)?,
                 "block_handler" => block_handler = value(input)?,
                 "fallback" => fallback = value(input)?,
+                "on_drop" => on_drop = value(input)?,
                 "inbound" => inbound = true,
                 "args" => {
                     let list;
@@ -63,11 +71,22 @@ impl Parse for Options {
                 "say which engine decides, as in `engine = self.rulecast`; none is global";
             Error::new(Span::call_site(), message)
         })?;
-        Ok(Self { name, engine, args, origin, context, count, inbound, block_handler, fallback })
+        Ok(Self {
+            name,
+            engine,
+            args,
+            origin,
+            context,
+            count,
+            inbound,
+            on_drop,
+            block_handler,
+            fallback,
+        })
     }
 }
 
-fn value(input: ParseStream<'_>) -> syn::Result<Option<Expr>> {
+fn value<T: Parse>(input: ParseStream<'_>) -> syn::Result<Option<T>> {
     input.parse::<Token![=]>()?;
     input.parse().map(Some)
 }

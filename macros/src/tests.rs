@@ -13,6 +13,8 @@ fn each_mistake_is_named() {
         (quote!(" ", engine = e), "must not be blank"),
         (quote!(engine = e, blockHandler = h), "unknown option `blockHandler`; there are engine,"),
         (quote!(engine = e, inbound, inbound), "`inbound` is given twice"),
+        (quote!(engine = e, on_drop = error), "expected `cancelled`"),
+        (quote!(engine = e, on_drop = cancelled), "`on_drop` needs an `async fn`"),
         (quote!(engine = e, fallback = async |_| 1), "needs an `async fn`"),
     ] {
         assert!(

@@ -142,6 +142,18 @@ async fn timeouts_open_the_breaker() {
 }
 
 #[tokio::test]
+async fn a_call_that_may_be_cancelled_counts_only_its_own_errors() {
+    #[resource(engine = engine, on_drop = cancelled)]
+    async fn hedge(engine: &Engine, fails: bool) -> Result<(), BoxError> {
+        if fails { Err("down".into()) } else { std::future::pending().await }
+    }
+    let engine = Engine::new();
+    assert!(tokio::try_join!(hedge(&engine, false), hedge(&engine, true)).is_err());
+    let total = engine.stats("hedge").unwrap().all.total;
+    assert_eq!((total.passed, total.errors), (2, 1));
+}
+
+#[tokio::test]
 async fn a_refusal_by_the_last_step_goes_to_the_block_handler() {
     let shop = Shop { engine: refusing_engine("wait").into(), stock: Vec::new() };
     assert_eq!((shop.wait("0").await, shop.fetch("1").await.ok()), (Ok(7), Some(1)));

@@ -16,6 +16,7 @@ use super::check::{Attempt, Bound, Check, Draft, Services};
 use crate::{
     clock::{MILLISECOND, Nanos, SECOND},
     outcome::Outcome,
+    panics::contain,
     rules::Loaded,
 };
 
@@ -242,12 +243,12 @@ impl BreakerCheck {
         let change = BreakerChange { resource: &self.resource, rule: &self.loaded.rule, from, to };
         // Probes can come and go with every call while a later check blocks them.
         if from == BreakerState::Closed || to == BreakerState::Closed {
-            tracing::info!(resource = ?change.resource, state = ?to, "breaker changed state");
+            let resource = change.resource;
+            contain(|| tracing::info!(?resource, state = ?to, "breaker changed state"));
         }
         for listener in self.listeners.upgrade().iter().flat_map(|all| all.iter()) {
-            let notify = std::panic::AssertUnwindSafe(|| listener(&change));
-            if std::panic::catch_unwind(notify).is_err() {
-                tracing::error!("a breaker listener panicked");
+            if !contain(|| listener(&change)) {
+                contain(|| tracing::error!("a breaker listener panicked"));
             }
         }
     }

@@ -44,7 +44,8 @@ pub(crate) trait Check: Sized {
     }
 
     /// What the rule needs of an origin or context. All those that no rule names may share a route,
-    /// so [`compile`](Self::compile) must treat them alike.
+    /// so [`compile`](Self::compile) must treat them alike. Only authority rules need not:
+    /// origins that share counters have a route for each verdict.
     fn need(_: &Self::Spec, _: Split, _name: &str) -> Need {
         Need::Statistics
     }

@@ -33,10 +33,17 @@ impl Pace {
     }
 }
 
+/// What a queue records as its last turn after its first call, and whether that call passes.
+///
 /// A call pays its `cost` by waiting after the turn before it, and the first call has none to wait
-/// after. So the calls that follow wait for what it took beyond one `window`, or beyond one token.
-pub(super) fn first_call_debt(cost: Nanos, cost_of_one: Nanos, window: Nanos) -> Nanos {
-    cost.saturating_sub(window.max(cost_of_one))
+/// after. It is given `credit`, and the calls that follow wait for the rest. If the rest is more
+/// than `max_wait` it is refused and takes no turn: the queue starts with its credit unspent, and
+/// idle time adds to that, so that a caller who only sends large batches is not refused for ever.
+pub(super) fn first_turn(now: Nanos, cost: Nanos, credit: Nanos, max_wait: Nanos) -> (Nanos, bool) {
+    match cost.saturating_sub(credit) {
+        debt if debt <= max_wait => (now + debt, true),
+        _ => (now.saturating_sub(credit), false),
+    }
 }
 
 /// The time of the last turn that was given out; 0 before the first.
@@ -57,13 +64,18 @@ impl Pacer {
         let now = if pace.in_whole_millis { now - now % MILLISECOND } else { now };
         let latest = now + if attempt.may_wait() { max_wait } else { 0 };
         let turn_after = |last: Nanos| last.saturating_add(cost).max(now);
+        let first = || first_turn(now, cost, pace.cost(1).max(SECOND), max_wait);
         let book = |last| match last {
-            0 => Some(now.saturating_add(first_call_debt(cost, pace.cost(1), SECOND))),
+            0 => Some(first().0),
             _ => Some(turn_after(last)).filter(|&turn| turn <= latest),
         };
-        let booked = self.0.fetch_update(Relaxed, Relaxed, book);
-        booked
-            .map(|last| attempt.wait += if last == 0 { 0 } else { turn_after(last) - now })
-            .is_ok()
+        match self.0.fetch_update(Relaxed, Relaxed, book) {
+            Ok(0) => first().1,
+            Ok(last) => {
+                attempt.wait += turn_after(last) - now;
+                true
+            }
+            Err(_) => false,
+        }
     }
 }

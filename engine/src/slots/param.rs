@@ -7,7 +7,7 @@ use rulecast_rules::rule::{Grade, ParamFlowSpec};
 
 use super::{
     check::{Attempt, Bound, Check, Draft, Services},
-    pacer::first_call_debt,
+    pacer::first_turn,
     param_table::Bucket,
 };
 use crate::{
@@ -105,7 +105,12 @@ impl ParamCheck {
         } else if rule.grade == Grade::Concurrency {
             hold(key, threshold, attempt)
         } else if rule.queues() {
-            table.update(key, |last| take_turn(last, rule, threshold, attempt))
+            let mut passes = false;
+            table.update(key, |last| {
+                let stamp;
+                (stamp, passes) = take_turn(last, rule, threshold, attempt)?;
+                Some(Bucket { spent: 0, stamp })
+            }) && passes
         } else {
             table.update(key, |bucket| take_tokens(bucket, rule, threshold, attempt))
         }
@@ -141,26 +146,27 @@ fn take_tokens(
     (spent <= capacity).then_some(Bucket { spent, stamp })
 }
 
+/// The stamp to record, if there is a new one, and whether the call passes.
 fn take_turn(
     last: Option<Bucket>,
     rule: &ParamFlowSpec,
     threshold: u64,
     attempt: &mut Attempt<'_>,
-) -> Option<Bucket> {
+) -> Option<(Nanos, bool)> {
     let cost = f64::from(attempt.call.count) * duration_ms(rule) as f64 / threshold as f64;
     // Java's whole milliseconds would round a cost under one to a wrong rate, or to no limit.
     let unit = if cost >= 1.0 { MILLISECOND } else { 1 };
     let cost = ((cost * (MILLISECOND / unit) as f64).round() as u64).saturating_mul(unit);
     let now = (attempt.now + attempt.wait) / unit * unit;
+    let max_wait = u64::from(rule.max_queueing_time_ms) * MILLISECOND;
     let Some(last) = last else {
-        let debt = first_call_debt(cost, 0, duration_ms(rule) * MILLISECOND);
-        return Some(Bucket { spent: 0, stamp: now.saturating_add(debt) });
+        return Some(first_turn(now, cost, duration_ms(rule) * MILLISECOND, max_wait));
     };
     let turn = last.stamp.saturating_add(cost).max(now);
     let wait = turn - now;
-    let may_wait = attempt.may_wait() && wait < u64::from(rule.max_queueing_time_ms) * MILLISECOND;
+    let may_wait = attempt.may_wait() && wait < max_wait;
     (wait == 0 || may_wait).then(|| {
         attempt.wait += wait;
-        Bucket { spent: 0, stamp: turn }
+        (turn, true)
     })
 }

@@ -2,7 +2,7 @@
 
 use std::{future::pending, time::Duration};
 
-use rulecast_engine::{BreakerState, Call};
+use rulecast_engine::{BreakerState, Call, Outcome};
 use rulecast_rules::rule::Kind;
 
 use crate::Bench;
@@ -79,4 +79,22 @@ fn an_early_return_from_the_work_is_an_error() {
         assert_eq!(bench.engine.entry("r").unwrap().run(work).is_ok(), text == "1");
     }
     assert_eq!(breaker(&bench), BreakerState::Open);
+}
+
+#[tokio::test]
+async fn work_that_is_marked_as_cancellable_shields_itself_and_the_calls_inside_it() {
+    let bench = Bench::new(Kind::Degrade, ON_ERRORS);
+    let mut entry = bench.engine.entry("r").unwrap();
+    entry.set_outcome(Outcome::Cancelled);
+    time_out(entry.run_async(hang(&bench, Call::new("r")))).await;
+    let total = bench.engine.stats("r").unwrap().all.total;
+    assert_eq!((total.passed, total.errors), (2, 0));
+}
+
+#[test]
+#[expect(deprecated)]
+fn finish_counts_an_error_and_hands_it_back() {
+    let bench = Bench::new(Kind::Degrade, ON_ERRORS);
+    assert_eq!(bench.engine.entry("r").unwrap().finish(Err::<(), _>(7)), Err(7));
+    assert_eq!(bench.engine.stats("r").unwrap().all.total.errors, 1);
 }

@@ -189,6 +189,49 @@ fn a_listed_origin_is_told_from_the_rest_when_there_is_no_room() {
 }
 
 #[test]
+fn the_origins_that_a_pattern_lists_are_bounded_and_keep_their_verdicts() {
+    let bench = Bench::of(Engine::builder().max_names(5));
+    let rules = "[{resource: 'api/.*', regex: true, limitApp: 'a,b,c,bot'},
+                  {resource: '.*', regex: true, limitApp: bot, strategy: 1}]";
+    bench.load(Kind::Authority, rules);
+    for_each_name("api/", 30, |name| {
+        let [a, guest, bot, b, c] = ["a", "guest", "bot", "b", "c"].map(|origin| {
+            bench.engine.entry(Call::new(name).origin(origin)).err().map(|block| block.rule())
+        });
+        assert!(a.is_none() && b.is_none() && c.is_none(), "{name}");
+        assert!(guest.is_some() && bot.is_some() && guest != bot, "{name}");
+    });
+    let stats = bench.engine.stats_where(|_| true);
+    let origins = stats.iter().flat_map(|resource| resource.origins.keys());
+    assert_eq!(origins.filter(|origin| &***origin != "(overflow)").count(), 5);
+}
+
+#[test]
+fn a_cached_route_to_shared_counters_ends_with_the_shortage() {
+    let bench = Bench::of(Engine::builder().max_names(1));
+    let call_from = |origin| bench.passes(Call::new("r").origin(origin), 1);
+    let is_listed = |origin: &str| bench.engine.stats("r").unwrap().origins.contains_key(origin);
+    call_from("first");
+    // Housekeeping will move the origin that this names, and so make room without an eviction.
+    bench.load(Kind::Flow, "{resource: r, count: 9, limitApp: first}");
+    call_from("late");
+    bench.sleep(6000);
+    assert!(!is_listed("late"));
+    call_from("late");
+    assert!(is_listed("late"));
+}
+
+#[test]
+fn a_handle_s_call_that_is_renamed_has_the_counters_of_its_new_name() {
+    let bench = Bench::new(Kind::Flow, "{resource: b, count: 2}");
+    let handle = bench.engine.handle("a");
+    let mut renamed = handle.call();
+    renamed.resource = "b";
+    let calls = [handle.call(), renamed, Call::new("b"), handle.call()];
+    assert_eq!(calls.map(|call| bench.passes(call, 9)), [9, 2, 0, 9]);
+}
+
+#[test]
 fn a_thread_local_may_end_and_begin_calls_as_its_thread_ends() {
     struct Last(Engine, Option<Entry>, mpsc::Sender<usize>);
     impl Drop for Last {

@@ -1,8 +1,11 @@
 //! No probe can leave a breaker stuck, and none of Java's breaker defects is here.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    cell::Cell,
+    sync::{Arc, Mutex},
+};
 
-use rulecast_engine::{BreakerState, Engine, Outcome};
+use rulecast_engine::{BreakerState, Engine, Entry, Outcome};
 use rulecast_rules::rule::Kind;
 
 use crate::Bench;
@@ -100,4 +103,22 @@ fn an_edit_keeps_a_breaker_open_a_pattern_s_too() {
         bench.load(Kind::Degrade, &rule.replace("count: 0", "count: 5"));
         assert_eq!((bench.passes("r", 1), bench.passes("s", 1)), (0, 1));
     }
+}
+
+#[test]
+fn a_breaker_may_open_after_the_log_subscriber_has_lost_its_thread_locals() {
+    thread_local!(static LAST: Cell<Option<Entry>> = const { Cell::new(None) });
+    let bench = Bench::of(Engine::builder().on_breaker_change(|_| panic!("a faulty listener")));
+    bench.load(Kind::Degrade, RULE);
+    let mut entry = bench.engine.entry("r").unwrap();
+    entry.set_error();
+    let thread = std::thread::spawn(move || {
+        let subscriber = tracing_subscriber::fmt().with_writer(std::io::sink).finish();
+        std::mem::forget(tracing::subscriber::set_default(subscriber));
+        // Thread-locals go in the reverse order of their first use.
+        LAST.set(Some(entry));
+        tracing::info!("the subscriber's buffer is now in use");
+    });
+    thread.join().unwrap();
+    assert_eq!(bench.engine.stats("r").unwrap().breakers, [BreakerState::Open]);
 }

@@ -140,15 +140,39 @@ fn every_authority_rule_holds_and_no_origin_is_on_no_list() {
     assert_eq!(["a", "b", "c", "d", ""].map(passes), [1, 1, 0, 0, 0]);
 }
 
+/// A flow and a hot-parameter queue of 100 a second, in which a call may wait 505 ms.
+fn queues() -> [Bench; 2] {
+    let queue = "resource: r, count: 100, controlBehavior: 2, maxQueueingTimeMs: 505";
+    [(Kind::Flow, ""), (Kind::ParamFlow, "paramIdx: 0,")]
+        .map(|(kind, rule)| Bench::new(kind, &format!("{{{rule} {queue}}}")))
+}
+
+fn batch_passes(bench: &Bench, count: u32) -> bool {
+    bench.engine.try_entry(Call::new("r").args(&["t1".into()]).count(count)).is_ok()
+}
+
 #[test]
 fn a_first_batch_in_a_queue_is_charged_to_the_calls_after_it() {
-    for (kind, rule) in [(Kind::Flow, ""), (Kind::ParamFlow, "paramIdx: 0,")] {
-        let rule =
-            format!("{{resource: r, {rule} count: 100, controlBehavior: 2, maxQueueingTimeMs: 5}}");
-        let (bench, args) = (Bench::new(kind, &rule), ["t1".into()]);
-        let call = Call::new("r").args(&args);
-        assert_eq!(bench.passes(call.count(5000), 1), 1);
-        let after = [100, 48_800, 110].map(|pause| (bench.sleep(pause), bench.passes(call, 1)).1);
-        assert_eq!(after, [0, 0, 1], "{kind}");
+    for bench in queues() {
+        assert!(batch_passes(&bench, 150));
+        let after = [100, 400, 10].map(|pause| (bench.sleep(pause), batch_passes(&bench, 1)).1);
+        assert_eq!(after, [false, false, true]);
+    }
+}
+
+#[test]
+fn a_first_batch_that_would_stall_a_queue_is_refused_and_delays_no_one() {
+    for count in [151, 1_000_000, u32::MAX] {
+        for bench in queues() {
+            assert_eq!([count, count, 100].map(|n| batch_passes(&bench, n)), [false, false, true]);
+        }
+    }
+}
+
+#[test]
+fn a_refused_first_batch_passes_once_the_queue_has_idled_for_its_excess() {
+    for bench in queues() {
+        let tries = [0, 3990, 10].map(|pause| (bench.sleep(pause), batch_passes(&bench, 500)).1);
+        assert_eq!(tries, [false, false, true]);
     }
 }

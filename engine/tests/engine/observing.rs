@@ -83,7 +83,7 @@ fn a_slot_hears_how_each_call_that_it_admitted_ended() {
     let outcomes = Arc::default();
     let engine = Engine::builder().slot(Recorder(Arc::clone(&outcomes))).build();
     assert_eq!(engine.entry(Call::new("r").count(2)).unwrap_err().cause(), "recorder");
-    assert!(engine.entry("r").unwrap().finish(Err::<(), _>(())).is_err());
+    assert!(engine.entry("r").unwrap().run(|| Err::<(), _>(())).is_err());
     assert_eq!(*outcomes.lock().unwrap(), [Outcome::Error]);
 }
 
