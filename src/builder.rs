@@ -1,53 +1,20 @@
 //! Setting an instance up: its settings, and the wiring of source, engine and side tasks.
 
-use std::{io, net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use enum_map::EnumMap;
 use futures_util::{FutureExt, future::join_all};
-use rulecast_core::{
-    fleet::IdentityError,
-    sync::{Companion, Feed, SyncOptions, Syncer},
-};
+use rulecast_core::sync::{Companion, Feed, SyncOptions, Syncer};
+use rulecast_engine::internal;
 
 use crate::{
-    Engine, Event, Identity, Instance, KeyError, Layout, Naming, Rulecast, UrlError,
-    apply::Applier,
-    identity, open_store,
+    Engine, Event, Identity, Instance, Layout, Naming, Rulecast, SetupError, UrlError,
+    instance::{Composer, Reporter, identity},
+    open_store,
     read::Diagnostic,
-    report::Reporter,
     rule::{Kind, Rules},
-    store::{Ability, Actor, ReadStore, Store, StoreError},
+    store::{Ability, Actor, ReadStore, Store},
 };
-
-/// A setting that cannot work. A source that is down or empty is not one.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum SetupError {
-    /// The source is not valid.
-    #[error(transparent)]
-    Source(#[from] UrlError),
-    /// The store that is to list the fleet cannot.
-    #[error("the presence store: {0}")]
-    Presence(StoreError),
-    /// The app, the environment, the template or a key is not valid.
-    #[error(transparent)]
-    Key(#[from] KeyError),
-    /// The instance's id or labels are not valid.
-    #[error(transparent)]
-    Identity(#[from] IdentityError),
-    /// An environment variable is not valid.
-    #[error("{0} must be {1}")]
-    Variable(&'static str, &'static str),
-    /// The bundled rules of this kind are not valid.
-    #[error("the fallback {0} rules: {1}")]
-    Fallback(Kind, Box<Diagnostic>),
-    /// The command port's settings cannot work, or its address is taken.
-    #[error("the command port: {0}")]
-    CommandPort(String),
-    /// The operating system gave no thread.
-    #[error("cannot start watching: {0}")]
-    Start(#[from] io::Error),
-}
 
 type Fallbacks = EnumMap<Kind, Option<Result<Rules, Diagnostic>>>;
 type Listener = Box<dyn FnMut(&Event) + Send>;
@@ -213,8 +180,8 @@ impl Builder {
             None => store.clone(),
         };
         let engine = self.engine.unwrap_or_default();
-        let applier = Arc::new(Applier::new(engine.clone()));
-        let feeds = feeds(&layout, self.fallbacks, &applier)?;
+        let composer = Arc::new(Composer::new(engine.clone()));
+        let feeds = feeds(&layout, self.fallbacks, &composer)?;
 
         let mut companions: Vec<Companion<Rules>> = Vec::new();
         #[cfg(feature = "metrics")]
@@ -241,8 +208,13 @@ impl Builder {
         if let Some(identity) = identity.clone()
             && store.can(Ability::Presence).await
         {
-            let reporter =
-                Reporter { store: reader.clone(), layout: layout.clone(), identity, port, applier };
+            let reporter = Reporter {
+                store: reader.clone(),
+                layout: layout.clone(),
+                identity,
+                port,
+                composer,
+            };
             companions.push(Box::new(|status| reporter.run(status).boxed()));
         }
 
@@ -267,17 +239,17 @@ impl Builder {
             #[cfg(feature = "command-port")]
             command_port: port,
         });
-        Ok(Rulecast { engine: engine.keeping(instance.clone()), instance })
+        Ok(Rulecast { engine: internal::keeping(&engine, instance.clone()), instance })
     }
 }
 
 fn feeds(
     layout: &Layout,
     fallbacks: Fallbacks,
-    applier: &Arc<Applier>,
+    composer: &Arc<Composer>,
 ) -> Result<Vec<Feed<Rules>>, SetupError> {
     let feed = |(kind, fallback): (Kind, Option<Result<Rules, Diagnostic>>)| {
-        let applier = applier.clone();
+        let composer = composer.clone();
         Ok(Feed {
             document: Some(layout.document(kind)),
             location: layout.location(kind).clone(),
@@ -286,7 +258,7 @@ fn feeds(
                 .transpose()
                 .map_err(|error| SetupError::Fallback(kind, error.into()))?,
             apply: Box::new(move |choice| {
-                applier.apply(kind, choice);
+                composer.apply(kind, choice);
                 Ok(())
             }),
         })

@@ -23,26 +23,21 @@
 //! | export metrics | `metrics`, with the feature of that name |
 //! | appear in Sentinel's Dashboard | `CommandPort`, with the `command-port` feature |
 
-mod apply;
 mod builder;
 #[cfg(feature = "command-port")]
 mod command_port;
+mod error;
 mod event;
-#[cfg(feature = "command-port")]
+mod instance;
 #[doc(hidden)]
-pub mod http_server;
-mod identity;
+pub mod internal;
 #[cfg(feature = "tower")]
 pub mod layer;
-#[cfg(feature = "macros")]
-#[doc(hidden)]
-pub mod macro_support;
 #[cfg(doctest)]
 mod manual;
-mod meter;
 #[cfg(feature = "metrics")]
 pub mod metrics;
-mod report;
+mod readings;
 mod source;
 
 use std::{fmt, ops::Deref, sync::Arc};
@@ -59,8 +54,8 @@ pub use rulecast_core::{
     fleet::{Channel, Identity, Provenance},
     key::{Key, KeyError},
     store,
+    store::url::UrlError,
     sync::{KeyStatus, Refusal, Running, Status},
-    url::UrlError,
 };
 #[cfg(feature = "etcd")]
 pub use rulecast_datasource_etcd as etcd;
@@ -77,11 +72,7 @@ pub use rulecast_rules::{JsonConverter, RuleConverter, YamlConverter, diff, merg
 #[cfg(feature = "command-port")]
 pub use self::command_port::CommandPort;
 use self::rule::Rules;
-pub use self::{
-    builder::{Builder, SetupError},
-    event::Event,
-    source::open_store,
-};
+pub use self::{builder::Builder, error::SetupError, event::Event, source::open_store};
 
 /// An [`Engine`], which it dereferences to, whose rules follow a source.
 ///
@@ -98,7 +89,7 @@ struct Instance {
     syncer: Syncer<Rules>,
     layout: Layout,
     identity: Option<Identity>,
-    _default_id: Option<identity::Claim>,
+    _default_id: Option<instance::identity::Claim>,
     #[cfg(feature = "command-port")]
     command_port: Option<std::net::SocketAddr>,
 }

@@ -29,7 +29,7 @@ use rulecast_core::sync::Companion;
 use crate::{
     BreakerState, Counts, Engine, Event, Layout, ResourceStats, Status,
     diff::Printable,
-    meter::Readings,
+    readings::Readings,
     rule::{Kind, Rules},
 };
 
@@ -114,8 +114,8 @@ fn app_label(app: &str) -> Label {
 pub(crate) fn event_counter(layout: &Layout) -> impl FnMut(&Event) + Send + use<> {
     let app = app_label(layout.app());
     move |event| match event {
-        Event::Applied(kind, _) => count_reloads(&app, *kind, "applied", 1),
-        Event::Rejected(kind, _) => count_reloads(&app, *kind, "refused", 1),
+        Event::Applied(document, _) => count_reloads(&app, document.kind, "applied", 1),
+        Event::Rejected(document, _) => count_reloads(&app, document.kind, "refused", 1),
         _ => {}
     }
 }
@@ -128,7 +128,7 @@ fn count_reloads(app: &Label, kind: Kind, outcome: &'static str, reloads: u64) {
 fn record_source(app: &Label, status: &Status<Rules>) {
     gauge!("rulecast_source_connected", [app.clone()].iter()).set(u8::from(status.connected));
     gauge!("rulecast_ready", [app.clone()].iter()).set(u8::from(status.ready()));
-    for (kind, key) in Kind::ALL.into_iter().zip(&status.keys) {
+    for (kind, key) in status.kinds() {
         let labels = [app.clone(), Label::new("kind", kind.name())];
         gauge!("rulecast_document_refused", labels.iter()).set(u8::from(!key.refusals.is_empty()));
         // An alert on its increase misses the first refusal unless the series starts at zero.

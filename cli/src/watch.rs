@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr, path::PathBuf, time::SystemTime};
 use anyhow::Result;
 use clap::Args;
 use rulecast::{
-    Builder, Event, Provenance,
+    Builder, DocumentName, Event, Provenance,
     diff::{Printable, diff},
     rule::{Kind, Rules},
 };
@@ -93,21 +93,21 @@ fn print(event: &Event, shown: &mut BTreeMap<Kind, Rules>, out: Output) -> Resul
             .result(&json!({ "event": "disconnected", "error": error.to_string() }), || {
                 line(format!("disconnected, keeping the last good rules: {error}"))
             }),
-        Event::Missing(kind, key) => out
-            .result(&json!({ "event": "missing", "kind": kind, "key": key }), || {
+        Event::Missing(DocumentName { layer, kind }, key) => out
+            .result(&json!({ "event": "missing", "layer": layer, "kind": kind, "key": key }), || {
                 line(format!("{kind}: {key} does not exist"))
             }),
-        Event::Behind(kind, key) => out.result(&json!({ "event": "behind", "kind": kind, "key": key }), || {
+        Event::Behind(DocumentName { layer, kind }, key) => out.result(&json!({ "event": "behind", "layer": layer, "kind": kind, "key": key }), || {
             line(format!("{kind}: not ready: {key} is deleted or broken, and other instances enforce rules that its history lacks"))
         }),
-        Event::Rejected(kind, refusal) => {
+        Event::Rejected(DocumentName { layer, kind }, refusal) => {
             let (key, error) = (&refusal.key, &refusal.reason);
             out.result(
-                &json!({ "event": "rejected", "kind": kind, "key": key, "error": error }),
+                &json!({ "event": "rejected", "layer": layer, "kind": kind, "key": key, "error": error }),
                 || line(format!("{kind}: rejected {key}, keeping the last good rules: {error}")),
             )
         }
-        Event::Applied(kind, running) => {
+        Event::Applied(DocumentName { layer, kind }, running) => {
             running
                 .warnings
                 .iter()
@@ -115,7 +115,7 @@ fn print(event: &Event, shown: &mut BTreeMap<Kind, Rules>, out: Output) -> Resul
             let (rules, channel, from) = (&*running.value, running.channel, running.from);
             let version = running.digest.map(|digest| digest.short()).unwrap_or_default();
             let before = shown.insert(*kind, rules.clone()).unwrap_or_else(|| Rules::empty(*kind));
-            out.result(&Applied { kind: *kind, channel, from, version: &version, rules }, || {
+            out.result(&Applied { layer, kind: *kind, channel, from, version: &version, rules }, || {
                 let from = if from == Provenance::Center {
                     String::new()
                 } else {
@@ -142,6 +142,7 @@ fn print(event: &Event, shown: &mut BTreeMap<Kind, Rules>, out: Output) -> Resul
 #[derive(serde::Serialize)]
 #[serde(tag = "event", rename = "applied")]
 struct Applied<'a> {
+    layer: &'a str,
     kind: Kind,
     channel: rulecast::Channel,
     from: Provenance,

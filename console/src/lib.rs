@@ -15,7 +15,7 @@ mod removals;
 
 use std::{convert::Infallible, io, net::SocketAddr};
 
-use rulecast::http_server;
+use rulecast::internal::http_server;
 use tokio::net::TcpListener;
 
 pub use self::{

@@ -15,7 +15,7 @@ pub enum ControlError {
     #[error(transparent)]
     Store(
         #[from]
-        #[serde(serialize_with = "as_text")]
+        #[serde(serialize_with = "as_message")]
         StoreError,
     ),
     /// The rules would load, but not as their author means them.
@@ -139,8 +139,8 @@ pub enum Lateness {
     CreatingKey,
 }
 
-fn as_text<S: Serializer>(error: &StoreError, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(error)
+fn as_message<S: Serializer>(error: &StoreError, serializer: S) -> Result<S::Ok, S::Error> {
+    Message::of(error).serialize(serializer)
 }
 
 impl ControlError {

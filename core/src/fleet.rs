@@ -98,9 +98,6 @@ pub struct StepCounts {
     pub rate_before: Option<u16>,
 }
 
-/// See [`StepCounts`].
-pub type Counts = StepCounts;
-
 /// What an instance says of one kind. The stored names are short because the record is.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

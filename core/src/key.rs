@@ -65,11 +65,15 @@ impl Key {
     /// Whether this key is one that Rulecast keeps beside the rules.
     pub fn is_reserved(&self) -> bool {
         [".rollout", ".history", ".instances"].iter().any(|suffix| self.0.ends_with(suffix))
-            || self
-                .0
-                .rsplit_once(".history.")
-                .is_some_and(|(_, rest)| rest == "damaged" || rest.parse::<u8>().is_ok())
+            || is_history_text(&self.0)
     }
+}
+
+/// Whether `name` is one of the texts that a history keeps: `K.history.N` or `K.history.damaged`.
+/// They are many and may be large, so listings pass over them.
+pub fn is_history_text(name: &str) -> bool {
+    name.rsplit_once(".history.")
+        .is_some_and(|(_, slot)| slot == "damaged" || slot.parse::<u32>().is_ok())
 }
 
 pub(crate) fn segment_problem(segment: &str) -> Option<&'static str> {

@@ -8,7 +8,6 @@
 
 pub mod absence;
 pub mod clock;
-pub mod connection;
 mod file;
 pub mod fleet;
 pub mod history;
@@ -21,7 +20,6 @@ pub mod snapshot;
 mod source;
 pub mod store;
 pub mod sync;
-pub mod url;
 pub mod versioned;
 
 pub use self::{

@@ -14,7 +14,7 @@ use crate::{
     clock::millis_at,
     key::Key,
     rollout::Rollout,
-    url::split_scheme,
+    store::url::split_scheme,
     versioned::{self, Versioned},
 };
 

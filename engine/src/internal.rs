@@ -84,19 +84,3 @@ pub fn make_known(engine: &Engine, resource: &str) {
     let registry = &engine.inner.registry;
     registry.resolve(&Call::new(resource), registry.hash(resource), &registry.book.load());
 }
-
-/// The forms that `rulecast` still calls as methods.
-#[doc(hidden)]
-impl Engine {
-    pub fn keeping(&self, owner: Arc<dyn Any + Send + Sync>) -> Self {
-        keeping(self, owner)
-    }
-
-    pub fn reach(&self, kind: Kind) -> (Rules, Vec<bool>) {
-        reach(self, kind)
-    }
-
-    pub fn shadow(&self, kind: Kind) -> Option<Self> {
-        shadow(self, kind)
-    }
-}

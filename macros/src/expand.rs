@@ -62,7 +62,7 @@ fn wrap(
     };
     let run = if is_async {
         quote! {
-            ::rulecast::macro_support::Watched::new(#watched, async {
+            ::rulecast::internal::macro_support::Watched::new(#watched, async {
                 // An async block has no other way to state the type of its `return` and `?`.
                 #[allow(unreachable_code, clippy::diverging_sub_expression, clippy::let_unit_value)]
                 if false {
@@ -74,7 +74,7 @@ fn wrap(
             .await
         }
     } else {
-        quote!((::rulecast::macro_support::run::<#output>(|| #body), #entry))
+        quote!((::rulecast::internal::macro_support::run::<#output>(|| #body), #entry))
     };
     let on_block = match &options.block_handler {
         Some(handler) => {
@@ -82,7 +82,7 @@ fn wrap(
             quote!(return #handled)
         }
         None => quote_spanned! {output.span()=>
-            <#output as ::rulecast::macro_support::FromBlocked>::from_blocked(#cause)
+            <#output as ::rulecast::internal::macro_support::FromBlocked>::from_blocked(#cause)
         },
     };
     let finish = match &options.fallback {
@@ -105,8 +105,8 @@ fn wrap(
                 let (#result, mut #entry): (#output, _) = #run;
                 #entry.set_outcome({
                     #[allow(unused_imports)]
-                    use ::rulecast::macro_support::{PlainOutcome as _, ResultOutcome as _};
-                    (&::rulecast::macro_support::Returned(&#result)).outcome()
+                    use ::rulecast::internal::macro_support::{PlainOutcome as _, ResultOutcome as _};
+                    (&::rulecast::internal::macro_support::Returned(&#result)).outcome()
                 });
                 #result
             }
@@ -142,8 +142,10 @@ fn handle(handler: &Expr, cause: &Ident, in_async_fn: bool) -> syn::Result<Token
             Err(Error::new(span, "an async handler needs an `async fn`"))
         }
         Expr::Closure(closure) if closure.asyncness.is_some() => Ok(
-            quote_spanned!(span=> ::rulecast::macro_support::handle_async(#cause, #handler).await),
+            quote_spanned!(span=> ::rulecast::internal::macro_support::handle_async(#cause, #handler).await),
         ),
-        _ => Ok(quote_spanned!(span=> ::rulecast::macro_support::handle(#cause, #handler))),
+        _ => {
+            Ok(quote_spanned!(span=> ::rulecast::internal::macro_support::handle(#cause, #handler)))
+        }
     }
 }

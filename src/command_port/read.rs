@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Write, iter::Sum};
 
+use rulecast_engine::internal;
 use serde_json::{Value, json};
 
 use super::{Caller, Parameters, Port, SENTINEL_VERSION, write::key_of};
@@ -77,12 +78,12 @@ impl Port {
         let resources = self.engine.stats_where(|_| true);
         let mut contexts = BTreeMap::from([(DEFAULT_CONTEXT, Vec::new())]);
         for stats in &resources {
-            let mut rest = Figures::of(&stats.all);
+            let mut rest = NodeFigures::of(&stats.all);
             for (context, part) in &stats.contexts {
-                rest = rest.less(Figures::of(part));
-                contexts.entry(context).or_default().push((&stats.resource, Figures::of(part)));
+                rest = rest.less(NodeFigures::of(part));
+                contexts.entry(context).or_default().push((&stats.resource, NodeFigures::of(part)));
             }
-            if stats.contexts.is_empty() || rest != Figures::default() {
+            if stats.contexts.is_empty() || rest != NodeFigures::default() {
                 contexts.entry(DEFAULT_CONTEXT).or_default().push((&stats.resource, rest));
             }
         }
@@ -96,7 +97,7 @@ impl Port {
             nodes.push(node);
             Some(nodes.len() - 1)
         };
-        let everything = resources.iter().map(|stats| Figures::of(&stats.all)).sum();
+        let everything = resources.iter().map(|stats| NodeFigures::of(&stats.all)).sum();
         let root = add(None, "machine-root", everything);
         for (context, calls) in contexts {
             let context = add(root, context, calls.iter().map(|(_, figures)| *figures).sum());
@@ -110,11 +111,15 @@ impl Port {
             parameters.get("type").is_some_and(|wanted| wanted.eq_ignore_ascii_case("notZero"));
         (self.engine.stats_where(|_| true).iter())
             .filter(|stats| !active_only || stats.all.last_minute != Counts::default())
-            .map(|stats| self.node(&stats.resource, Figures::of(&stats.all)))
+            .map(|stats| self.node(&stats.resource, NodeFigures::of(&stats.all)))
             .collect()
     }
 
-    fn node(&self, resource: &str, Figures { second, minute, in_flight }: Figures) -> Value {
+    fn node(
+        &self,
+        resource: &str,
+        NodeFigures { second, minute, in_flight }: NodeFigures,
+    ) -> Value {
         json!({
             "resource": resource,
             "threadNum": in_flight,
@@ -159,7 +164,7 @@ impl Port {
         let status = self.status.borrow().clone();
         let reach = status.kinds().map(|(kind, key)| {
             let version = key.choice.running.as_ref().and_then(|running| running.digest);
-            let reached = self.engine.reach(kind).1;
+            let reached = internal::reach(&self.engine, kind).1;
             let unreached: Vec<_> = (0..reached.len()).filter(|&index| !reached[index]).collect();
             (
                 kind,
@@ -176,13 +181,13 @@ impl Port {
 
 /// What a node of the Dashboard's tree or list shows.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Figures {
+struct NodeFigures {
     second: Counts,
     minute: Counts,
     in_flight: u64,
 }
 
-impl Figures {
+impl NodeFigures {
     fn of(stats: &Stats) -> Self {
         Self { second: stats.last_second, minute: stats.last_minute, in_flight: stats.in_flight }
     }
@@ -193,7 +198,7 @@ impl Figures {
     }
 }
 
-impl Sum for Figures {
+impl Sum for NodeFigures {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         all.fold(Self::default(), |a, b| Self {
             second: a.second + b.second,

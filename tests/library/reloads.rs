@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use rulecast::{Event, Provenance, Rulecast, SetupError, rule::Kind};
+use rulecast::{DocumentName, Event, Provenance, Rulecast, SetupError, rule::Kind};
 
 use crate::{Source, eventually, passes, still_engine};
 
@@ -55,11 +55,11 @@ fn only_a_valid_document_changes_the_rules() {
     for (text, why) in [("[{", "line 1"), (half_valid, "count"), (" \n", "blank")] {
         source.write(Kind::Flow, text);
         wait(
-            &|event| matches!(event, Event::Rejected(Kind::Flow, refusal) if refusal.reason.contains(why)),
+            &|event| matches!(event, Event::Rejected(DocumentName { kind: Kind::Flow, .. }, refusal) if refusal.reason.contains(why)),
         );
     }
     fs::remove_file(source.path(Kind::Flow)).unwrap();
-    wait(&|event| matches!(event, Event::Missing(Kind::Flow, _)));
+    wait(&|event| matches!(event, Event::Missing(DocumentName { kind: Kind::Flow, .. }, _)));
 }
 
 /// Each version blocks both resources, by different rules. A call that saw half of an update, or

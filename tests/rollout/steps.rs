@@ -10,6 +10,7 @@ use rulecast::{
     control::{ControlError, Failure, Guard, Share},
     rule::Kind,
 };
+use rulecast_engine::internal::shadow;
 use rulecast_tests::eventually;
 
 use crate::fleet::{Fleet, KEY, RESOURCE, SIZE, STABLE, limit, percent};
@@ -58,7 +59,9 @@ pub fn a_shadow_counts_and_blocks_nothing(fleet: &mut Fleet) {
         (canaries.passed, canaries.blocked, canaries.would_block) == (60, 0, Some(60))
     });
     fleet.abort();
-    assert!(fleet.instances.iter().all(|instance| instance.rulecast.shadow(Kind::Flow).is_none()));
+    assert!(
+        fleet.instances.iter().all(|instance| shadow(&instance.rulecast, Kind::Flow).is_none())
+    );
 }
 
 pub fn the_guard_stops_a_bad_threshold_and_promotes_a_good_one(fleet: &mut Fleet) {

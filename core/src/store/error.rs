@@ -4,7 +4,8 @@ use super::Ability;
 use crate::key::Key;
 
 /// Why a store could not do what was asked. No message holds a credential.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, thiserror::Error)]
+#[serde(tag = "code", content = "params", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum StoreError {
     /// No server answered. The outcome of a write is unknown.

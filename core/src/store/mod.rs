@@ -33,20 +33,13 @@ pub use self::{
     one_key::{Locate, OneKey},
     value::{Stored, Version},
 };
-pub use crate::key::Key;
+pub use crate::key::{Key, KeyError, is_history_text};
 
 /// The most bytes that a presence record may take. Nacos allows 1,024 with the field's name.
 pub const RECORD_LIMIT: usize = 1000;
 
 /// An instance's presence record, as it changes. It closes when the instance stops.
 pub type Record = watch::Receiver<String>;
-
-/// Whether `name` is one of the texts that a history keeps: `K.history.N` or `K.history.damaged`.
-/// They are many and may be large, so listings pass over them.
-pub fn is_history_text(name: &str) -> bool {
-    name.rsplit_once(".history.")
-        .is_some_and(|(_, slot)| slot == "damaged" || slot.parse::<u32>().is_ok())
-}
 
 /// On whose behalf a store is used.
 #[derive(Clone, Copy, Debug)]

@@ -7,18 +7,18 @@ use parking_lot::Mutex;
 use rulecast_core::{fleet, sync::Choice};
 use rulecast_engine::internal::{self, Supplier};
 
+use super::meter::Meter;
 use crate::{
     Channel, Engine, Provenance,
-    meter::Meter,
     rule::{Kind, Rules},
 };
 
-pub(crate) struct Applier {
+pub(crate) struct Composer {
     engine: Engine,
     meters: EnumMap<Kind, Mutex<Option<Arc<Meter>>>>,
 }
 
-impl Applier {
+impl Composer {
     pub fn new(engine: Engine) -> Self {
         Self { engine, meters: EnumMap::default() }
     }
@@ -35,7 +35,7 @@ impl Applier {
     }
 
     /// The traffic since `choice` was put in force, if it is a step of a rollout.
-    pub fn counts(&self, kind: Kind, choice: &Choice<Rules>) -> Option<fleet::Counts> {
+    pub fn counts(&self, kind: Kind, choice: &Choice<Rules>) -> Option<fleet::StepCounts> {
         choice.trial.as_ref()?;
         let meter = self.meters[kind].lock().clone()?;
         (meter.step == step_of(choice)).then(|| meter.read(&self.engine))
@@ -55,11 +55,6 @@ fn compose(engine: &Engine, kind: Kind, choice: &Choice<Rules>) {
 }
 
 /// The rollout's sequence number, and this instance's part in it.
-pub(crate) fn step_of(choice: &Choice<Rules>) -> (Option<u64>, Channel) {
-    let channel = match (&choice.trial, &choice.running) {
-        (Some(trial), _) if trial.shadowed => Channel::Shadow,
-        (_, Some(running)) => running.channel,
-        (_, None) => Channel::Stable,
-    };
-    (choice.sequence, channel)
+fn step_of(choice: &Choice<Rules>) -> (Option<u64>, Channel) {
+    (choice.sequence, choice.channel())
 }

@@ -1,9 +1,6 @@
-//! Counting calls over time: for metrics, and on the resources that a rollout changes.
+//! Counting the calls on the resources that a rollout changes.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashSet, sync::Arc};
 
 use parking_lot::Mutex;
 use rulecast_core::{fleet, sync::Trial};
@@ -12,35 +9,9 @@ use rulecast_engine::internal::{self, PatternIndex};
 use crate::{
     Channel, Counts, Engine, ResourceStats, Stats,
     diff::diff,
+    readings::Readings,
     rule::{AnyRule, Kind, Rules},
 };
-
-/// Each resource's totals at the last reading. A sum of totals will not do, since the engine drops
-/// the counters of idle resources.
-#[derive(Debug, Default)]
-pub(crate) struct Readings(HashMap<Arc<str>, Counts>);
-
-impl Readings {
-    /// Takes the totals, and gives what each name has added since the last time.
-    pub fn advance(
-        &mut self,
-        totals: impl IntoIterator<Item = (Arc<str>, Counts)>,
-    ) -> HashMap<Arc<str>, Counts> {
-        let earlier = std::mem::take(&mut self.0);
-        // Several sets of shared counters go by the name `(overflow)`.
-        for (name, total) in totals {
-            let sum = self.0.entry(name).or_default();
-            *sum = *sum + total;
-        }
-        let added = self.0.iter().map(|(name, &total)| {
-            // Totals that fell belong to counters that were dropped, and have begun again.
-            let before = (earlier.get(name).copied())
-                .filter(|before| before.passed <= total.passed && before.blocked <= total.blocked);
-            (name.clone(), total - before.unwrap_or_default())
-        });
-        added.collect()
-    }
-}
 
 /// The calls since one step of a rollout.
 pub(crate) struct Meter {
@@ -84,7 +55,7 @@ impl Meter {
         meter
     }
 
-    pub fn read(&self, engine: &Engine) -> fleet::Counts {
+    pub fn read(&self, engine: &Engine) -> fleet::StepCounts {
         let [own, shadow] = &mut *self.tallies.lock();
         let add_up = |(readings, sum): &mut (Readings, Counts), engine: &Engine| {
             let added = readings.advance(self.changed.read(engine, |stats| stats.total));
@@ -94,7 +65,7 @@ impl Meter {
         let Counts { passed, blocked, .. } = add_up(own, engine);
         let would_block = internal::shadow(engine, self.changed.kind)
             .map(|engine| add_up(shadow, &engine).blocked);
-        fleet::Counts { passed, blocked, would_block, rate_before: self.rate_before }
+        fleet::StepCounts { passed, blocked, would_block, rate_before: self.rate_before }
     }
 }
 

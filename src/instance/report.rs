@@ -11,9 +11,9 @@ use tokio::{
     time::{Instant, sleep},
 };
 
+use super::Composer;
 use crate::{
     Identity, KeyStatus, Layout, Status,
-    apply::Applier,
     rule::{Kind, Rules},
     store::Store,
 };
@@ -27,7 +27,7 @@ pub(crate) struct Reporter {
     pub layout: Layout,
     pub identity: Identity,
     pub port: Option<SocketAddr>,
-    pub applier: Arc<Applier>,
+    pub composer: Arc<Composer>,
 }
 
 impl Reporter {
@@ -77,6 +77,6 @@ impl Reporter {
     }
 
     fn kind_report(&self, kind: Kind, status: &KeyStatus<Rules>) -> KindReport {
-        KindReport { counts: self.applier.counts(kind, &status.choice), ..status.into() }
+        KindReport { counts: self.composer.counts(kind, &status.choice), ..status.into() }
     }
 }

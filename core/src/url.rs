@@ -1,3 +1,0 @@
-//! Source URLs, which are part of the [`store`](crate::store) kit.
-
-pub use crate::store::url::*;

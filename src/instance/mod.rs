@@ -1,0 +1,8 @@
+//! An instance's half of a rollout: who it is, what it puts in force, and what it tells the fleet.
+
+mod compose;
+pub(crate) mod identity;
+mod meter;
+mod report;
+
+pub(crate) use self::{compose::Composer, report::Reporter};
