@@ -61,6 +61,9 @@ fn directory(source: &str) -> Result<FileStore, UrlError> {
     if path.is_empty() {
         return Err(misuse("the source is empty"));
     }
+    if path.split_once('?').is_some_and(|(_, options)| options.contains('=')) {
+        return Err(UrlError("unknown option; a directory takes only read_only".into()));
+    }
     let is_bare_word = path == source && !path.contains(std::path::is_separator);
     if is_bare_word { FileStore::existing(path) } else { FileStore::new(path) }
 }
@@ -110,6 +113,11 @@ mod tests {
         let scratch = tempfile::TempDir::new().unwrap();
         let path = open_store(&format!("{}/new", scratch.path().display())).unwrap();
         path.write(&key, None, b"[]").await.unwrap();
+    }
+
+    #[test]
+    fn a_misspelt_option_is_not_taken_for_part_of_a_directory() {
+        assert!(open_store("./rules?read-only=true").is_err());
     }
 
     #[test]

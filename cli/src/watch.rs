@@ -142,10 +142,10 @@ fn print(event: &Event, shown: &mut BTreeMap<Kind, Rules>, out: Output) -> Resul
 #[derive(serde::Serialize)]
 #[serde(tag = "event", rename = "applied")]
 struct Applied<'a> {
-    layer: &'a str,
     kind: Kind,
     channel: rulecast::Channel,
     from: Provenance,
+    layer: &'a str,
     version: &'a str,
     rules: &'a Rules,
 }

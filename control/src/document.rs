@@ -7,7 +7,6 @@ use rulecast_core::{
     key::Key,
     rollout::{Rollout, State},
     store::{StoreError, Stored, Version},
-    unless_forbidden,
     versioned::{self, FormatError},
 };
 use rulecast_rules::{
@@ -61,6 +60,8 @@ pub(crate) struct View {
     pub stable: Option<Document>,
     pub rollout: Result<Option<Rollout>, FormatError>,
     rollout_stored: Option<Stored>,
+    /// Credentials that cover only the stable keys can publish, but know nothing of rollouts.
+    rollout_denial: Option<StoreError>,
 }
 
 impl View {
@@ -75,6 +76,11 @@ impl View {
 
     pub fn digest(&self) -> Option<Digest> {
         self.stable.as_ref().map(|document| document.digest)
+    }
+
+    pub fn stored(&self) -> Option<Stored> {
+        let Document { bytes, version, .. } = self.stable.as_ref()?;
+        Some(Stored { bytes: bytes.clone(), version: version.clone() })
     }
 
     pub fn rollout_digest(&self) -> Option<Digest> {
@@ -102,6 +108,7 @@ impl View {
     }
 
     pub fn require_readable(&self) -> Result<(), ControlError> {
+        self.rollout_denial.clone().map_or(Ok(()), Err)?;
         let Err(error) = &self.rollout else { return Ok(()) };
         Err(ControlError::of_rollout(self.home.rollout(), error))
     }
@@ -156,10 +163,13 @@ impl Control {
     /// Reads in the instances' order: a rollout is written after the key that it speaks of.
     pub(crate) async fn view(&self, kind: Kind) -> Result<View, ControlError> {
         let home = self.layout.key(kind).clone();
-        let rollout_stored = unless_forbidden(self.store.read(&home.rollout()).await)?;
+        let (rollout_stored, rollout_denial) = match self.store.read(&home.rollout()).await {
+            Err(denial @ StoreError::Forbidden(_)) => (None, Some(denial)),
+            read => (read?, None),
+        };
         let rollout = rollout_stored.as_ref().map(Rollout::read).transpose();
         let (name, stable) = (self.layout.document(kind), self.get(kind).await?);
-        Ok(View { name, home, stable, rollout, rollout_stored })
+        Ok(View { name, home, stable, rollout, rollout_stored, rollout_denial })
     }
 
     /// [`view`](Self::view), for a command that would be of no use on a store that cannot be written.

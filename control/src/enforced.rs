@@ -6,6 +6,7 @@ use rulecast_base::Digest;
 use rulecast_core::{
     fleet::{Channel, Provenance},
     history::Entry,
+    rollout::Rollout,
     unless_forbidden,
 };
 use rulecast_rules::rule::{Kind, Rules};
@@ -41,19 +42,21 @@ impl Enforced {
 
 impl Fleet {
     /// The stable version that most instances run, and how many. Those that read it from the key
-    /// itself count before those that had to guess.
+    /// itself count first, and then those that have it from a snapshot.
     pub fn leading_version(&self, kind: Kind) -> Option<(String, usize)> {
-        let mut counts = BTreeMap::<_, (usize, usize)>::new();
+        let mut counts = BTreeMap::<_, (usize, usize, usize)>::new();
         let reports = self.instances.iter().filter_map(|instance| instance.kinds.get(&kind));
         for report in reports.filter(|report| report.channel != Channel::Candidate) {
             if let Some(version) = &report.runs {
-                let (read_it, all) = counts.entry(version).or_default();
+                let (read_it, saved_it, all) = counts.entry(version).or_default();
                 *read_it += usize::from(report.from == Some(Provenance::Center));
+                *saved_it +=
+                    usize::from(report.from == Some(Provenance::Snapshot) && !report.behind);
                 *all += 1;
             }
         }
         let leading = counts.into_iter().max_by_key(|(_, counts)| *counts);
-        leading.map(|(version, (_, all))| (version.clone(), all))
+        leading.map(|(version, (.., all))| (version.clone(), all))
     }
 }
 
@@ -66,6 +69,19 @@ impl Control {
         let fleet = async { Ok(unless_forbidden(self.fleet().await)?) };
         let (index, fleet) = tokio::try_join!(self.index_if_any(view), fleet)?;
         self.enforced_by(view, &index, &fleet).await
+    }
+
+    /// [`View::require_base_of`], where a key that is missing must never have had rules.
+    pub(crate) async fn require_base(
+        &self,
+        view: &View,
+        rollout: &Rollout,
+    ) -> Result<(), ControlError> {
+        view.require_base_of(rollout)?;
+        if view.stable.is_none() && self.enforced(view).await?.version().is_some() {
+            return Err(ControlError::NoStableBase(view.key().clone()));
+        }
+        Ok(())
     }
 
     pub(crate) async fn enforced_by(

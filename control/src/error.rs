@@ -89,7 +89,7 @@ pub enum ControlError {
     },
     /// The instances do not run what the stable key holds.
     #[error(
-        "{0} is malformed or deleted, and instances run older rules; publish or roll back first"
+        "{0} is malformed or deleted, and instances run older rules; mend it first, as `rulecast status` says"
     )]
     NoStableBase(Key),
     /// The history has nothing to go back to.
@@ -97,6 +97,19 @@ pub enum ControlError {
         "the history of {0} has no earlier valid version; `rulecast restore` publishes what an instance still holds"
     )]
     NoEarlierVersion(Key),
+    /// The key is lost, and the history lacks what instances enforce.
+    #[error(
+        "instances enforce version {} of {key}, which its history lacks; `rulecast restore {kind}` brings it back from one of them, and `rollback --to` or `publish` replaces it",
+        Printable(.version)
+    )]
+    Unrecorded {
+        /// The key.
+        key: Key,
+        /// Its kind.
+        kind: Kind,
+        /// The version that they enforce.
+        version: String,
+    },
     /// That entry of the history cannot be restored.
     #[error("cannot go back to version {number}: {reason}")]
     Unrestorable {

@@ -29,7 +29,7 @@ impl Control {
         if !rollout.is_open() {
             return Err(ControlError::NoRollout(kind));
         }
-        view.require_base_of(rollout)?;
+        self.require_base(&view, rollout).await?;
         let candidate = rules_of(kind, &rollout.candidate).ok_or(ControlError::InvalidCandidate)?;
         // No trouble with the fleet's records is to stop a rollout from being ended.
         let fleet = self.fleet().await.unwrap_or_default();
@@ -98,6 +98,7 @@ impl Control {
                 text: rollout.candidate.clone(),
                 cause: Cause::Promote,
                 needs_history: false,
+                follows_loss: false,
             };
             match self.write_recorded(&mut view, &write, message).await {
                 Ok(notes) => receipt.notes = notes,

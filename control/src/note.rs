@@ -39,9 +39,9 @@ pub enum Note {
     CreatesApp { app: String },
     #[error("the most similar keys that exist are {}", .keys.join(", "))]
     SimilarKeys { keys: Vec<String> },
-    #[error("rollout {id} stays open")]
+    #[error("rollout {id} stays open; `rulecast rollout abort` ends it")]
     RolloutStaysOpen { id: String },
-    #[error("rollout {id} will be aborted")]
+    #[error("rollout {id} will be aborted; `rulecast rollout abort` would do only that")]
     RolloutWillBeAborted { id: String },
     #[error("rollout {id} was aborted")]
     RolloutWasAborted { id: String },

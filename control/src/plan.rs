@@ -60,6 +60,8 @@ pub(crate) struct Write {
     pub cause: Cause,
     /// Whether a second run could not tell that it is done, unless the history has it.
     pub needs_history: bool,
+    /// Whether rules are enforced that the key has lost.
+    pub follows_loss: bool,
 }
 
 impl Plan {

@@ -32,7 +32,9 @@ impl Control {
         rules: &Rules,
         cause: Cause,
     ) -> Result<Plan, ControlError> {
-        let rules = enforced.continued_by(rules);
+        // A version that is brought back has just the fields that it had.
+        let rules =
+            if cause == Cause::Publish { enforced.continued_by(rules) } else { rules.clone() };
         let mut plan = self.describe_write(view, enforced, &rules).await;
         if view.rules().is_none() || !plan.changes.is_empty() {
             // Putting back what instances enforce changes no rule, whatever is wrong with it.
@@ -43,7 +45,9 @@ impl Control {
             }
             self.require_own_key(view, enforced).await?;
             let text = self.text_for(&rules, cause != Cause::Publish)?;
-            plan.action = Action::Publish(Write { text, cause, needs_history: false });
+            let follows_loss = view.rules().is_none() && enforced.version().is_some();
+            plan.action =
+                Action::Publish(Write { text, cause, needs_history: false, follows_loss });
         }
         Ok(plan)
     }
@@ -77,7 +81,8 @@ impl Control {
         let mut view = self.view(plan.kind).await?;
         let mut receipt = Receipt::stable(plan.kind, Some(Digest::of(&write.text)));
         // Another run of this command may have come first.
-        if view.digest() == Some(Digest::of(&write.text)) {
+        let is_done = |view: &View| view.digest() == Some(Digest::of(&write.text));
+        if is_done(&view) {
             receipt.notes = self.finish_earlier_run(&view, message).await;
             return Ok(receipt);
         }
@@ -94,7 +99,13 @@ impl Control {
         {
             self.write_state(&mut view, State::Promoted, "").await?;
         }
-        receipt.notes = self.write_recorded(&mut view, write, message).await?;
+        receipt.notes = match self.write_recorded(&mut view, write, message).await {
+            Err(error) if error.is_conflict() => {
+                view = self.view(plan.kind).await?;
+                return if is_done(&view) { Ok(receipt) } else { Err(error) };
+            }
+            notes => notes?,
+        };
         receipt.notes.extend(self.close_rollout(&view, message).await);
         Ok(receipt)
     }

@@ -17,8 +17,17 @@ impl Control {
     ) -> Result<Plan, ControlError> {
         let view = self.view_to_write(rules.kind()).await?;
         let mut enforced = self.enforced(&view).await?;
-        if enforced.unrecorded.as_ref().is_some_and(|(running, _)| running == version) {
-            enforced = Enforced { rules: Some(rules.clone()), ..Enforced::default() };
+        match enforced.unrecorded.take() {
+            // Instances would overwrite their snapshots, the last copies of what they enforce.
+            Some((running, _)) if running != version => {
+                return Err(ControlError::Unrecorded {
+                    key: view.key().clone(),
+                    kind: view.kind(),
+                    version: running,
+                });
+            }
+            Some(_) => enforced = Enforced { rules: Some(rules.clone()), ..Enforced::default() },
+            None => {}
         }
         let mut plan = self.plan_write(&view, &enforced, rules, Cause::Restore).await?;
         plan.notes
@@ -28,8 +37,8 @@ impl Control {
 
     /// Plans to publish the stable rules of a snapshot in `directory`, an instance's state directory.
     ///
-    /// Of several it takes the one that the fleet runs, else the newest of this source, else the
-    /// newest: the center may have a new address.
+    /// Of several it takes the one that the fleet runs, else the newest of this source. One of
+    /// another source serves only for a key that is missing: the center may have a new address.
     pub async fn plan_restore_from(
         &self,
         kind: Kind,
@@ -38,16 +47,22 @@ impl Control {
         let (key, source) = (self.layout.key(kind), self.store.to_string());
         let running =
             unless_forbidden(self.fleet().await)?.leading_version(kind).map(|(version, _)| version);
-        let snapshots = Snapshot::all_of(key, directory).unwrap_or_default();
+        let mut snapshots = Snapshot::all_of(key, directory).unwrap_or_default();
+        if self.get(kind).await?.is_some() {
+            snapshots
+                .retain(|(_, snapshot)| snapshot.source.is_none() || snapshot.is_from(&source));
+        }
         let held = snapshots.iter().filter_map(|(path, snapshot)| {
             let stable = snapshot.stable.as_ref()?;
             let rank = (Some(stable.digest.short()) != running, !snapshot.is_from(&source));
-            Some((rank, path, stable, rules_of(kind, &stable.text)?))
+            let taken_of = snapshot.source.as_ref().map(|source| format!(" (of {source})"));
+            let holder = format!("{}{}", path.display(), taken_of.unwrap_or_default());
+            Some((rank, holder, stable, rules_of(kind, &stable.text)?))
         });
-        let Some((_, path, stable, rules)) = held.min_by_key(|(rank, ..)| *rank) else {
+        let Some((_, holder, stable, rules)) = held.min_by_key(|(rank, ..)| *rank) else {
             let holder = directory.display().to_string();
             return Err(ControlError::NothingHeld { key: key.clone(), holder });
         };
-        self.plan_restore(&rules, &stable.digest.short(), &path.display().to_string()).await
+        self.plan_restore(&rules, &stable.digest.short(), &holder).await
     }
 }

@@ -19,11 +19,17 @@ impl Control {
         let (index, enforced) = tokio::try_join!(self.index(&view), self.enforced(&view))?;
         let (number, rules) = match (to, index.current()) {
             (Some(number), _) => (number, self.version_numbered(&view, &index, number).await?),
+            _ if let Some((version, _)) = enforced.unrecorded.clone() => {
+                return Err(ControlError::Unrecorded { key: view.key().clone(), kind, version });
+            }
             _ if view.rules().is_none() => (enforced.number.zip(enforced.rules.clone()))
                 .ok_or_else(|| ControlError::NoEarlierVersion(view.key().clone()))?,
             (_, Some(current)) if matches!(current.cause, Cause::Rollback { .. }) => {
                 let mut plan = Plan::nothing(&view, Receipt::stable(kind, view.digest()));
                 plan.note(Note::RolledBackAlready { author: current.author.clone() });
+                plan.notes.extend(
+                    view.open().map(|open| Note::RolloutStaysOpen { id: open.id.clone() }.into()),
+                );
                 return Ok(plan);
             }
             _ => self.version_before(&view, &index).await?,

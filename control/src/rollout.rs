@@ -102,7 +102,7 @@ impl Control {
         let rollout = view.required()?;
         match rollout.state {
             State::Active => {
-                view.require_base_of(rollout)?;
+                self.require_base(&view, rollout).await?;
                 self.plan_selection(&view, &fleet, rollout, target)
             }
             state @ State::Promoting => {

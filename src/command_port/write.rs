@@ -16,7 +16,7 @@ use crate::{
     Digest, KeyStatus, Status,
     control::Plan,
     diff::RuleChange,
-    rule::{Kind, Rules},
+    rule::{Kind, Rules, table_of},
 };
 
 /// The Dashboard gives up after 5 s.
@@ -110,9 +110,12 @@ fn with_patterns_of(current: &Rules, sent: Rules) -> Result<Rules, String> {
 
 /// Whether a plan adds one rule, or changes or removes one that the Dashboard was shown.
 fn is_one_edit(plan: &Plan, was_shown: bool) -> bool {
-    // Java fills in the defaults of every `clusterConfig`, which is no edit.
+    // Java fills in every `clusterConfig`, and adds fields that mean nothing to a kind.
+    let matters = |name: &str| {
+        name != "clusterConfig" && table_of(plan.kind).iter().any(|field| field.name == name)
+    };
     let is_edit = |change: &&RuleChange| match change {
-        RuleChange::Changed { fields, .. } => fields.iter().any(|one| one.field != "clusterConfig"),
+        RuleChange::Changed { fields, .. } => fields.iter().any(|one| matters(&one.field)),
         _ => true,
     };
     match plan.changes.iter().filter(is_edit).collect::<Vec<_>>()[..] {

@@ -22,6 +22,10 @@ use crate::{
 /// bounds: a bad step shows at once, and a long one costs the center little.
 const COUNTS_EVERY: (Duration, Duration) = (Duration::from_millis(400), Duration::from_secs(5));
 
+/// Whoever deletes a key may be deleting everything, this record included, and new instances learn
+/// from it that the key had rules. So for this long after a deletion it is sent again and again.
+const REASSERT_FOR: Duration = Duration::from_secs(5);
+
 pub(crate) struct Reporter {
     pub store: Store,
     pub layout: Layout,
@@ -55,10 +59,10 @@ impl Reporter {
                     Ok(()) => (status, changed_at) = (changes.borrow_and_update().clone(), Instant::now()),
                     Err(_) => return,
                 },
-                () = sleep(pause), if on_trial => {}
+                () = sleep(pause), if on_trial || is_reasserting(&status, changed_at) => {}
             }
             let new = self.record(&status);
-            if *record.borrow() != new {
+            if *record.borrow() != new || is_reasserting(&status, changed_at) {
                 record.send_replace(new);
             }
         }
@@ -79,4 +83,12 @@ impl Reporter {
     fn kind_report(&self, kind: Kind, status: &KeyStatus<Rules>) -> KindReport {
         KindReport { counts: self.composer.counts(kind, &status.choice), ..status.into() }
     }
+}
+
+fn is_reasserting(status: &Status<Rules>, changed_at: Instant) -> bool {
+    let has_document = |key: &KeyStatus<Rules>| {
+        key.choice.stable.as_ref().is_some_and(|stable| stable.digest.is_some())
+    };
+    changed_at.elapsed() < REASSERT_FOR
+        && status.keys.iter().any(|key| key.missing && has_document(key))
 }

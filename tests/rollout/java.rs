@@ -74,6 +74,8 @@ pub fn loads_what_publish_wrote() {
         let java = Command::new(checker.join("run")).arg(kind.name()).arg(file).output().unwrap();
         assert!(java.status.success(), "{}", String::from_utf8_lossy(&java.stderr));
         let in_force = Rules::read(kind, &java.stdout).unwrap().value;
+        // Java prints fields of its base class that mean nothing to a kind.
+        let ours = ours.keeping_unknown_fields_of(&in_force);
         let differences: Vec<_> = diff(&ours, &in_force).iter().map(ToString::to_string).collect();
         assert_eq!((differences, in_force.len()), (Vec::new(), ours.len()), "{kind}");
     }

@@ -1,6 +1,6 @@
 //! A deploy during a deleted or broken key, or after a wipe, drops no limit unnoticed.
 
-use std::{fs, time::Duration};
+use std::{fs, process::Command, time::Duration};
 
 use rulecast::{
     Provenance, Rulecast,
@@ -65,6 +65,8 @@ pub fn a_new_instance_is_not_ready_without_what_the_others_enforce(site: &mut Si
         let status = site.comes_to_report(&["lost-and-unrecorded", "split"]);
         assert!(status.problems[0].message.text.contains("`rulecast restore flow --from"));
         assert_eq!(status.problems[1].instances, [format!("new-{count}")]);
+        let rollback = wait(site.control().plan_rollback(Kind::Flow, None));
+        assert!(matches!(rollback, Err(ControlError::Unrecorded { .. })));
         let blind = wait(site.control().plan_publish(&limit(9))).unwrap();
         assert_eq!(codes(&blind.notes), ["against-unknown"]);
 
@@ -91,7 +93,7 @@ pub fn restore_brings_back_what_a_wiped_center_had(site: &mut Site) {
     eventually("the new instance holds back", || !new.ready());
     assert_eq!(threshold(&old), Some(7));
     let rollback = wait(site.control().plan_rollback(Kind::Flow, None)).unwrap_err();
-    assert!(rollback.to_string().contains("`rulecast restore`"), "{rollback}");
+    assert!(rollback.to_string().contains("`rulecast restore"), "{rollback}");
 
     let restore = || wait(site.control().plan_restore_from(Kind::Flow, site.state.path()));
     site.apply(restore());
@@ -228,4 +230,37 @@ pub fn default_ids_differ_on_one_host_and_last_over_a_restart(site: &mut Site) {
     let receipt = site.apply(wait(site.control().plan_start(&limit(2), &one)));
     assert!(wait(site.control().wait_for(&receipt, PATIENCE)).unwrap().all_applied());
     assert_eq!(instances.iter().filter(|instance| threshold(instance) == Some(2)).count(), 1);
+}
+
+pub fn restore_takes_no_stale_snapshot_for_what_the_fleet_enforces(site: &mut Site) {
+    site.edit(&site.key(), Some(&limit(1).to_json()));
+    let stopped =
+        site.builder("stopped").state_dir(Some(site.state.path().into())).start().unwrap();
+    eventually("its snapshots", || fs::read_dir(&site.state).unwrap().count() == Kind::ALL.len());
+    drop(stopped);
+    site.edit(&site.key(), Some(&limit(2).to_json()));
+    let _running = site.instance("running");
+    site.edit(&site.key(), None);
+    eventually("a refusal", || {
+        let stale = wait(site.control().plan_restore_from(Kind::Flow, site.state.path()));
+        matches!(stale, Err(ControlError::Unrecorded { .. }))
+    });
+}
+
+/// etcd keeps a lease alive after its key is deleted, so nothing tells the instance but its rules.
+pub fn an_instance_is_listed_again_when_a_whole_prefix_is_deleted(site: &mut Site) {
+    site.publish(&limit(1));
+    let _running = site.instance("running");
+    let prefix = format!("/rules/{}-", site.app);
+    let mut etcdctl = Command::new("etcdctl");
+    etcdctl.env("ETCDCTL_API", "3").args([
+        "--endpoints",
+        &site.center().address(),
+        "del",
+        "--prefix",
+        &prefix,
+    ]);
+    assert!(etcdctl.output().unwrap().status.success());
+    site.comes_to_report(&["lost-and-unrecorded"]);
+    assert!(!site.instance("new").ready());
 }

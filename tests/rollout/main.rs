@@ -59,6 +59,7 @@ fn main() -> ExitCode {
         losses::javas_usual_name_for_hot_parameter_rules_is_read_and_written,
         losses::a_misspelt_environment_is_shown_the_key_that_exists,
         losses::default_ids_differ_on_one_host_and_last_over_a_restart,
+        losses::restore_takes_no_stale_snapshot_for_what_the_fleet_enforces,
         upgrade::released_instances_and_commands_work_beside_todays,
         writes::a_second_rollback_writes_nothing,
         writes::the_first_version_can_be_undone_unless_it_was_only_found,
@@ -75,7 +76,12 @@ fn main() -> ExitCode {
     ];
     for product in Product::ALL {
         let center = Arc::default();
-        for (number, (name, behaviour)) in on_a_shared_center.into_iter().enumerate() {
+        let mut behaviours = on_a_shared_center.to_vec();
+        if product == Product::Etcd {
+            behaviours
+                .extend(named![losses::an_instance_is_listed_again_when_a_whole_prefix_is_deleted]);
+        }
+        for (number, (name, behaviour)) in behaviours.into_iter().enumerate() {
             let mut site = Site::new(product, Arc::clone(&center), format!("{product}{number}"));
             trials.push(Trial::test(format!("{product}::{name}"), move || {
                 behaviour(&mut site);

@@ -185,6 +185,10 @@ pub fn unknown_fields_are_kept_and_a_loss_of_comments_is_shown(site: &mut Site) 
     let history = site.history();
     assert!(history[0].text.as_ref().unwrap().starts_with("// for the sale"));
     assert_eq!(history[1].message, "🔥 hot");
+
+    site.publish(&rules(Kind::Flow, "{resource: createOrder, count: 3, until: monday}"));
+    site.apply(rollback(site, None));
+    assert_eq!(site.history()[3].digest, history[1].digest);
 }
 
 pub fn every_write_refuses_a_rule_that_would_load_as_something_else(site: &mut Site) {

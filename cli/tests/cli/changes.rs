@@ -104,7 +104,7 @@ fn status_calls_out_what_needs_attention() {
     shows("refused, and running");
     std::fs::remove_file(sandbox.0.path().join(KEY)).unwrap();
     shows("is deleted, but version 3 of its history is still enforced");
-    sandbox.fails("rollout start flow 50 --count 1", "publish or roll back first");
+    sandbox.fails("rollout start flow 50 --count 1", "mend it first");
 }
 
 #[test]
@@ -173,7 +173,7 @@ fn restore_takes_the_stable_rules_from_a_canarys_port_or_snapshots() {
         for name in [KEY, "rules/shop-flow-prod.history.json"] {
             std::fs::remove_file(sandbox.0.path().join(name)).unwrap();
         }
-        sandbox.fails("rollback flow", "`rulecast restore`");
+        sandbox.fails("rollback flow", "`rulecast restore");
         let restore = format!("restore flow --from {from}");
         sandbox.fails(&format!("{restore} --env test"), "shop-flow-test");
         assert!(sandbox.ok(&restore).contains("restored: version"));

@@ -66,8 +66,9 @@ impl Index {
     /// rollout. An edit whose time the store does not tell gets `noticed`.
     pub fn catch_up(&mut self, stable: Option<&Stored>, steps: &[&Rollout], noticed: u64) {
         let recorded = self.current().and_then(|current| current.digest);
-        let (earlier, later): (Vec<&Rollout>, _) =
-            steps.iter().partition(|step| step.base == recorded);
+        // A rollout can start or widen only on its base, so such a step came before any new value.
+        let is_earlier = |step: &&&Rollout| step.is_open() && step.base == recorded;
+        let (earlier, later): (Vec<&Rollout>, _) = steps.iter().partition(is_earlier);
         earlier.into_iter().for_each(|step| self.catch_up_step(step));
         self.catch_up_value(stable, noticed);
         later.into_iter().for_each(|step| self.catch_up_step(step));
@@ -128,6 +129,11 @@ impl Index {
             )
         };
         self.append(entry, None);
+    }
+
+    /// Makes a history that starts after a wipe show that the key had rules before.
+    pub fn begin_with_a_loss(&mut self, noticed: u64) {
+        self.append(Entry::new(Cause::External, None, noticed), None);
     }
 
     /// Notes a write that is about to be made, so that it is credited even if its command is killed.

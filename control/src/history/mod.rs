@@ -9,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use rulecast_base::{Diagnostic, Digest, Message};
 use rulecast_core::{
     history::{Cause, Entry, History},
-    store::{StoreError, Stored},
+    store::StoreError,
 };
 use rulecast_rules::{
     diff::RuleChange,
@@ -141,9 +141,7 @@ impl Control {
         let history = self.store.read(&key).await?.map(|stored| History::decode(&stored.bytes));
         let history = history.transpose().map_err(|error| ControlError::of_history(key, &error))?;
         let mut index = Index { history: history.unwrap_or_default() };
-        let stable = (view.stable.as_ref())
-            .map(|stable| Stored { bytes: stable.bytes.clone(), version: stable.version.clone() });
-        index.catch_up(stable.as_ref(), view.latest().as_slice(), 0);
+        index.catch_up(view.stored().as_ref(), view.latest().as_slice(), 0);
         Ok(index)
     }
 

@@ -38,7 +38,7 @@ impl Control {
     pub(crate) async fn write_recorded(
         &self,
         view: &mut View,
-        &Write { ref text, cause, needs_history }: &Write,
+        &Write { ref text, cause, needs_history, follows_loss }: &Write,
         message: &str,
     ) -> Result<Vec<Message>, ControlError> {
         let mut write = Entry {
@@ -48,7 +48,7 @@ impl Control {
             ..Entry::new(cause, Some(Digest::of(text)), (self.clock)())
         };
         let (mut notes, mut key, mut is_stale) = (Vec::new(), view.key().clone(), false);
-        let announced = self.update_history(view, None, &mut notes, |index, stable| {
+        let announced = self.update_history(view, &[], &mut notes, |index, stable| {
             is_stale = stable.map(|stored| Digest::of(&stored.bytes)) != view.digest();
             if is_stale {
                 return Update::Stale;
@@ -57,6 +57,9 @@ impl Control {
                 key = self.last_key(view, index);
             }
             index.catch_up(stable, view.latest().as_slice(), (self.clock)());
+            if follows_loss && index.current().is_none() {
+                index.begin_with_a_loss((self.clock)());
+            }
             index.announce(&mut write);
             Update::Write
         });
@@ -65,16 +68,31 @@ impl Control {
             announced => announced,
         };
 
+        let replaced = view.stored();
         let written = self.write_stable(view, key, text).await;
         write.overwritten = matches!(written, Err(StoreError::Overwritten(_)));
         if written.is_ok() || write.overwritten {
-            let confirmed = self.update_history(view, Some(text), &mut notes, |index, stable| {
+            let missed = replaced.filter(|_| announced.is_err());
+            let texts: Vec<_> =
+                missed.iter().map(|stored| &*stored.bytes).chain([text.as_bytes()]).collect();
+            let confirmed = self.update_history(view, &texts, &mut notes, |index, stable| {
+                if let Some(missed) = &missed {
+                    index.catch_up(Some(missed), &[], write.millis());
+                }
                 let still_holds = stable.is_some_and(|stored| *stored.bytes == *text.as_bytes());
                 index.confirm(&write, text.len(), still_holds);
                 Update::Write
             });
-            let recorded = confirmed.await.and(announced);
-            notes.extend(recorded.err().map(not_recorded));
+            let failure = confirmed.await.err();
+            notes.extend(failure.map(not_recorded));
+        } else if written.as_ref().is_err_and(|error| !error.is_transient()) {
+            // Left there, it would take the credit for a later edit with the same text.
+            let withdrawn = self.update_history(view, &[], &mut notes, |index, _| {
+                let announced = &mut index.history.announced;
+                let own = announced.iter().position(|other| *other == write);
+                own.map(|own| announced.remove(own)).map_or(Update::Leave, |_| Update::Write)
+            });
+            let _ = withdrawn.await;
         }
         Ok(written.map(|()| notes)?)
     }
@@ -91,7 +109,7 @@ impl Control {
     pub(crate) async fn record_steps(&self, view: &View, before: Option<&Rollout>) -> Vec<Message> {
         let steps: Vec<_> = before.into_iter().chain(view.latest()).collect();
         let mut notes = Vec::new();
-        let recorded = self.update_history(view, None, &mut notes, |index, stable| {
+        let recorded = self.update_history(view, &[], &mut notes, |index, stable| {
             let known = index.history.entries.len();
             index.catch_up(stable, &steps, (self.clock)());
             let is_ours = |entry: &Entry| entry.cause != Cause::External;
@@ -106,12 +124,12 @@ impl Control {
         notes
     }
 
-    /// Changes the index, given what the key holds just then. Then keeps that value, and `written`,
+    /// Changes the index, given what the key holds just then. Then keeps that value, and `texts`,
     /// in the slots that the index has for them.
     async fn update_history(
         &self,
         view: &View,
-        written: Option<&str>,
+        texts: &[&[u8]],
         notes: &mut Vec<Message>,
         mut change: impl FnMut(&mut Index, Option<&Stored>) -> Update,
     ) -> Result<(), ControlError> {
@@ -168,8 +186,8 @@ impl Control {
             notes.extend(
                 damaged.map(|_| Note::HistorySetAside { key: home.damaged_history() }.into()),
             );
-            let written = written.map(str::as_bytes).filter(|&text| Some(text) != stable_bytes);
-            self.keep_texts(home, &index, stable_bytes.into_iter().chain(written)).await?;
+            let others = texts.iter().copied().filter(|&text| Some(text) != stable_bytes);
+            self.keep_texts(home, &index, stable_bytes.into_iter().chain(others)).await?;
             for slot in emptied {
                 self.fill(home, slot, EMPTY_SLOT).await?;
             }

@@ -121,7 +121,9 @@ pub enum Trouble {
         if *.ready { "" } else { ", and not ready" }
     )]
     Split { runs: Runs, expected: String, ready: bool },
-    #[error("{alias} exists too, but only {key} is read; merge the two, and delete one")]
+    #[error(
+        "{alias} exists too, but only {key} is read; put the rules that you want in one of the two, and then delete the other"
+    )]
     AliasIgnored { key: Key, alias: Key },
     #[error("rollout {id} is superseded by a change of {key}; abort it")]
     Superseded { id: String, key: Key },

@@ -4,6 +4,7 @@ mod follower;
 mod guard;
 mod history;
 mod instance;
+mod losses;
 mod simulation;
 mod store;
 mod stored_formats;

@@ -61,6 +61,8 @@ pub struct State {
     pub size_limit: usize,
     pub records: BTreeMap<String, String>,
     pub is_down: bool,
+    /// A key that may not be written.
+    pub forbidden: Option<Key>,
     pub bytes_written: usize,
     /// `None` breaks every connection.
     changes: broadcast::Sender<Option<Key>>,
@@ -135,6 +137,7 @@ impl SimulatedStore {
             size_limit: 1 << 20,
             records: BTreeMap::new(),
             is_down: false,
+            forbidden: None,
             bytes_written: 0,
             changes: broadcast::channel(256).0,
             revision: 0,
@@ -245,6 +248,9 @@ impl WriteStore for SimulatedStore {
             self.request(|state| state.holds(key, expected)).await?;
         }
         self.request(|state| {
+            if state.forbidden.as_ref() == Some(key) {
+                return Err(StoreError::Forbidden(key.to_string()));
+            }
             if state.atomic {
                 state.holds(key, expected)?;
             }

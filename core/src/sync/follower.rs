@@ -177,16 +177,22 @@ impl<T: Send + Sync + 'static> Follower<T> {
     /// With the key deleted or broken, looks for a later version in the history, and then at what
     /// the other instances enforce.
     async fn recover(&mut self) -> Result<(), StoreError> {
-        let found = self.search_history().await?;
+        let found = answered(self.search_history().await)?.unwrap_or(false);
         let (due, pause) = self.next_listing;
         let is_due = found || due.is_some_and(|due| due <= Instant::now());
         if self.keeper.ask(|keeper| keeper.tracker.wants_peers(is_due)).await {
-            let peers = self.shared.peers().await?;
+            // The fleet may be listed in another store, whose outage must not keep anyone from starting.
+            let listing = self.shared.peers().await;
+            let (has_failed, peers) = (listing.is_err(), listing.unwrap_or_default());
+            if has_failed && self.keeper.ask(|keeper| keeper.tracker.knows_it_is_behind()).await {
+                self.next_listing.0 = Some(Instant::now() + pause);
+                return Ok(());
+            }
             let enforced = peers.enforced(self.kind);
             let behind = self.keeper.run(|keeper| keeper.compare_with(enforced)).await;
             let doubtful =
                 self.shared.fleet.is_some() && peers.is_empty() && pause <= RELISTING_TIME;
-            let due = (behind || doubtful).then(|| Instant::now() + pause);
+            let due = (behind || doubtful || has_failed).then(|| Instant::now() + pause);
             self.next_listing = (due, PEER_PAUSES.1.min(pause * 2));
         } else if found || !self.keeper.ask(|keeper| keeper.status.settled).await {
             self.keeper.run(Keeper::settle).await;

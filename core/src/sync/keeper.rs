@@ -76,7 +76,7 @@ impl<T: Send + Sync + 'static> Keeper<T> {
 
     /// Tells whether this instance is behind the others.
     pub fn compare_with(&mut self, peers: Enforced) -> bool {
-        self.tracker.observe_peers(peers);
+        self.tracker.observe_peers(&peers);
         self.settle();
         self.status.behind
     }

@@ -11,12 +11,29 @@ use crate::{
 
 /// The versions of one document that live instances enforce.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Enforced {
-    /// Whether any instance enforces any version.
+pub(super) struct Enforced {
+    /// Whether any instance enforces any version, a candidate included.
     pub any: bool,
-    /// The stable versions that instances read from the key itself, or from its history while nobody
-    /// had a better one.
-    pub trusted: HashSet<String>,
+    /// The stable versions, by where instances got them.
+    stable: HashMap<Provenance, HashSet<String>>,
+}
+
+impl Enforced {
+    pub fn has_stable(&self) -> bool {
+        !self.stable.is_empty()
+    }
+
+    /// Whether instances that know better than one that got `version` from `from` run another. The
+    /// key itself knows best, and a snapshot has seen edits that the history has not.
+    pub fn outdates(&self, version: &str, from: Provenance) -> bool {
+        let better = [Provenance::Center, Provenance::Snapshot]
+            .into_iter()
+            .take_while(|&other| other != from);
+        better
+            .filter_map(|other| self.stable.get(&other))
+            .next()
+            .is_some_and(|theirs| !theirs.contains(version))
+    }
 }
 
 #[derive(Default)]
@@ -31,10 +48,10 @@ impl Peers {
             let Some(version) = report.runs else { continue };
             let enforced = kinds.entry(kind).or_default();
             enforced.any = true;
-            let is_trusted = matches!(report.from, Some(Provenance::Center | Provenance::History))
-                && !report.behind;
-            if is_trusted && report.channel != Channel::Candidate {
-                enforced.trusted.insert(version);
+            if let Some(from) =
+                report.from.filter(|_| report.channel != Channel::Candidate && !report.behind)
+            {
+                enforced.stable.entry(from).or_default().insert(version);
             }
         }
         Self(kinds)

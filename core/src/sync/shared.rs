@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{
     sync::{Mutex, watch},
-    time::Instant,
+    time::{Instant, timeout},
 };
 
 use super::{Status, event::Events, peers::Peers};
@@ -17,6 +17,10 @@ use crate::{
 
 /// How long one listing of the fleet serves, so that the keys of one start share it.
 const LISTING_LIFE: Duration = Duration::from_millis(500);
+/// How long a listing may hold up a first load.
+const LISTING_TIME: Duration = Duration::from_secs(3);
+
+type Listing = Result<Arc<Peers>, StoreError>;
 
 pub(super) struct Shared<T> {
     pub store: Store,
@@ -26,19 +30,22 @@ pub(super) struct Shared<T> {
     pub single_threaded: bool,
     pub events: Events<T>,
     pub status: watch::Sender<Status<T>>,
-    pub listing: Mutex<Option<(Instant, Arc<Peers>)>>,
+    pub listing: Mutex<Option<(Instant, Listing)>>,
 }
 
 impl<T> Shared<T> {
     /// What the fleet's live instances enforce.
-    pub async fn peers(&self) -> Result<Arc<Peers>, StoreError> {
+    pub async fn peers(&self) -> Listing {
         let Some(fleet) = &self.fleet else { return Ok(Arc::default()) };
         let mut listing = self.listing.lock().await;
         if let Some((_, peers)) = listing.as_ref().filter(|(at, _)| at.elapsed() < LISTING_LIFE) {
-            return Ok(peers.clone());
+            return peers.clone();
         }
-        let peers = Arc::new(Peers::of(&unless_forbidden(self.store.records(fleet).await)?));
+        let silent = |_| StoreError::Unreachable("the fleet was not listed in time".into());
+        let records =
+            timeout(LISTING_TIME, self.store.records(fleet)).await.map_err(silent).flatten();
+        let peers = unless_forbidden(records).map(|records| Arc::new(Peers::of(&records)));
         *listing = Some((Instant::now(), peers.clone()));
-        Ok(peers)
+        peers
     }
 }

@@ -1,6 +1,7 @@
 //! Decides what to run from what was read. It does no I/O and has no clock.
 
 use std::{
+    collections::VecDeque,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::Duration,
@@ -28,6 +29,9 @@ const QUIET_TIME: Duration = Duration::from_secs(1);
 /// How often both keys are read while time has yet to tell.
 const WAITING_POLL: Duration = Duration::from_secs(1);
 
+/// How many replaced versions are remembered.
+const REMEMBERED: usize = 16;
+
 /// What a key held, or why a store that answers would not give it.
 pub(super) type Reading = Result<Option<Stored>, StoreError>;
 
@@ -42,13 +46,17 @@ pub(super) struct Tracker<T> {
     stable: Option<Stable<T>>,
     /// When the key was last known to hold `stable`, in ms since 1970.
     seen_at: u64,
+    /// The last few versions that this run has seen replaced. Whatever the clocks say, none is later
+    /// than `stable`.
+    replaced: VecDeque<Digest>,
     /// A valid document that is yet to stay for [`QUIET_TIME`], and when it will have.
     unfinished: Option<(Stable<T>, Duration)>,
     missing: bool,
     /// Whether the key was deleted or broken when it was last read.
     lost: bool,
     stable_refusal: Option<Refusal>,
-    peers: Option<Enforced>,
+    /// Whether other instances were found to enforce what this one lacks, once it has looked.
+    lacks: Option<bool>,
 
     rollout: Option<KnownRollout<T>>,
     rollout_refusal: Option<Refusal>,
@@ -102,11 +110,12 @@ impl<T: 'static> Tracker<T> {
             fallback,
             stable: None,
             seen_at: 0,
+            replaced: VecDeque::new(),
             unfinished: None,
             missing: false,
             lost: false,
             stable_refusal: None,
-            peers: None,
+            lacks: None,
             rollout: None,
             rollout_refusal: None,
             lower_sequence_since: None,
@@ -148,7 +157,10 @@ impl<T: 'static> Tracker<T> {
         let stored = match reading {
             Ok(Some(stored)) => stored,
             Ok(None) => return,
-            Err(error) => return self.stable_refusal = Some(self.refusal(None, error)),
+            Err(error) => {
+                self.lost = !matches!(error, StoreError::Forbidden(_));
+                return self.stable_refusal = Some(self.refusal(None, error));
+            }
         };
         let (digest, order) = (Digest::of(&stored.bytes), stored.version.order());
         let is_this = |stable: &Stable<T>| stable.document.digest == digest;
@@ -171,7 +183,9 @@ impl<T: 'static> Tracker<T> {
             Ok((mut stable, _)) => {
                 (stable.document.order, stable.running.from) = (order, Provenance::Center);
                 self.note_supersession_by(&stable.document);
-                (self.stable, self.seen_at, self.peers) = (Some(stable), millis, None);
+                self.base().into_iter().for_each(|old| self.replaced.push_front(old));
+                self.replaced.truncate(REMEMBERED);
+                (self.stable, self.seen_at, self.lacks) = (Some(stable), millis, None);
             }
             Err(refusal) => (self.stable_refusal, self.lost) = (Some(refusal), true),
         }
@@ -199,7 +213,8 @@ impl<T: 'static> Tracker<T> {
 
     /// Whether a version that the key held at `millis` is later than the one in force.
     pub fn predates(&self, digest: Digest, millis: u64) -> bool {
-        self.stable.is_none() || self.base() != Some(digest) && self.seen_at < millis
+        let is_known = self.base() == Some(digest) || self.replaced.contains(&digest);
+        self.stable.is_none() || !is_known && self.seen_at < millis
     }
 
     /// Takes a version from the history, if it is valid.
@@ -215,11 +230,19 @@ impl<T: 'static> Tracker<T> {
 
     /// Whether to look at what the other instances enforce: for the first time, or `again`.
     pub fn wants_peers(&self, again: bool) -> bool {
-        self.is_guessing() && (again || self.peers.is_none())
+        self.is_guessing() && (again || self.lacks.is_none())
     }
 
-    pub fn observe_peers(&mut self, peers: Enforced) {
-        self.peers = Some(peers);
+    pub fn observe_peers(&mut self, peers: &Enforced) {
+        self.lacks = Some(match &self.stable {
+            Some(own) => peers.outdates(&own.document.digest.short(), own.running.from),
+            // The canaries of a key's first rules have nothing that this instance lacks.
+            None => peers.has_stable() || peers.any && self.rollout_under_way().is_none(),
+        });
+    }
+
+    pub fn knows_it_is_behind(&self) -> bool {
+        self.lacks == Some(true)
     }
 
     /// Whether the key is lost, and this run has never read a valid document from it.
@@ -230,17 +253,7 @@ impl<T: 'static> Tracker<T> {
 
     /// Whether other instances may enforce a document that this one cannot get.
     pub fn is_behind(&self) -> bool {
-        self.is_guessing()
-            && match (&self.peers, self.base()) {
-                (None, own) => own.is_none() && self.missing,
-                (Some(Enforced { trusted, .. }), Some(own)) => {
-                    !trusted.is_empty() && !trusted.contains(&own.short())
-                }
-                // The canaries of a key's first rules have nothing that this instance lacks.
-                (Some(peers), None) => {
-                    !peers.trusted.is_empty() || peers.any && self.rollout_under_way().is_none()
-                }
-            }
+        self.is_guessing() && self.lacks.unwrap_or(self.stable.is_none() && self.missing)
     }
 
     /// Takes a reading of the rollout key.

@@ -10,6 +10,7 @@ mod oracle;
 use std::{
     cell::{Cell, RefCell},
     env,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::Duration,
 };
@@ -41,13 +42,17 @@ const LAG: Duration = Duration::from_secs(2);
 fn the_invariant_holds_in_every_schedule() {
     let seen = Arc::new(Mutex::new(Seen::default()));
     let chosen = env::var("RULECAST_TEST_SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
-    for seed in chosen.map_or(0..SCHEDULES, |seed| seed..seed + 1) {
+    let fails = |&seed: &u64| {
         // The sync loop takes the jitter of its pauses from here.
         fastrand::seed(seed);
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-        runtime.unwrap().block_on(async { World::new(seed, seen.clone()).run().await });
-    }
+        let run =
+            || runtime.unwrap().block_on(async { World::new(seed, seen.clone()).run().await });
+        catch_unwind(AssertUnwindSafe(run)).is_err()
+    };
+    let seeds = chosen.map_or(0..SCHEDULES, |seed| seed..seed + 1);
+    assert_eq!(seeds.filter(fails).take(10).collect::<Vec<_>>(), [0; 0]);
     // The schedules must reach the corners that they are for.
     let seen = seen.lock();
     assert!(chosen.is_some() || seen.rarest() >= 10, "{seen:?}");
