@@ -80,6 +80,9 @@ pub struct Entry {
     pub cause: Cause,
     /// Of the document, or of a step's candidate; `None` if the key was deleted.
     pub digest: Option<Digest>,
+    /// The [order](crate::store::Version::order) of a version's write.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<u64>,
     /// Set for a step of a rollout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<Step>,
@@ -105,6 +108,7 @@ impl Entry {
             message: String::new(),
             cause,
             digest,
+            order: None,
             step: None,
             overwritten: false,
             slot: None,

@@ -94,7 +94,8 @@ impl Index {
                 Some(Version::Dated { millis, .. }) => Entry::new(Cause::External, digest, *millis),
                 _ => Entry::new(Cause::External, digest, noticed),
             });
-        self.append(entry, stable.map(|stored| stored.bytes.len()));
+        let order = stable.and_then(|stored| stored.version.order());
+        self.append(Entry { order, ..entry }, stable.map(|stored| stored.bytes.len()));
     }
 
     fn catch_up_step(&mut self, rollout: &Rollout) {

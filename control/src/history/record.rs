@@ -71,6 +71,8 @@ impl Control {
         let replaced = view.stored();
         let written = self.write_stable(view, key, text).await;
         write.overwritten = matches!(written, Err(StoreError::Overwritten(_)));
+        write.order =
+            view.stored().filter(|_| written.is_ok()).and_then(|stored| stored.version.order());
         if written.is_ok() || write.overwritten {
             let missed = replaced.filter(|_| announced.is_err());
             let texts: Vec<_> =

@@ -214,7 +214,7 @@ impl<T: Send + Sync + 'static> Follower<T> {
         let mut found = false;
         for entry in history.versions() {
             let (Some(digest), millis) = (entry.digest, entry.millis()) else { continue };
-            if found || !self.keeper.ask(|keeper| keeper.tracker.predates(digest, millis)).await {
+            if found || !self.keeper.ask(|keeper| keeper.tracker.predates(entry)).await {
                 break;
             }
             match unless_forbidden(entry.document(store, key).await)? {

@@ -1,7 +1,6 @@
 //! Decides what to run from what was read. It does no I/O and has no clock.
 
 use std::{
-    collections::VecDeque,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::Duration,
@@ -12,6 +11,7 @@ use rulecast_base::{Converter, Digest, text::decode};
 use super::{Choice, Refusal, Running, Trial, peers::Enforced};
 use crate::{
     fleet::{Channel, Identity, Provenance},
+    history::Entry,
     key::Key,
     rollout::{Rollout, State},
     snapshot::{SavedDocument, Snapshot},
@@ -29,8 +29,9 @@ const QUIET_TIME: Duration = Duration::from_secs(1);
 /// How often both keys are read while time has yet to tell.
 const WAITING_POLL: Duration = Duration::from_secs(1);
 
-/// How many replaced versions are remembered.
-const REMEMBERED: usize = 16;
+/// The order of a version from the history. Nothing tells whether the key was edited after a rollout
+/// began, so such a version counts as later than every rollout, and joins none.
+const RECOVERED: u64 = u64::MAX;
 
 /// What a key held, or why a store that answers would not give it.
 pub(super) type Reading = Result<Option<Stored>, StoreError>;
@@ -46,9 +47,6 @@ pub(super) struct Tracker<T> {
     stable: Option<Stable<T>>,
     /// When the key was last known to hold `stable`, in ms since 1970.
     seen_at: u64,
-    /// The last few versions that this run has seen replaced. Whatever the clocks say, none is later
-    /// than `stable`.
-    replaced: VecDeque<Digest>,
     /// A valid document that is yet to stay for [`QUIET_TIME`], and when it will have.
     unfinished: Option<(Stable<T>, Duration)>,
     missing: bool,
@@ -110,7 +108,6 @@ impl<T: 'static> Tracker<T> {
             fallback,
             stable: None,
             seen_at: 0,
-            replaced: VecDeque::new(),
             unfinished: None,
             missing: false,
             lost: false,
@@ -183,8 +180,6 @@ impl<T: 'static> Tracker<T> {
             Ok((mut stable, _)) => {
                 (stable.document.order, stable.running.from) = (order, Provenance::Center);
                 self.note_supersession_by(&stable.document);
-                self.base().into_iter().for_each(|old| self.replaced.push_front(old));
-                self.replaced.truncate(REMEMBERED);
                 (self.stable, self.seen_at, self.lacks) = (Some(stable), millis, None);
             }
             Err(refusal) => (self.stable_refusal, self.lost) = (Some(refusal), true),
@@ -211,10 +206,13 @@ impl<T: 'static> Tracker<T> {
             old.is_some() && old == base && Some(new.digest) != base && !is_stale_read;
     }
 
-    /// Whether a version that the key held at `millis` is later than the one in force.
-    pub fn predates(&self, digest: Digest, millis: u64) -> bool {
-        let is_known = self.base() == Some(digest) || self.replaced.contains(&digest);
-        self.stable.is_none() || !is_known && self.seen_at < millis
+    /// Whether this version of the history is later than the one in force. Clocks decide only where
+    /// the store's order of writes is not known.
+    pub fn predates(&self, entry: &Entry) -> bool {
+        let Some(Stable { document, .. }) = &self.stable else { return true };
+        let orders = document.order.filter(|&own| own != RECOVERED).zip(entry.order);
+        entry.digest != Some(document.digest)
+            && orders.map_or(self.seen_at < entry.millis(), |(own, its)| own < its)
     }
 
     /// Takes a version from the history, if it is valid.
@@ -222,8 +220,7 @@ impl<T: 'static> Tracker<T> {
         let Ok(mut stable) = self.open_bytes(bytes, digest, Provenance::History) else {
             return false;
         };
-        // Nothing tells whether the key was edited after a rollout began, so none is joined.
-        stable.document.order = Some(u64::MAX);
+        stable.document.order = Some(RECOVERED);
         (self.stable, self.seen_at) = (Some(stable), millis);
         true
     }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rulecast_base::Digest;
 use rulecast_control::ControlError;
 use rulecast_core::{
-    fleet::{Channel, Provenance},
+    fleet::{Channel, KindReport, Provenance},
     history::History,
     rollout::{Rollout, State},
     sync::Choice,
@@ -140,7 +140,7 @@ impl Oracle {
             .rollout()
             .is_some_and(|latest| candidate(&latest) == before || latest.base == before)
             && its.iter().all(|rollout| rollout.state != State::Aborted);
-        let is_only_write = writes.iter().filter(|write| digest(write) == now).count() <= 1;
+        let is_only_write = self.was_written_once(now);
         !self.repeats
             && stands
             && is_only_write
@@ -180,12 +180,13 @@ impl Oracle {
         let (trial, is_certain) = self.trial(stable, loss.is_some());
         // A document that nothing but the key held, and only briefly, may have reached nobody.
         let is_known = stable.zip(loss).is_none_or(|(stable, loss)| {
-            loss.at >= stable.at + QUIET || self.is_recorded(digest(stable))
+            loss.at >= stable.at + QUIET
+                || self.was_written_once(digest(stable)) && self.is_recorded(digest(stable))
         });
 
         for instance in instances {
             let (status, number, runs) = (instance.status(), instance.number, instance.runs());
-            let case = format!("seed {seed}: web-{number} has {status:?}");
+            let case = format!("seed {seed}: web-{number} has {:?}", KindReport::from(&status));
             let offered = trial
                 .as_ref()
                 .filter(|rollout| !rollout.shadow && rollout.selects(&identity(number)));
@@ -227,7 +228,10 @@ impl Oracle {
         let (first, _) = its.last().unwrap();
         let Some(put_back) = stable.filter(|stable| stable.revision > first.revision) else {
             let has_order = self.store.state().versions != Versions::Checksums;
-            return (Some(rollout), !is_lost && (has_order || !self.repeats));
+            return (
+                Some(rollout.clone()),
+                !is_lost && (has_order || self.was_written_once(rollout.base)),
+            );
         };
         self.seen.lock().bases_put_back += 1;
         let is_seen = match self.store.state().versions {
@@ -236,6 +240,10 @@ impl Oracle {
             Versions::Checksums => false,
         };
         (Some(rollout).filter(|_| is_lost || !is_seen), false)
+    }
+
+    fn was_written_once(&self, version: Option<Digest>) -> bool {
+        self.writes().iter().filter(|write| digest(write) == version).count() <= 1
     }
 
     /// Whether the history's latest valid version is this one, with its text.
@@ -248,9 +256,7 @@ impl Oracle {
             |digest: Option<Digest>| digest.is_some_and(|digest| digest != Digest::of("[{"));
         let last = history.versions().find(|entry| is_valid(entry.digest));
         let text = last.and_then(|entry| state.current(&key().history_slot(entry.slot?.number)));
-        let was_written_once =
-            state.past(&key()).iter().filter(|write| digest(write) == version).count() == 1;
-        was_written_once && text.map(|text| Digest::of(text.bytes)) == version
+        state.versions != Versions::Checksums && text.map(|text| Digest::of(text.bytes)) == version
     }
 
     pub fn check_the_past(&self) {
