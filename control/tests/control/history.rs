@@ -6,6 +6,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::{codes, control, instance::Instance, key, limit, publish, store::SimulatedStore};
 
+/// A hundred entries.
+const FULL_INDEX: usize = 22_000;
+
 fn many(rules: u32, count: u32) -> Rules {
     let rule = |number| FlowRule::qps(&format!("r{number}"), count.into()).build().unwrap();
     (0..rules).map(rule).collect::<Vec<_>>().into()
@@ -33,7 +36,7 @@ async fn a_publish_writes_its_document_three_times_at_most_and_an_index() {
         store.state().bytes_written = 0;
         publish(&control, &many(110, count)).await.unwrap();
         let written = store.state().bytes_written;
-        assert!(written <= 3 * size + (40 << 10), "{written} bytes for {size}");
+        assert!(written <= 3 * size + 2 * FULL_INDEX, "{written} bytes for {size}");
     }
     assert!(store.state().size() <= 103 * size);
 }

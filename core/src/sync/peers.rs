@@ -57,10 +57,10 @@ impl Peers {
         Self(kinds)
     }
 
-    /// Whether nobody enforces anything, as in the moment after a wipe, before instances are listed
+    /// Whether nobody enforces any stable document, as in the moment after a wipe, before instances are listed
     /// again.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        !self.0.values().any(Enforced::has_stable)
     }
 
     pub fn enforced(&self, kind: Option<Kind>) -> Enforced {

@@ -198,7 +198,8 @@ impl<T: 'static> Tracker<T> {
     }
 
     fn note_supersession_by(&mut self, new: &SavedDocument) {
-        let old = self.base();
+        let read = self.stable.as_ref().filter(|old| old.running.from == Provenance::Center);
+        let old = read.map(|old| old.document.digest);
         let Some(known) = &mut self.rollout else { return };
         let Rollout { base, since, .. } = *known.document;
         let is_stale_read = new.order.zip(since).is_some_and(|(order, since)| order < since);

@@ -3,7 +3,7 @@
 //! repeat; and instances join and are replaced at any point.
 //!
 //! The invariant: every ready instance, new ones included, runs the stable rules or a candidate
-//! meant for it. `RULECAST_TEST_SEED` runs one schedule alone.
+//! meant for it. `RULECAST_TEST_SEED` runs one schedule alone, and prints its writes.
 
 mod oracle;
 
@@ -151,6 +151,9 @@ impl World {
 
     async fn check_when_quiet(&self) {
         sleep(QUIET).await;
+        if env::var_os("RULECAST_TEST_SEED").is_some() {
+            self.oracle.tell_the_past();
+        }
         self.oracle.check_the_fleet(&self.instances.borrow());
     }
 

@@ -1,6 +1,10 @@
 //! What instances may run, judged from everything that the store has ever held.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use rulecast_base::Digest;
@@ -18,7 +22,7 @@ use crate::{
     identity,
     instance::Instance,
     key,
-    store::{SimulatedStore, Versions, Write},
+    store::{SimulatedStore, Versions, Write, clock},
 };
 
 /// Long enough for every instance to make up for lost wake-ups and stale reads.
@@ -128,7 +132,10 @@ impl Oracle {
                 }
                 _ => return,
             };
-            oracle.faults.lock().push(format!("web-{number} {fault}"));
+            oracle
+                .faults
+                .lock()
+                .push(format!("web-{number} {fault} at {}: {before:?} to {now:?}", clock()));
         }
     }
 
@@ -257,6 +264,22 @@ impl Oracle {
         let last = history.versions().find(|entry| is_valid(entry.digest));
         let text = last.and_then(|entry| state.current(&key().history_slot(entry.slot?.number)));
         state.versions != Versions::Checksums && text.map(|text| Digest::of(text.bytes)) == version
+    }
+
+    /// Prints every write of the key and of its rollout.
+    pub fn tell_the_past(&self) {
+        let time = |write: &Write| clock() - write.at.elapsed().as_millis() as u64;
+        let values =
+            self.writes().into_iter().map(|write| (time(&write), format!("{:?}", digest(&write))));
+        let steps = self.steps().into_iter().map(|(write, step)| {
+            let step = step.map(|step| (step.sequence, step.state, step.base, candidate(&step)));
+            (time(&write), format!("rollout {step:?}"))
+        });
+        values
+            .chain(steps)
+            .collect::<BTreeSet<_>>()
+            .iter()
+            .for_each(|(at, what)| println!("{at} {what}"));
     }
 
     pub fn check_the_past(&self) {
