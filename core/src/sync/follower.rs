@@ -145,7 +145,7 @@ impl<T: Send + Sync + 'static> Follower<T> {
             self.keeper.run(move |keeper| keeper.observe(&rollout, &stable, new_stable)).await;
         }
         if new_stable {
-            (self.searched, self.next_listing) = (None, (None, PEER_PAUSES.0));
+            (self.searched, self.next_listing) = (None, (Some(Instant::now()), PEER_PAUSES.0));
         }
         if self.keeper.ask(|keeper| keeper.tracker.has_lost_its_key()).await {
             self.recover().await?;

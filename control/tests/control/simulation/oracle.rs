@@ -146,7 +146,8 @@ impl Oracle {
         let stands = self
             .rollout()
             .is_some_and(|latest| candidate(&latest) == before || latest.base == before)
-            && its.iter().all(|rollout| rollout.state != State::Aborted);
+            && its.iter().all(|rollout| rollout.state != State::Aborted)
+            && its.iter().any(|rollout| rollout.state == State::Promoting);
         let is_only_write = self.was_written_once(now);
         !self.repeats
             && stands
