@@ -9,6 +9,7 @@ use crate::Message;
 
 /// A place in a document. Both numbers start at 1, and columns count characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Position {
     /// The line.
     pub line: usize,
@@ -18,6 +19,7 @@ pub struct Position {
 
 /// Why a document was refused, or what looked wrong in one that was not.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Diagnostic {
     /// Where, unless it concerns the whole document.
@@ -38,6 +40,7 @@ pub struct Diagnostic {
 
 /// An object within a rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Within {
     /// The rule's field that holds it.
     pub field: &'static str,
@@ -46,8 +49,10 @@ pub struct Within {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 struct Coded {
     code: String,
+    #[cfg_attr(feature = "ts", ts(type = "unknown"))]
     params: Value,
 }
 

@@ -5,6 +5,7 @@ use sha2::{Digest as _, Sha256};
 
 /// The SHA-256 of a document's exact bytes. It is stored as 64 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(type = "string"))]
 pub struct Digest(#[serde(with = "hex")] [u8; 32]);
 
 impl Digest {

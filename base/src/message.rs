@@ -9,10 +9,12 @@ use crate::Printable;
 
 /// A code, its parameters, and their rendering in English.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Message {
     /// What is being said, such as `rollout-stays-open`. It outlasts any rewording.
     pub code: String,
     /// The values that the sentence holds, by name.
+    #[cfg_attr(feature = "ts", ts(type = "unknown"))]
     pub params: Value,
     /// The sentence in English, safe to print.
     #[serde(rename = "message")]

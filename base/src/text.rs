@@ -11,6 +11,7 @@ pub const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 
 /// Why a document has no text to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(tag = "code", content = "params", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Unreadable {

@@ -1,7 +1,7 @@
 // Starts the page, and chooses what it shows.
 
 /**
- * @import { Settings, Status } from "./types.js"
+ * @import { Settings, FleetStatus } from "./types.js"
  * @import { Child } from "./ui/dom.js"
  * @import { Phrase } from "./language/index.js"
  * @import { Screen } from "./frame.js"
@@ -20,11 +20,12 @@ import { anyDraftIsEdited, followEditedDrafts } from "./state/draft.js";
 import { Remote } from "./state/remote.js";
 import { here, link, route } from "./state/route.js";
 import { liveStatus } from "./state/status.js";
+import { setTables } from "./state/tables.js";
 import { closeDialog } from "./ui/dialog.js";
 import { h, redraw, start } from "./ui/dom.js";
 import { awaited, badge } from "./ui/parts.js";
 
-/** @type {Map<string, {title: Phrase, view: (status: Status) => Child[]}>} */
+/** @type {Map<string, {title: Phrase, view: (status: FleetStatus) => Child[]}>} */
 const PAGES = new Map([
   ["rules", { title: "Rules", view: rulesPage }],
   ["rollouts", { title: "Rollouts", view: rolloutsPage }],
@@ -34,7 +35,8 @@ const PAGES = new Map([
 ]);
 
 /** @type {Remote<Settings>} */
-const settings = new Remote(null, ({ app, env }) => {
+const settings = new Remote(null, ({ app, env, tables }) => {
+  setTables(tables);
   if (app && !route().page) location.replace(link({ page: "rules", app, env: env ?? "" }));
 });
 
@@ -54,7 +56,7 @@ function screen() {
   return { title: t(page.title), content, links: links(status), center: liveStatus };
 }
 
-/** @param {Status | null} status */
+/** @param {FleetStatus | null} status */
 function links(status) {
   const open = status?.kinds.filter(({ rollout }) => isOpen(rollout)).length ?? 0;
   const problems = status?.problems.length ?? 0;

@@ -42,6 +42,7 @@ pub struct Edit {
 
 /// A selector as it is typed: each field but the share is a list with commas.
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(default, deny_unknown_fields)]
 pub struct Who {
     share: String,
@@ -60,6 +61,7 @@ pub struct Approval {
 
 /// A plan, to be reviewed.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Proposal {
     /// Whether it has been done already.
     empty: bool,
@@ -69,6 +71,7 @@ pub struct Proposal {
 
 /// What came of a write.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Outcome {
     version: Option<String>,
     notes: Vec<Message>,

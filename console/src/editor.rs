@@ -35,6 +35,7 @@ pub struct Draft {
 
 /// A stored document. A missing key reads as no rules.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Stored {
     digest: Option<Digest>,
     text: String,
@@ -45,8 +46,10 @@ pub struct Stored {
 
 /// What the reader makes of a text that is to be written.
 #[derive(Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Reading {
     #[serde(serialize_with = "exactly")]
+    #[cfg_attr(test, ts(type = "Rule[] | null"))]
     rules: Option<Rules>,
     /// The text that publishing would write.
     plain: Option<String>,
@@ -56,6 +59,7 @@ pub struct Reading {
 
 /// What became of a document while it was being edited.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Comparison {
     stored: Stored,
     /// Whether that has the draft's rules, as after a publish or a promotion of them.

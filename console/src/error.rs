@@ -14,6 +14,7 @@ pub type Answer<T> = Result<Json<T>, ApiError>;
 
 /// The codes and parameters of the console's own messages. A `detail` is another library's English.
 #[derive(Debug, Serialize, thiserror::Error)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(tag = "code", content = "params", rename_all = "kebab-case")]
 pub enum ConsoleError {
     #[error("the console does not answer other sites")]
@@ -44,6 +45,7 @@ pub enum ConsoleError {
 
 /// The body of every answer that is no success.
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ApiError {
     #[serde(rename = "type")]
     sort: ErrorType,
@@ -53,6 +55,7 @@ pub struct ApiError {
 
 /// What a failure means for the page, whatever its message.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "kebab-case")]
 pub enum ErrorType {
     Foreign,

@@ -12,6 +12,8 @@ mod error;
 mod page;
 mod places;
 mod removals;
+#[cfg(test)]
+mod types;
 
 use std::{convert::Infallible, io, net::SocketAddr};
 

@@ -90,6 +90,7 @@ impl FromRequestParts<Arc<Places>> for ChosenDocument {
 
 /// What the page starts from.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Settings {
     source: String,
     app: Option<String>,
@@ -99,6 +100,7 @@ pub struct Settings {
 
 /// The fields of one kind, from which the page draws its forms.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Table {
     kind: Kind,
     fields: &'static [Field],
@@ -106,6 +108,7 @@ pub struct Table {
 
 /// Who has rules in the source.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct PlaceList {
     places: BTreeSet<Place>,
     /// The keys that fit several owners.

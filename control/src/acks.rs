@@ -86,6 +86,7 @@ impl Receipt {
 
 /// One instance's answer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(tag = "state", content = "reason", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Ack {
@@ -101,6 +102,7 @@ pub enum Ack {
 
 /// The answers, by instance. They display as `2 of 3 applied; web-3 refused: ...`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Acks(pub BTreeMap<String, Ack>);
 
 impl Acks {

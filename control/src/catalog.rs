@@ -18,6 +18,7 @@ const AT_ONCE: usize = 16;
 
 /// An app in an environment.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Place {
     /// The app.
     pub app: String,

@@ -8,6 +8,7 @@ use crate::{Failure, Unusable};
 
 /// Why an operation was refused or failed. Each message says what to do next.
 #[derive(Debug, Serialize, thiserror::Error)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(tag = "code", content = "params", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ControlError {
@@ -141,6 +142,7 @@ pub enum ControlError {
 
 /// How far a promotion had come when an abort lost to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Lateness {

@@ -14,6 +14,7 @@ use crate::{Control, ControlError, Standing, Traffic, document::View};
 
 /// A live instance.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Instance {
     /// Who it is.
@@ -46,6 +47,7 @@ impl Instance {
 
 /// What an instance says of one kind of rule.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct InstanceKind {
     /// The version that it enforces. Fallback rules have none.

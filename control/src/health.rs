@@ -13,6 +13,7 @@ const MIN_STABLE_CALLS: u64 = 20;
 
 /// Calls on the resources that a rollout changes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Traffic {
     /// Calls that passed.
@@ -21,6 +22,7 @@ pub struct Traffic {
     pub blocked: u64,
     /// In a shadow, calls that the candidate would have blocked.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "ts", ts(optional))]
     pub would_block: Option<u64>,
 }
 
@@ -47,6 +49,7 @@ impl Sum for Traffic {
 
 /// How a rollout's latest step is going.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Health {
     /// The calls on the instances that run or shadow the candidate.

@@ -10,6 +10,7 @@ pub(crate) const MAX_REASON_BYTES: usize = 500;
 /// The codes and parameters of the messages in [`Plan::notes`](crate::Plan::notes) and
 /// [`Receipt::notes`](crate::Receipt::notes).
 #[derive(Clone, Debug, Serialize, thiserror::Error)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(tag = "code", content = "params", rename_all = "kebab-case")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each sentence documents its variant")]

@@ -12,6 +12,7 @@ use crate::{Cause, Control, ControlError, Note, Receipt, document::View, note::M
 
 /// What a command would do, for the operator to see before anything is written.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Plan {
     /// The app whose document it is.

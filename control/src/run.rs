@@ -98,6 +98,7 @@ pub enum Progress {
 
 /// Why a guard stopped a rollout.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(tag = "failure", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Failure {

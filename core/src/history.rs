@@ -16,6 +16,7 @@ use crate::{
 
 /// What an entry of the history records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(tag = "cause", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Cause {

@@ -21,6 +21,7 @@ pub struct KeyError {
 /// It is made of letters, digits and `-_.:`, in segments that `/` separates. No segment starts
 /// with a dot, so a key cannot leave its source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Key(Arc<str>);
 
 impl Key {

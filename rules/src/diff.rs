@@ -15,21 +15,25 @@ use crate::{
 ///
 /// It displays as `createOrder count 100 -> 200`, with control characters escaped.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(tag = "change", rename_all = "lowercase")]
 pub enum RuleChange {
     /// The new document has a rule that the old one lacks.
     Added {
         /// The new rule.
+        #[cfg_attr(feature = "ts", ts(type = "Rule"))]
         rule: AnyRule,
     },
     /// The old document has a rule that the new one lacks.
     Removed {
         /// The old rule.
+        #[cfg_attr(feature = "ts", ts(type = "Rule"))]
         rule: AnyRule,
     },
     /// A rule has other values.
     Changed {
         /// The rule as it is in the new document.
+        #[cfg_attr(feature = "ts", ts(type = "Rule"))]
         rule: AnyRule,
         /// The fields that differ.
         fields: Vec<FieldChange>,
@@ -38,12 +42,15 @@ pub enum RuleChange {
 
 /// One field with another value. An absent field is null.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct FieldChange {
     /// The field's name.
     pub field: String,
     /// The old value.
+    #[cfg_attr(feature = "ts", ts(type = "unknown"))]
     pub from: Value,
     /// The new value.
+    #[cfg_attr(feature = "ts", ts(type = "unknown"))]
     pub to: Value,
 }
 

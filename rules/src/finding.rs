@@ -16,6 +16,7 @@ const HOW_TO_LIGHTEN: &str =
 /// The English of one that concerns a field follows that field's name in a sentence. A `found`
 /// is a value as JSON writes it, or `[…]` or `{…}`. A `detail` is a parser's own English.
 #[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(tag = "code", content = "params", rename_all = "kebab-case")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's sentence documents it")]

@@ -1,53 +1,303 @@
-// The server's commonest messages in Chinese. It words them in English, as the command line does,
-// and one that is not here is shown as it comes.
+// The server's messages in Chinese, by their codes. A code that is missing here, or a parameter
+// that the server does not send, is a type error. A `detail` is another library's English.
 
-/** @type {[RegExp, string][]} */
-export const CHINESE_MESSAGES = [
-  // What the reader says of a field or a document.
-  [/^is required.*/s, "不能为空"],
-  [/^must not be blank$/, "不能为空"],
-  [/^must be 0 or more$/, "不能小于 0"],
-  [/^must be from (\d+) to (\d+)$/, "必须在 $1 到 $2 之间"],
-  [/^must be a number.*/s, "必须是数字，例如 1000 或 0.5"],
-  [/^must be a whole number from (\S+) to (\d+).*/s, "必须是 $1 到 $2 之间的整数"],
-  [/^must be a whole number.*/s, "必须是整数"],
-  [/^is a ratio and .*; write (\S+) as (\S+)$/, "是比例，必须在 0 到 1 之间；$1 请写作 $2"],
-  [/^must list at least one origin$/, "至少要有一个调用方"],
-  [/^needs controlBehavior 0 and no clusterMode$/, "只能用于直接拒绝且非集群模式的规则"],
-  [/^the document is blank.*/, "文档为空；没有规则时请写 []"],
+/** @import { Code, Diagnostic, Runs, Said, StoreError } from "../types.js" */
 
-  // The notes of a plan.
-  [/^this goes back to version (\d+)$/, "将回到第 $1 版"],
-  [/^the (?:stored )?document is not valid: /, "文档无效："],
-  [/^rollout (.+) stays open$/, "灰度 $1 将继续进行"],
-  [/^rollout (.+) will be aborted$/, "灰度 $1 将被中止"],
-  [/^this removes every \S+ rule$/, "这将删除该类型的全部规则"],
-  [/^no live instance has the id /, "没有在线实例使用该 ID："],
-  [/^a shadow: .*/, "影子模式：这些实例只统计新规则会拦截的请求"],
-  [/^they are all in already.*/, "这些实例已在灰度中；扩大范围不会移出任何实例"],
-  [/^the rollout has been promoted already$/, "该灰度已经全量发布"],
-  [/^the rollout has been aborted already$/, "该灰度已经中止"],
-  [/^the rollout document is malformed.*/, "灰度文档已损坏，将被替换"],
+/**
+ * @template {{code: string}} Enum
+ * @typedef {{[C in Enum["code"]]: (params: Extract<Enum, {code: C, params: unknown}>["params"]) => string}} Renderings
+ */
 
-  // Refusals.
-  [/^the rules, the rollout or the fleet changed.*/, "规则、灰度或实例已变化，未写入任何内容"],
-  [/^rollout (.+) is \w+; promote or abort it first$/, "灰度 $1 尚未结束，请先全量发布或中止"],
-  [/^no \S+ rollout is open$/, "没有进行中的灰度"],
-  [/^these rules equal the stored ones.*/, "这些规则与已存储的相同，无需灰度"],
-  [/^the rollout would select nobody \((\d+) .*/, "没有选中任何实例（在线 $1 个）"],
-  [/^(\S+) is malformed or deleted.*/, "$1 已损坏或被删除，请先发布或回滚"],
-  [/^(".*") is neither a count.*/, "$1 不是数量（如 3）或百分比（如 25%）"],
-  [/^(".*") is not NAME=VALUE$/, "$1 应写作 名称=值"],
-  [/^(".*") is no address or network$/, "$1 不是 IP 地址或网段"],
+/** @typedef {{code?: string, params?: unknown, message?: string}} Coded */
 
-  // The fleet and the history.
-  [/^rollout (.+) is superseded by a change of (\S+);.*/, "$2 已被修改，灰度 $1 失效，请中止"],
-  [/^rollout (.+) is half promoted.*/, "灰度 $1 的全量发布未完成，请再执行一次"],
-  [/^rollout (.+) has no canaries.*/, "灰度 $1 没有在线实例，请扩大范围或中止"],
-  [/^refused, and running (.+?): /, "已拒绝，仍在运行 $1："],
-  [/^drift: running (.+), not (\w+)$/, "正在运行 $1，而不是 $2"],
-  [/^(\S+) was deleted, but is still enforced.*/, "$1 已删除但仍在生效；发布 [] 可清空"],
-  [/^several processes have one id.*/, "请为每个进程设置不同的 RULECAST_INSTANCE"],
-  [/^the key was deleted$/, "该配置已被删除"],
-  [/^the document did not fit in the history$/, "历史记录空间不足，未保留该文档"],
-];
+/** A message that has no code stays as it came. @param {Coded} said @returns {string} */
+export function inChinese(said) {
+  return render(MESSAGES, said);
+}
+
+/** @param {Record<string, (params: never) => string>} renderings @param {Coded} said */
+function render(renderings, { code = "", params, message = code }) {
+  return renderings[code]?.(/** @type {never} */ (params)) ?? message;
+}
+
+/** @param {Diagnostic} diagnostic */
+function located(diagnostic) {
+  const { position, rule, resource, field } = diagnostic;
+  const places = [
+    position && `第 ${position.line} 行第 ${position.column} 列`,
+    rule && `第 ${rule} 条规则${resource ? `（${resource}）` : ""}`,
+    `${field ?? ""} ${inChinese(diagnostic)}`.trim(),
+  ];
+  return places.filter(Boolean).join("：");
+}
+
+/** Only the English of such a fault says where it is. @param {Coded} fault */
+const withEnglish = (fault) => `${inChinese(fault)}（${fault.message}）`;
+/** @param {Code} code */
+const named = ({ code, name }) => `${code}（${name}）`;
+/** @param {string} text */
+const quoted = (text) => JSON.stringify(text);
+/** @param {string} one */
+const character = (one) =>
+  `${quoted(one)}（U+${one.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}）`;
+/** @param {boolean} deleted */
+const lost = (deleted) => (deleted ? "已被删除" : "已损坏");
+
+const SOURCES = {
+  center: "",
+  history: "（来自历史）",
+  snapshot: "（来自快照）",
+  fallback: "（兜底）",
+};
+/** @param {Runs} runs */
+const running = ({ version, from }) =>
+  version
+    ? `正在运行 ${version}${SOURCES[from ?? "center"]}`
+    : from
+      ? "正在运行兜底规则"
+      : "没有规则";
+
+const LIGHTEN = "请减少正则的数量、少用 \\pL 之类的字符类，或用 + 代替 {200} 这样的大次数";
+const LATENESS = {
+  promoted: "新规则已成为稳定版本，如需撤销请回滚",
+  "creating-key": "该类型的首批规则正在全量发布，请再次全量发布或直接发布",
+};
+const FAILURES = {
+  "not-applied": "灰度实例未应用新规则",
+  vanished: "灰度实例已下线",
+  "blocks-more": "灰度实例的拦截率过高",
+  "no-data": "灰度实例的请求太少，无法判断",
+  cancelled: "已被取消",
+  "taken-over": "灰度已被其他命令接管",
+  interrupted: "灰度被中断",
+};
+const ABILITIES = {
+  list: "列出配置",
+  write: "写入",
+  "atomic-swap": "原子地比较并交换",
+  presence: "获知在线实例",
+};
+
+/** @type {Renderings<StoreError>} */
+const STORE_ERRORS = {
+  unreachable: (detail) => `无法连接：${detail}`,
+  "bad-login": (detail) => `登录被拒绝：${detail}`,
+  forbidden: (detail) => `没有权限：${detail}`,
+  conflict: (key) => `冲突：${key} 已被其他人修改`,
+  overwritten: (key) => `冲突：${key} 已写入，但随即被其他人覆盖`,
+  throttled: (detail) => `被配置中心限流：${detail}`,
+  lacks: (ability) => `该数据源无法${ABILITIES[ability]}`,
+  "too-large": ({ size, limit }) => `${size} 字节超过了 ${limit} 字节的上限`,
+  busy: (key) => `${key} 仍在写入中`,
+  refused: (detail) => `配置中心拒绝了请求：${detail}`,
+};
+
+/** @type {Renderings<Said>} */
+const MESSAGES = {
+  // The text and its syntax.
+  "document-too-large": () => "文档超过了 16 MiB 的上限",
+  "not-utf8": () => "文本不是 UTF-8 编码，请另存为 UTF-8",
+  "document-blank": () => "文档为空；没有规则时请写 []",
+  "markdown-fence": () => "请去掉规则外面的 Markdown 代码围栏（```）",
+  xml: () => "文档是 XML，Rulecast 不读取 XML；请用 JSON 或 YAML 编写规则",
+  "invalid-json": ({ detail }) => `JSON 语法有误：${detail}`,
+  "invalid-yaml": ({ detail }) => `YAML 语法有误：${detail}`,
+  "ends-early": () => "文档不完整",
+  "not-ascii": (p) => `此处 JSON 只接受 ASCII 字符，却是 ${character(p.character)}：${p.detail}`,
+  "look-alike": (p) =>
+    `${inChinese(p.cause)}；第 ${p.line} 行有 ${character(p.character)}，YAML 会把它当作普通文本`,
+  tab: () => "此处 YAML 只接受空格，不能用制表符",
+  "second-document": () => "此处开始了第二个文档；请只写一个列表",
+  "too-deep": ({ limit }) => `列表和对象的嵌套超过了 ${limit} 层`,
+  "circular-alias": () => "别名引用了包含它自己的节点",
+  "aliases-too-large": () => "别名展开后过大",
+  "merge-of-no-object": () => "<< 只能合并对象",
+  "expected-name": () => "此处应为字段名",
+  "name-without-value": ({ name }) => `${quoted(name)} 没有值；含逗号的值请加引号`,
+
+  // The shape of a rule.
+  "expected-rule": ({ found }) => `此处应为带字段的规则，却是 ${found}`,
+  "expected-list": ({ key }) => `此处应为规则列表，却是含有键 ${quoted(key)} 的映射`,
+  "go-or-rust-dialect": ({ name }) =>
+    `${quoted(name)} 是 sentinel-golang 或 sentinel-rust 的字段，Java Sentinel 不读取这种格式`,
+  "gateway-rule": ({ name }) =>
+    `${quoted(name)} 是 Sentinel 网关规则的字段，Rulecast 不执行网关规则`,
+  "other-kind": ({ found, expected, needs }) =>
+    `表明这是 ${found} 规则，而不是 ${expected} 规则${needs ? `（后者需要 ${needs}）` : ""}`,
+  unwrapped: () => "已被展开；Java Sentinel 无法读取 Dashboard 的嵌套格式",
+  "given-twice": ({ first, second }) => `出现了两次，分别是 ${first} 和 ${second}`,
+  required: ({ misspelt }) => `不能为空${misspelt ? `；${quoted(misspelt)} 是否指的是它？` : ""}`,
+  "required-one-of": ({ fields }) => `${fields.join("、")} 至少要填一个`,
+
+  // The value of a field.
+  "not-a-number": ({ found }) => `必须是数字，例如 1000 或 0.5，而不是 ${found}`,
+  "not-a-whole-number": ({ min, max, found }) =>
+    `必须是 ${min} 到 ${max} 之间的整数，而不是 ${found}`,
+  "not-a-flag": ({ found }) => `必须是 true 或 false，而不是 ${found}`,
+  "not-text": ({ found }) => `必须是文本，而不是 ${found}`,
+  "not-an-object": ({ found }) => `必须是带字段的对象，而不是 ${found}`,
+  "not-a-code": ({ codes, found }) => `必须是 ${codes.map(named).join("、")}之一，而不是 ${found}`,
+  blank: () => "不能为空",
+  "too-small": ({ min }) => `不能小于 ${min}`,
+  "out-of-range": ({ min, max }) => `必须在 ${min} 到 ${max} 之间`,
+  "not-a-ratio": ({ percent }) => `是比例，必须在 0 到 1 之间；${percent}% 请写作 ${percent / 100}`,
+  "no-origin": () => "至少要有一个调用方",
+  "not-of-class-type": ({ value }) => `中的 ${quoted(value)} 与其 classType 不符`,
+
+  // Patterns.
+  "invalid-pattern": ({ detail }) => `不是有效的正则表达式：${detail}`,
+  "pattern-too-long": () => "是超过 64 KiB 的正则表达式",
+  "pattern-too-heavy": ({ limit }) => `是开销超过 ${limit} 的正则表达式；${LIGHTEN}`,
+  "pattern-too-large": () => `是大到无法编译的正则表达式；${LIGHTEN}`,
+  "patterns-too-heavy": ({ limit }) =>
+    `到此为止的正则总开销超过了单个文档的上限 ${limit}；${LIGHTEN}`,
+  "pattern-needs-plain-rule": () => "只能用于直接拒绝且非集群模式的规则",
+
+  // What a write refuses.
+  "pattern-not-java": ({ part }) => `中的 ${quoted(part)} 无法被 Java 编译，Java 会丢弃这条规则`,
+  "pattern-with-braces": ({ part }) =>
+    `无法被 Java 编译，Java 会丢弃这条规则；${quoted(part)} 中的花括号请写作 \\{ 和 \\}，或用 [^/]+ 表示路径中的任意一段`,
+  misspelt: ({ name, meant }) =>
+    `未知字段 ${quoted(name)} 会被忽略，从而改变规则的含义；是否想写 ${meant}？`,
+  "no-switch": ({ name }) => `${quoted(name)} 在这里和 Java 中都不能停用规则；请删除这条规则`,
+
+  // The reader's warnings.
+  "unknown-field": ({ name, meant }) =>
+    `未知字段 ${quoted(name)} 不起作用${meant ? `；是否想写 ${meant}？` : ""}`,
+  "no-effect-in-kind": () => "在此类规则中不起作用",
+  "no-effect-when": ({ field, is, needs }) =>
+    `在 ${field} 为 ${named(is)}时不起作用；需要 ${needs.map(named).join("或 ")}`,
+  "no-effect-as": ({ is }) => `取 ${named(is)}时在此类规则中不起作用`,
+  "code-read-as-default": (p) => `被当作 ${named(p.read_as)}，因为 ${p.found} 不是它的有效取值`,
+  "no-limit": () => "及其他所有限制都未设置",
+  "cluster-unsupported": () => "不受支持：每个实例各自执行完整的阈值",
+  "cluster-config-invalid": () =>
+    "被当作 false，因为 clusterConfig 缺少 flowId 或无效：每个实例各自执行完整的阈值",
+  "stray-character": () => "含有空格、引号或不可见字符，它们会被当作名称的一部分",
+  "looks-like-pattern": ({ pattern }) =>
+    `看起来像通配模式，但会被精确匹配；请写作 '${pattern}' 并设置 regex: true`,
+  "wildcard-in-pattern": ({ pattern }) => `是正则表达式，其中 /* 只匹配斜杠；请写作 '${pattern}'`,
+  "several-origins": ({ separator }) =>
+    `会被当作名称含 ${quoted(separator)} 的一个来源；请为每个来源各写一条流控规则`,
+  "wrong-separator": ({ origin, separator }) =>
+    `把 ${quoted(origin)} 当作一个来源；请用逗号而不是 ${quoted(separator)} 分隔`,
+  "miscased-origin": () => "会被当作普通来源名：default 和 other 只有小写时才有特殊含义",
+  "default-in-list": () => "中的 default 只是一个来源的名称，并不表示所有调用方",
+  "blocks-everything": ({ count }) => `为 ${count}，不足一次请求，因此所有请求都会被拦截`,
+  "ratio-under-other-grade": ({ count, grade }) =>
+    `为 ${count}，看起来像比例，但 grade ${named(grade)}不接受比例；请使用 grade 1（error-ratio）`,
+  "exception-twice": ({ value }) => `多次给出 ${quoted(value)}，只有最后一次有效`,
+  "exception-with-stray": ({ value }) =>
+    `中的 ${quoted(value)} 含有空格、引号或不可见字符，它们会被当作值的一部分`,
+  overridden: ({ rule, resource }) =>
+    `永远不会生效：第 ${rule} 条规则（${quoted(resource)}）更严格，且总是同时适用`,
+  "more-warnings": ({ count }) => `另有 ${count} 条`,
+
+  // The notes of a plan or a receipt.
+  "goes-back": ({ number }) => `将回到第 ${number} 版`,
+  "undoes-first": () => "将撤销第一个版本，在它之前没有规则",
+  "rolled-back-already": ({ author }) => `${author} 已经回滚过这些规则；可用 --to 回到其他版本`,
+  restores: ({ version, holder }) => `这是 ${holder} 持有的版本 ${version}`,
+  "stored-invalid": ({ reason }) => `已存储的文档无效：${withEnglish(reason)}`,
+  "against-history": ({ number }) => `变更是相对于实例正在执行的历史第 ${number} 版而言的`,
+  "against-unknown": ({ kind, version, instances }) =>
+    `无法确定会改变什么：${instances} 个在线实例正在执行版本 ${version}，而配置及其历史中都没有它；可先用 rulecast restore ${kind} 恢复`,
+  "removes-every-rule": () => "这将删除该类型的全部规则",
+  "loses-comments": ({ key }) => `${key} 中的注释将会丢失；历史中会保留带注释的文本`,
+  "creates-app": ({ app }) => `这将新建配置：${app} 在这里还没有规则，也没有在线实例`,
+  "similar-keys": ({ keys }) => `现有最相近的配置是 ${keys.join("、")}`,
+  "rollout-stays-open": ({ id }) => `灰度 ${id} 将继续进行`,
+  "rollout-will-be-aborted": ({ id }) => `灰度 ${id} 将被中止`,
+  "rollout-was-aborted": ({ id }) => `灰度 ${id} 已被中止`,
+  "rollout-not-closed": ({ id, reason }) => `灰度 ${id} 已失效，但未能关闭：${inChinese(reason)}`,
+  "started-already": () => "该灰度已经开始",
+  "promoted-already": () => "该灰度已经全量发布",
+  "aborted-already": () => "该灰度已经中止",
+  "nothing-to-roll-out": () => "规则没有变化，无需灰度",
+  resumes: () => "将继续进行中的灰度",
+  "replaces-malformed-rollout": () => "灰度文档已损坏，将被替换",
+  "no-such-instance": ({ id }) => `没有 ID 为 ${id} 的在线实例`,
+  shadow: () => "影子模式：这些实例只统计新规则会拦截的请求",
+  "all-in-already": () => "这些实例已在灰度中；扩大范围不会移出任何实例",
+  "reason-cut": ({ limit }) => `变更说明只保留前 ${limit} 字节`,
+  "history-set-aside": ({ key }) => `历史记录已损坏，现已移至 ${key}，并开始了新的记录`,
+  "not-recorded": ({ reason }) => `此次操作未记入历史，或记录不完整：${inChinese(reason)}`,
+
+  // The problems of a fleet.
+  "invalid-document": ({ key, reason }) => `${key} 无效：${withEnglish(reason)}`,
+  "unreadable-rollout": ({ reason }) => inChinese(reason),
+  "lost-but-recorded": ({ key, deleted, kind, number }) =>
+    `${key} ${lost(deleted)}，但历史第 ${number} 版仍在生效；rulecast rollback ${kind} 可将其恢复，发布 [] 可清空`,
+  "lost-and-unrecorded": ({ key, deleted, kind, version }) =>
+    `${key} ${lost(deleted)}，但 ${version} 仍在生效，且历史中没有该版本；rulecast restore ${kind} --from SNAPSHOT_DIR|HOST:PORT 可将其恢复`,
+  split: ({ runs, expected, ready }) =>
+    `配置修复之前各实例不一致：${running(runs)}，而应运行 ${expected}${ready ? "" : "，且尚未就绪"}`,
+  "alias-ignored": ({ key, alias }) =>
+    `${alias} 也存在，但只有 ${key} 会被读取；请合并两者并删除其一`,
+  superseded: (p) =>
+    typeof p === "string"
+      ? `灰度开始后 ${p} 被修改，以该修改为准；请中止灰度`
+      : `${p.key} 已被修改，灰度 ${p.id} 失效，请中止`,
+  "half-promoted": ({ id }) => `灰度 ${id} 的全量发布未完成，请再执行一次`,
+  "no-canaries": ({ id }) => `灰度 ${id} 没有在线实例，请扩大范围或中止`,
+  refused: ({ runs, reason }) => `已拒绝，${running(runs)}：${reason}`,
+  drift: ({ runs, expected }) => `${running(runs)}，而应运行 ${expected}`,
+  "stray-candidate": ({ runs }) => `${running(runs)}，这是不应再运行的灰度版本`,
+  unsaved: () =>
+    "无法写入快照，配置中心故障期间重启将没有规则；请把 RULECAST_STATE_DIR 设为可写的目录",
+  "duplicate-id": () => "多个进程使用同一 ID；请为每个进程设置不同的 RULECAST_INSTANCE",
+  "unreadable-records": ({ count }) => `${count} 个实例的记录无法读取`,
+  "in-other-group": ({ key, group }) =>
+    `${key} 在分组 ${group} 中；请在数据源后加上 ?group=${group}`,
+  beta: ({ key, ips }) =>
+    `${key} 在 Nacos 中有 Beta 发布，${ips} 上的实例运行的是它；请在 Nacos 中停止或正式发布`,
+  "near-key": ({ key, near }) => `${key} 不存在，但存在 ${near}`,
+
+  // Why an entry of the history has no rules.
+  absent: () => "历史中没有该版本",
+  step: () => "这是灰度的一个步骤，而不是版本",
+  deleted: () => "该配置已被删除",
+  "text-gone": () => "历史中已不再保留该版本的文本",
+  invalid: (fault) => `文档无效：${located(fault)}`,
+
+  // Why an operation failed.
+  store: (error) => render(STORE_ERRORS, error),
+  unwritable: located,
+  "foreign-key": ({ key, kind }) =>
+    `${key} 存放的是 ${kind} 规则，未做改动；若它确属本应用，请先删除，否则请用 --key 指定其他配置`,
+  "damaged-history": ({ key, reason }) =>
+    `无法打开 ${key}：${reason}；下次写入时会另存它并开始新的历史`,
+  "damaged-rollout": ({ key, reason }) => `无法打开 ${key}：${reason}；中止灰度即可替换它`,
+  "later-format": ({ key, format }) =>
+    `无法打开 ${key}：其格式为 ${format}，需要更新版本的 Rulecast`,
+  "rollout-open": ({ id }) => `灰度 ${id} 尚未结束，请先全量发布或中止`,
+  "no-rollout": () => "没有进行中的灰度",
+  "invalid-candidate": () => "灰度的新规则无效，请中止灰度",
+  "too-late": (lateness) => `中止为时已晚：${LATENESS[lateness]}`,
+  "promoted-elsewhere": () => "灰度尚未通过全部步骤，就被其他人全量发布了",
+  "nobody-selected": ({ live }) => `没有选中任何实例（在线 ${live} 个）`,
+  "no-stable-base": (key) => `${key} 已损坏或被删除，实例仍在运行旧规则；请先按实例页的提示修复`,
+  "no-earlier-version": (key) =>
+    `${key} 的历史中没有更早的有效版本；rulecast restore 可发布实例仍持有的版本`,
+  unrecorded: ({ key, kind, version }) =>
+    `实例正在执行 ${key} 的版本 ${version}，而历史中没有它；rulecast restore ${kind} 可从实例恢复，回滚到指定版本或发布则会替换它`,
+  unrestorable: ({ number, reason }) => `无法回到第 ${number} 版：${inChinese(reason)}`,
+  "nothing-held": ({ key, holder }) => `${holder} 没有 ${key} 的有效文档`,
+  aborted: ({ failure }) => `已中止：${FAILURES[failure]}`,
+  "not-aborted": ({ failure, source }) =>
+    `${FAILURES[failure.failure]}，但未能中止灰度，它可能仍在进行：${inChinese(source)}`,
+
+  // The console's own.
+  "foreign-origin": () => "控制台不响应其他站点的请求",
+  token: () => "缺少令牌，或令牌不正确",
+  "bad-request": ({ detail }) => `请求有误：${detail}`,
+  "bad-name": ({ detail }) => `应用名或环境名无效：${detail}`,
+  "bad-share": ({ text }) => `${quoted(text)} 不是数量（如 3）或百分比（如 25%）`,
+  "bad-label": ({ text }) => `${quoted(text)} 应写作 名称=值`,
+  "label-twice": ({ name }) => `标签 ${name} 不可能同时有两个值`,
+  "bad-network": ({ text }) => `${quoted(text)} 不是 IP 地址或网段`,
+  edited: () => "编辑器加载之后，其他人修改了这些规则",
+  outdated: () => "检查之后规则、灰度或实例已变化，未写入任何内容",
+  "timed-out": () => "请求未能及时完成",
+  crashed: ({ detail }) => `控制台内部出错：${detail}`,
+};

@@ -1,10 +1,13 @@
 // The page's words are written in English, where they are used. A phrase that `chinese.js` lacks
 // is a type error.
 
-/** @typedef {keyof typeof CHINESE} Phrase */
-import { recall, remember } from "../state/storage.js";
+/**
+ * @typedef {keyof typeof CHINESE} Phrase
+ * @typedef {[english: string, chinese: string]} Pair
+ */
+import { recall, remember } from "../browser/storage.js";
 import { CHINESE } from "./chinese.js";
-import { CHINESE_MESSAGES } from "./chinese-messages.js";
+import { inChinese } from "./chinese-messages.js";
 
 let chinese = (recall("localStorage", "language") ?? navigator.language).startsWith("zh");
 
@@ -24,17 +27,21 @@ export function switchLanguage() {
  * @param {Record<string, unknown>} [values]
  */
 export function t(phrase, values = {}) {
-  const text = chinese ? CHINESE[phrase] : (phrase.split("|").at(values.n === 1 ? 0 : -1) ?? "");
+  return pick([phrase, CHINESE[phrase]], values);
+}
+
+/** As `t`, for words that come in both languages. @param {Pair} pair @param {Record<string, unknown>} [values] */
+export function pick([english, translation], values = {}) {
+  const text = chinese ? translation : (english.split("|").at(values.n === 1 ? 0 : -1) ?? "");
   return text.replace(/\{(\w+)\}/g, (_, name) => {
     const value = values[name];
     return typeof value === "number" ? number(value, 6) : String(value);
   });
 }
 
-/** A message of the server's, translated if it is a known one. @param {string} message */
-export function fromServer(message) {
-  const known = chinese && CHINESE_MESSAGES.find(([pattern]) => pattern.test(message));
-  return known ? message.replace(...known) : message;
+/** A message of the server's in the user's language. @param {{code?: string, params?: unknown, message: string}} said */
+export function say(said) {
+  return chinese ? inChinese(said) : said.message;
 }
 
 /** @param {number} value @param {number} [decimals] The most that are shown. */

@@ -1,7 +1,7 @@
 // Choosing an app and an environment: from those that the center lists, or by typing.
 
 /** @import { Place, PlaceList } from "../types.js" */
-import { fromServer, t } from "../language/index.js";
+import { say, t } from "../language/index.js";
 import { Remote } from "../state/remote.js";
 import { link } from "../state/route.js";
 import { field, form, hint, input, row, submit } from "../ui/controls.js";
@@ -31,8 +31,7 @@ function found() {
   const answer = livePlaces.read("places");
   if (!answer) return awaited(livePlaces.error);
   const unlisted =
-    answer.unlisted &&
-    hint(`${t("The center does not list its keys.")} (${fromServer(answer.unlisted.message)})`);
+    answer.unlisted && hint(`${t("The center does not list its keys.")} (${say(answer.unlisted)})`);
   const apps = [...Map.groupBy(answer.places, (place) => place.app)];
   if (apps.length === 0) {
     return card(

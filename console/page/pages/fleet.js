@@ -1,8 +1,8 @@
 // Who runs what, and who refused what.
 
-/** @import { Instance, KindStatus, Status } from "../types.js" */
+/** @import { Instance, KindStatus, FleetStatus } from "../types.js" */
 import { t } from "../language/index.js";
-import { ABOUT } from "../rules/kinds.js";
+import { kindTitle } from "../rules/words.js";
 import { hint } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { Listing } from "../ui/listing.js";
@@ -11,7 +11,7 @@ import { problemView } from "./problems.js";
 
 const listing = new Listing();
 
-/** @param {Status} status */
+/** @param {FleetStatus} status */
 export function fleetPage({ kinds, instances, problems }) {
   const troubles = h("div.stack", {}, problems.map(problemView));
   if (instances.length === 0) {
@@ -21,8 +21,8 @@ export function fleetPage({ kinds, instances, problems }) {
     return [troubles, card(null, empty(t("No live instances"), h("p", {}, why)))];
   }
   /** @type {[import("../ui/dom.js").Child][]} */
-  const columns = kinds.map(({ kind, stored }) => [
-    h("div", {}, t(ABOUT[kind].title), h("div.version", {}, stored?.version ?? "–")),
+  const columns = kinds.map(({ kind, enforced }) => [
+    h("div", {}, kindTitle(kind), h("div.version", {}, enforced ?? "–")),
   ]);
   /** @param {Instance} instance */
   const line = (instance) => [
@@ -55,11 +55,11 @@ function labels({ labels = {} }) {
 }
 
 /** @param {Instance} instance @param {KindStatus} of */
-function cell({ kinds }, { kind, stored }) {
+function cell({ kinds, standings }, { kind }) {
   const { runs, from, channel, reason } = kinds[kind] ?? {};
-  const differs = channel !== "candidate" && (runs ?? null) !== (stored?.version ?? null);
   const badges = [
-    reason ? badge("bad", t("refused")) : differs && badge("warn", t("differs")),
+    standings[kind] === "refused" && badge("bad", t("refused")),
+    standings[kind] === "drift" && badge("warn", t("differs")),
     channel === "candidate" && badge("canary", t("canary")),
     channel === "shadow" && badge("canary", t("shadow")),
     from && from !== "center" && badge("warn", t(from)),

@@ -1,7 +1,10 @@
-// The values that a key has had, with a way back to each.
+// The values that a key has had, with a way back to each, and the steps of its rollouts.
 
-/** @import { Kind, Revision, Status } from "../types.js" */
-import { fromServer, t, time } from "../language/index.js";
+/**
+ * @import { FleetStatus, HistoryEntry, Kind } from "../types.js"
+ * @import { Phrase } from "../language/index.js"
+ */
+import { say, t, time } from "../language/index.js";
 import { review } from "../review/review.js";
 import { changeList } from "../rules/changes.js";
 import { Remote } from "../state/remote.js";
@@ -15,33 +18,46 @@ import { kindTabs } from "./kind-tabs.js";
 /** A diff with more changes than this is drawn only when it is asked for. */
 const SHORT_DIFF = 8;
 
-/** @type {Remote<Revision[]>} */
+/** @type {Record<HistoryEntry["cause"], Phrase>} */
+const CAUSES = {
+  publish: "Published",
+  promote: "Promoted",
+  rollback: "Rolled back to #{to}",
+  restore: "Restored from an instance",
+  external: "Written outside Rulecast",
+  start: "Rollout started",
+  widen: "Rollout widened",
+  abort: "Rollout aborted",
+};
+
+/** @type {Remote<HistoryEntry[]>} */
 const history = new Remote(null);
-/** The long diffs that are shown. @type {WeakMap<Revision, Listing>} */
+/** The long diffs that are shown. @type {WeakMap<HistoryEntry, Listing>} */
 const unfolded = new WeakMap();
 /** @type {string | undefined} */
-let shownVersion;
+let shownState;
 
-/** @param {Status} status */
+/** @param {FleetStatus} status */
 export function historyPage(status) {
   const { kind } = route();
-  const version = status.kinds.find((of) => of.kind === kind)?.stored?.version;
-  if (version !== shownVersion) history.expire();
-  shownVersion = version;
+  const { stored, rollout } = status.kinds.find((of) => of.kind === kind) ?? {};
+  const state = [stored?.version, rollout?.sequence, rollout?.state].join();
+  if (state !== shownState) history.expire();
+  shownState = state;
   const revisions = history.read(here(`${kind}/history`));
   if (!revisions) return [kindTabs(status), awaited(history.error)];
   const none = empty(
     t("No history yet"),
     h("p", {}, t("Every version of these rules will be listed here.")),
   );
-  const versions = revisions.filter((revision) => !revision.rollout);
-  const entries = versions.map((revision, index) => entry(kind, revision, index === 0));
+  const latest = revisions.find(({ rollout, overwritten }) => !rollout && !overwritten);
+  const entries = revisions.map((revision) => entry(kind, revision, revision === latest));
   return [kindTabs(status), ...(entries.length ? entries : [card(null, none)])];
 }
 
-/** @param {Kind} kind @param {Revision} revision @param {boolean} isCurrent */
+/** @param {Kind} kind @param {HistoryEntry} revision @param {boolean} isCurrent */
 function entry(kind, revision, isCurrent) {
-  const { number, at, author, message, digest, changes, problem } = revision;
+  const { number, at, author, message, digest, changes, problem, rollout, overwritten } = revision;
   const back = button(t("Roll back to this…"), () => review(kind, "rollback", { to: number }));
   const listing = unfolded.get(revision);
   const unfold = button(
@@ -53,7 +69,13 @@ function entry(kind, revision, isCurrent) {
     listing || changes.length <= SHORT_DIFF
       ? changeList(kind, changes, listing)
       : h("div", {}, unfold);
-  const facts = [message && cause(revision), author, at && time(at), digest?.slice(0, 12)];
+  const facts = [
+    message && cause(revision),
+    author,
+    at === null ? t("time unknown") : time(at),
+    rollout && t("rollout {id}", { id: rollout }),
+    digest?.slice(0, 12),
+  ];
   return card(
     null,
     h(
@@ -62,18 +84,26 @@ function entry(kind, revision, isCurrent) {
       h(
         "div",
         {},
-        h("h2", {}, h("span.ordinal", {}, `#${number}`), h("bdi", {}, message || cause(revision))),
+        h(
+          "h2",
+          {},
+          h("span.ordinal", {}, `#${number}`),
+          h("bdi", {}, message || cause(revision)),
+          overwritten && badge("warn", t("overwritten at once")),
+        ),
         hint(facts.filter(Boolean).join(" · ")),
       ),
-      isCurrent ? badge("good", t("stored now")) : !problem && back,
+      isCurrent ? badge("good", t("stored now")) : !problem && !rollout && back,
     ),
-    problem ? notice("warn", fromServer(problem.message)) : diff,
+    problem ? notice("warn", say(problem)) : !rollout && diff,
   );
 }
 
-/** @param {Revision} revision */
-function cause({ cause, to }) {
-  if (cause === "rollback") return t("Rolled back to #{to}", { to });
-  if (cause === "external") return t("Written outside Rulecast");
-  return t(cause === "promote" ? "Promoted" : "Published");
+/** @param {HistoryEntry} revision */
+function cause(revision) {
+  const undoesAll = revision.cause === "rollback" && revision.to === 0;
+  return t(
+    undoesAll ? "Rolled back to before the first version" : CAUSES[revision.cause],
+    revision,
+  );
 }

@@ -1,18 +1,18 @@
-/** @import { Status } from "../types.js" */
+/** @import { FleetStatus } from "../types.js" */
 import { t } from "../language/index.js";
-import { ABOUT } from "../rules/kinds.js";
+import { kindTitle } from "../rules/words.js";
 import { draftOf } from "../state/draft.js";
 import { link, route } from "../state/route.js";
 import { h } from "../ui/dom.js";
 import { badge } from "../ui/parts.js";
 
-/** Links to the same page for each kind. @param {Status} status */
+/** Links to the same page for each kind. @param {FleetStatus} status */
 export function kindTabs(status) {
   const tabs = status.kinds.map(({ kind, stored }) =>
     h(
       "a",
       { href: link({ kind }), "aria-current": kind === route().kind && "page" },
-      t(ABOUT[kind].title),
+      kindTitle(kind),
       stored?.rules === null ? badge("bad", "!") : badge("plain", stored?.rules ?? 0),
       draftOf(kind).edited && h("span.dot", { role: "img", "aria-label": t("Unpublished edits") }),
     ),

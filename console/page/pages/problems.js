@@ -2,12 +2,12 @@
  * @import { Problem } from "../types.js"
  * @import { Phrase } from "../language/index.js"
  */
-import { fromServer, t } from "../language/index.js";
-import { ABOUT } from "../rules/kinds.js";
+import { say, t } from "../language/index.js";
+import { kindTitle } from "../rules/words.js";
 import { h } from "../ui/dom.js";
 import { names, notice } from "../ui/parts.js";
 
-/** @type {Record<string, Phrase>} */
+/** @type {Record<Problem["type"], Phrase>} */
 const TITLES = {
   invalid: "The stored document is not valid",
   "deleted-but-enforced": "Deleted, but still enforced",
@@ -16,16 +16,21 @@ const TITLES = {
   promoting: "The promotion is not finished",
   refused: "Instances refused a document",
   drift: "Instances run something else",
+  split: "The fleet is split",
+  store: "The center needs attention",
+  unsaved: "Instances cannot write snapshots",
+  "unreadable-records": "Some records cannot be read",
   "duplicate-id": "Processes share an id",
 };
 
 /** @param {Problem} problem */
-export function problemView({ type, kind, instances, message }) {
-  const title = [kind && t(ABOUT[kind].title), t(TITLES[type] ?? "Needs attention")];
+export function problemView(problem) {
+  const { type, kind, instances } = problem;
+  const title = [kind && kindTitle(kind), t(TITLES[type])];
   return notice(
     type === "invalid" || type === "refused" ? "bad" : "warn",
     title.filter(Boolean).join(" · "),
-    h("p", {}, fromServer(message)),
+    h("p", {}, say(problem)),
     instances.length > 0 && names(instances),
   );
 }

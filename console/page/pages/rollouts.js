@@ -1,10 +1,10 @@
 // The open rollouts, each with its canaries beside the rest.
 
-/** @import { Calls, Kind, KindStatus, Rollout, Status } from "../types.js" */
+/** @import { Traffic, Kind, KindStatus, RolloutStatus, FleetStatus } from "../types.js" */
 import { number, t, time } from "../language/index.js";
 import { review } from "../review/review.js";
 import { changeList } from "../rules/changes.js";
-import { ABOUT, KINDS } from "../rules/kinds.js";
+import { kindTitle } from "../rules/words.js";
 import { link } from "../state/route.js";
 import { blockedOf, count, trendOf } from "../state/trends.js";
 import { chart } from "../ui/chart.js";
@@ -17,14 +17,15 @@ import { problemView } from "./problems.js";
 const ROLLOUT_PROBLEMS = ["superseded", "no-canaries", "promoting", "refused"];
 const SHARES = [25, 50, 100];
 
-const listings = new Map(KINDS.map((kind) => [kind, new Listing()]));
+/** @type {Partial<Record<Kind, Listing>>} */
+const listings = {};
 
-/** @param {Rollout | null} rollout */
+/** @param {RolloutStatus | null} rollout */
 export function isOpen(rollout) {
   return rollout?.state === "active" || rollout?.state === "promoting";
 }
 
-/** @param {Status} status */
+/** @param {FleetStatus} status */
 export function rolloutsPage(status) {
   const cards = status.kinds.map((of) =>
     of.rollout && isOpen(of.rollout)
@@ -40,7 +41,7 @@ export function rolloutsPage(status) {
   ];
 }
 
-/** @param {Kind} kind @param {Rollout} rollout @param {Status} status */
+/** @param {Kind} kind @param {RolloutStatus} rollout @param {FleetStatus} status */
 function rolloutCard(kind, rollout, { instances, problems }) {
   const { under_way: underWay, canaries, shadow, health } = rollout;
   const own = problems.filter((one) => one.kind === kind && ROLLOUT_PROBLEMS.includes(one.type));
@@ -49,6 +50,7 @@ function rolloutCard(kind, rollout, { instances, problems }) {
     ? badge("info", t(shadow ? "shadow" : rollout.state))
     : badge("warn", t("superseded"));
   const reach = t("{some} of {n}", { some: canaries.length, n: instances.length });
+  listings[kind] ??= new Listing();
   const trend = trendOf(rollout);
   const lines = [
     { label: t(shadow ? "Shadows" : "Canaries"), color: "canary", points: trend.canaries },
@@ -64,7 +66,7 @@ function rolloutCard(kind, rollout, { instances, problems }) {
     h(
       "header",
       {},
-      h("div", {}, h("h2", {}, t(ABOUT[kind].title), state), hint(lastStep(rollout))),
+      h("div", {}, h("h2", {}, kindTitle(kind), state), hint(lastStep(rollout))),
       row(
         button(t("Widen…"), () => review(kind, "widen", { share }), {
           disabled: !underWay || rollout.state !== "active",
@@ -78,7 +80,7 @@ function rolloutCard(kind, rollout, { instances, problems }) {
     ),
     h("div.stack", {}, own.map(problemView)),
     underWay && [
-      changeList(kind, rollout.changes, listings.get(kind)),
+      changeList(kind, rollout.changes, listings[kind]),
       h(
         "div.figures",
         {},
@@ -95,7 +97,7 @@ function rolloutCard(kind, rollout, { instances, problems }) {
   );
 }
 
-/** @param {string} label @param {Calls} calls @param {string} color */
+/** @param {string} label @param {Traffic} calls @param {string} color */
 function blockRate(label, calls, color) {
   const [some, n] = [blockedOf(calls), count(calls)];
   if (n === 0) return figure(label, "–", t("No calls in this step yet"), color);
@@ -107,26 +109,24 @@ function blockRate(label, calls, color) {
   );
 }
 
-/** @param {Rollout} rollout */
+/** @param {RolloutStatus} rollout */
 function lastStep({ message, author, at }) {
   return [message, author, time(at)].filter(Boolean).join(" · ");
 }
 
-/** An abort replaces a rollout document that cannot be read. @param {KindStatus} of @param {Status} status */
-function damaged({ kind, key }, { problems }) {
-  const problem = problems.find(
-    (one) => one.type === "invalid" && one.message.includes(`${key}.rollout`),
-  );
+/** An abort replaces a rollout document that cannot be read. @param {KindStatus} of @param {FleetStatus} status */
+function damaged({ kind }, { problems }) {
+  const problem = problems.find((one) => one.kind === kind && one.code === "unreadable-rollout");
   const abort = button(t("Abort…"), () => review(kind, "abort"), { class: "danger" });
-  return problem && card(t(ABOUT[kind].title), problemView(problem), row(abort));
+  return problem && card(kindTitle(kind), problemView(problem), row(abort));
 }
 
-/** @param {Status} status */
+/** @param {FleetStatus} status */
 function ended({ kinds }) {
   const rows = kinds.flatMap(({ kind, rollout }) => {
     if (!rollout || isOpen(rollout)) return [];
     const state = badge(rollout.state === "promoted" ? "good" : "plain", t(rollout.state));
-    return [[t(ABOUT[kind].title), state, lastStep(rollout)]];
+    return [[kindTitle(kind), state, lastStep(rollout)]];
   });
   return (
     rows.length > 0 &&

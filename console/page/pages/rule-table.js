@@ -4,7 +4,7 @@
  * @import { Rule } from "../types.js"
  * @import { Draft } from "../state/draft.js"
  */
-import { t } from "../language/index.js";
+import { pick, t } from "../language/index.js";
 import { RuleForm } from "../rules/form.js";
 import { ABOUT } from "../rules/kinds.js";
 import { subject, summary } from "../rules/words.js";
@@ -63,7 +63,7 @@ export function ruleTable(draft, rules) {
       rules.length > 0 && listing.search(t("Filter by resource")),
     ),
     rules.length === 0
-      ? empty(t("No rules of this kind"), h("p", {}, t(ABOUT[draft.kind].purpose)))
+      ? empty(t("No rules of this kind"), h("p", {}, pick(ABOUT[draft.kind].purpose)))
       : listing.view([...rules.entries()], ([, rule]) => String(rule.resource ?? ""), show),
   );
 }

@@ -1,7 +1,7 @@
 // The editor: one kind's rules, as forms or as text.
 
 /**
- * @import { Comparison, Diagnostic, KindStatus, Status } from "../types.js"
+ * @import { Comparison, Diagnostic, KindStatus, FleetStatus } from "../types.js"
  * @import { Draft } from "../state/draft.js"
  */
 import { t } from "../language/index.js";
@@ -24,7 +24,7 @@ const WARNINGS_LISTED = 10;
 let asText = false;
 const theirChanges = new Listing();
 
-/** @param {Status} status */
+/** @param {FleetStatus} status */
 export function rulesPage(status) {
   const draft = draftOf(route().kind);
   draft.follow(status);
@@ -33,11 +33,14 @@ export function rulesPage(status) {
 }
 
 /** @param {Draft} draft @param {KindStatus} status */
-function editor(draft, { key, rollout }) {
+function editor(draft, { key, enforced, rollout }) {
   const { error, warnings = [], rules } = draft.reading ?? {};
 
   const forms = !asText && draft.isChecked && rules;
   const version = draft.base?.digest?.slice(0, 12);
+  const missing = enforced
+    ? t("deleted, but version {version} is still enforced", { version: enforced })
+    : t("does not exist yet");
   /** @param {string} label @param {boolean} text */
   const mode = (label, text) =>
     button(label, () => (asText = text), {
@@ -73,12 +76,7 @@ function editor(draft, { key, rollout }) {
       h(
         "header",
         {},
-        h(
-          "div",
-          {},
-          name(key),
-          hint(version ? t("version {version}", { version }) : t("does not exist yet")),
-        ),
+        h("div", {}, name(key), hint(version ? t("version {version}", { version }) : missing)),
         h("div.segments", {}, mode(t("Forms"), false), mode(t("Text"), true)),
       ),
       forms ? ruleTable(draft, forms) : textEditor(draft),

@@ -1,12 +1,11 @@
 // Live calls by resource, summed over the instances, and the rules that none has reached.
 
 /**
- * @import { Counts, Traffic } from "../types.js"
+ * @import { Counts, FleetTraffic, Silence } from "../types.js"
  * @import { Phrase } from "../language/index.js"
  */
 import { number, t } from "../language/index.js";
-import { ABOUT } from "../rules/kinds.js";
-import { subject, summary } from "../rules/words.js";
+import { kindTitle, subject, summary } from "../rules/words.js";
 import { Remote } from "../state/remote.js";
 import { here, link } from "../state/route.js";
 import { chart, KEPT } from "../ui/chart.js";
@@ -15,7 +14,7 @@ import { h } from "../ui/dom.js";
 import { Listing } from "../ui/listing.js";
 import { awaited, badge, card, empty, figure, name, names, notice, table } from "../ui/parts.js";
 
-/** @type {Record<string, Phrase>} */
+/** @type {Record<Silence, Phrase>} */
 const SILENCES = {
   "no-port": "No command port",
   unreachable: "The console cannot reach the port",
@@ -31,7 +30,7 @@ let charted = null;
 const resourceList = new Listing();
 const unreachedList = new Listing();
 
-/** @type {Remote<Traffic>} */
+/** @type {Remote<FleetTraffic>} */
 const live = new Remote(1000, ({ answered, total, resources }) => {
   const at = Date.now();
   const byResource = new Map(resources.map(({ resource, counts }) => [resource, counts.second]));
@@ -57,10 +56,10 @@ export function trafficPage() {
   ];
 }
 
-/** @param {Traffic} traffic */
+/** @param {FleetTraffic} traffic */
 function silent({ silent, live, answered }) {
   const lines = Object.entries(silent).map(([why, ids]) =>
-    h("p.row", {}, names(ids), t(SILENCES[why] ?? "No answer in time")),
+    h("p.row", {}, names(ids), t(SILENCES[/** @type {Silence} */ (why)])),
   );
   const title = t("{n} instance is not counted|{n} instances are not counted", {
     n: live - answered,
@@ -68,7 +67,7 @@ function silent({ silent, live, answered }) {
   return lines.length > 0 && notice("warn", title, lines);
 }
 
-/** @param {Traffic} traffic */
+/** @param {FleetTraffic} traffic */
 function overview({ total: { second }, answered, live, unreached }) {
   /** @param {"passed" | "blocked"} what */
   const points = (what) =>
@@ -100,10 +99,10 @@ function responseTime({ completed, rt_micros: micros }) {
   return completed ? `${number(micros / completed / 1000)} ms` : "–";
 }
 
-/** @param {Traffic} traffic */
+/** @param {FleetTraffic} traffic */
 function resources({ resources, unlisted }) {
   if (resources.length === 0) return card(null, empty(t("No calls yet")));
-  /** @param {Traffic["resources"][number]} row */
+  /** @param {FleetTraffic["resources"][number]} row */
   const line = ({ resource, counts: { second, minute, open } }) => [
     h(
       "span",
@@ -145,15 +144,15 @@ function resources({ resources, unlisted }) {
   );
 }
 
-/** @param {Traffic} traffic */
+/** @param {FleetTraffic} traffic */
 function unreached({ unreached }) {
-  /** @param {Traffic["unreached"][number]} entry */
+  /** @param {FleetTraffic["unreached"][number]} entry */
   const line = ({ kind, rule }) => [
     subject(rule),
-    h("a", { href: link({ page: "rules", kind }) }, t(ABOUT[kind].title)),
+    h("a", { href: link({ page: "rules", kind }) }, kindTitle(kind)),
     summary(kind, rule),
   ];
-  /** @param {Traffic["unreached"]} shown */
+  /** @param {FleetTraffic["unreached"]} shown */
   const show = (shown) => table([[t("Resource")], [t("Kind")], [t("Rule")]], shown.map(line));
   const title = h(
     "h2",

@@ -6,7 +6,7 @@
  * @import { Draft } from "../state/draft.js"
  */
 import { t } from "../language/index.js";
-import { fieldLabel, fieldValue, subject, summary } from "../rules/words.js";
+import { Described, subject, summary } from "../rules/words.js";
 import { button, form, hint, submit, tick } from "../ui/controls.js";
 import { closeDialog, openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
@@ -85,7 +85,7 @@ class Merge {
       );
     const within = path.flatMap((step, depth) => [
       " › ",
-      depth === 0 ? fieldLabel(kind, rule, step) : name(step),
+      depth === 0 ? new Described(kind, rule).label(step) : name(step),
     ]);
     return h(
       "section.conflict",
@@ -109,14 +109,14 @@ class Merge {
     const differing = [...new Set(all.flatMap(Object.keys))].filter(
       (field) => new Set(all.map((one) => JSON.stringify(one[field]))).size > 1,
     );
-    const { kind } = this.draft;
     const whole = path.length === 0 ? { ...rule, ...version } : version;
+    const described = new Described(this.draft.kind, whole, path[0]);
     const lines = differing.map((field) =>
       h(
         "div",
         {},
-        `${fieldLabel(kind, whole, field, path[0])} `,
-        name(fieldValue(kind, whole, field, version[field] ?? null, path[0])),
+        `${described.label(field)} `,
+        name(described.text(field, described.values[field])),
       ),
     );
     return h("div", {}, lines);

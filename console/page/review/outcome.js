@@ -1,10 +1,15 @@
 /** @import { Ack, Outcome } from "../types.js" */
-import { fromServer, t } from "../language/index.js";
+import { say, t } from "../language/index.js";
 import { h } from "../ui/dom.js";
 import { names, notice } from "../ui/parts.js";
 
-/** What the instances made of a write. @param {string} title @param {Outcome} outcome */
-export function outcomeView(title, { acks }) {
+/** What the instances made of a write, and what else it did. @param {string} title @param {Outcome} outcome */
+export function outcomeView(title, { acks, notes }) {
+  return [answers(title, acks), ...notes.map((note) => notice("warn", say(note)))];
+}
+
+/** @param {string} title @param {Outcome["acks"]} acks */
+function answers(title, acks) {
   if (!acks) return notice("warn", title, h("p", {}, t("The instances could not be listed.")));
   const all = Object.entries(acks);
   if (all.length === 0) return notice("warn", title, h("p", {}, t("No live instances")));
@@ -18,7 +23,7 @@ export function outcomeView(title, { acks }) {
 }
 
 /** @param {Ack} ack */
-function words({ state, reason = "" }) {
-  if (state === "refused") return `${t("refused")}: ${fromServer(reason)}`;
-  return t(state === "gone" ? "gone" : "no answer yet");
+function words(ack) {
+  if (ack.state === "refused") return `${t("refused")}: ${ack.reason}`;
+  return t(ack.state === "gone" ? "gone" : "no answer yet");
 }

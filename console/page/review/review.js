@@ -7,9 +7,9 @@
  * @import { Draft } from "../state/draft.js"
  * @typedef {keyof typeof ACTIONS} Action
  */
-import { fromServer, t } from "../language/index.js";
+import { say, t } from "../language/index.js";
 import { changeList } from "../rules/changes.js";
-import { ABOUT } from "../rules/kinds.js";
+import { kindTitle } from "../rules/words.js";
 import { ask, Failure } from "../state/api.js";
 import { here, link, route } from "../state/route.js";
 import { liveStatus } from "../state/status.js";
@@ -81,7 +81,7 @@ class Review {
     this.selector = new Selector(share, () => this.#replan(PAUSE));
     const { app, env } = route();
     const what = t(draft ? "Review" : ACTIONS[action].verb);
-    this.title = [what, t(ABOUT[kind].title), env ? `${app} / ${env}` : app].join(" · ");
+    this.title = [what, kindTitle(kind), env ? `${app} / ${env}` : app].join(" · ");
     this.#replan(0);
   }
 
@@ -201,7 +201,7 @@ class Review {
       changeList(this.kind, changes, this.#listing),
       affected.length > 0 && h("p.row", {}, h("b", {}, reach), names(affected)),
       this.#proposal.empty && notice("info", t("There is nothing to write.")),
-      ...notes.map((note) => notice("warn", fromServer(note.message))),
+      ...notes.map((note) => notice("warn", say(note))),
     ];
   }
 

@@ -1,9 +1,12 @@
-/** @import { Phrase } from "../language/index.js" */
+/**
+ * @import { Phrase } from "../language/index.js"
+ * @import { Who } from "../types.js"
+ */
 import { t } from "../language/index.js";
 import { field, input } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 
-/** @type {[keyof Selector["who"], label: Phrase, example: string][]} */
+/** @type {[keyof Who, label: Phrase, example: string][]} */
 const FIELDS = [
   ["share", "How many", "2, 25%"],
   ["labels", "With the labels", "zone=a"],
@@ -15,6 +18,7 @@ const FIELDS = [
 export class Selector {
   /** @param {string} share @param {() => void} changed */
   constructor(share, changed) {
+    /** @type {Who} */
     this.who = { share, labels: "", networks: "", instances: "" };
     this.changed = changed;
   }

@@ -5,7 +5,7 @@ import { t } from "../language/index.js";
 import { h } from "../ui/dom.js";
 import { Listing } from "../ui/listing.js";
 import { badge } from "../ui/parts.js";
-import { fieldLabel, fieldValue, subject, summary } from "./words.js";
+import { Described, subject, summary } from "./words.js";
 
 const TONES = /** @type {const} */ ({ added: "good", removed: "bad", changed: "warn" });
 
@@ -26,24 +26,33 @@ export function changeList(kind, changes, listing = new Listing()) {
   return listing.view(changes, () => "", list);
 }
 
-/** @param {Kind} kind @param {RuleChange} change */
-function line(kind, { change, rule, fields }) {
+/** @param {Kind} kind @param {RuleChange} one */
+function line(kind, one) {
+  const { change, rule } = one;
+  const described = new Described(kind, rule);
+  const fields = one.change === "changed" ? one.fields : null;
   const details = fields?.map(({ field, from, to }) =>
     h(
       "div",
       {},
-      `${fieldLabel(kind, rule, field)} `,
-      h("del", {}, fieldValue(kind, rule, field, from)),
+      `${described.label(field)} `,
+      h("del", {}, described.text(field, from)),
       " → ",
-      h("ins", {}, fieldValue(kind, rule, field, to)),
+      h("ins", {}, described.text(field, to)),
     ),
   );
-  const caller = kind === "flow" && fields && rule.limitApp !== "default";
+  // Names besides the resource, such as a caller, tell one rule of it from another.
+  const names = described.fields.filter(({ role, type }) => fields && role && type === "name");
   return h(
     "li",
     {},
     badge(TONES[change], t(change)),
-    h("div", {}, subject(rule), caller && h("div.hint", {}, t("from {limitApp}", rule))),
+    h(
+      "div",
+      {},
+      subject(rule),
+      names.map(({ name }) => h("div.hint", {}, described.clause(name))),
+    ),
     h("div", {}, details ?? summary(kind, rule)),
   );
 }

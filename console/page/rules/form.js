@@ -1,29 +1,35 @@
-// The form for one rule. It edits a copy of the whole rule, so what it does not show is kept.
+// The form for one rule, drawn from its kind's table. It edits a copy of the whole rule, so what it
+// does not show is kept.
 
 /**
- * @import { Diagnostic, Reading, Rule } from "../types.js"
+ * @import { Diagnostic, Field, Reading, Rule } from "../types.js"
  * @import { Draft } from "../state/draft.js"
- * @import { Props } from "../ui/dom.js"
- * @import { Field } from "./kinds.js"
+ * @import { Child } from "../ui/dom.js"
+ * @typedef {{field: string, index: number}} Within Where an object stands in the rule.
  */
-import { fromServer, t } from "../language/index.js";
+import { pick, say, t } from "../language/index.js";
 import { ask, Failure } from "../state/api.js";
 import { here } from "../state/route.js";
+import {
+  fieldsOf,
+  hasEffect,
+  isUnset,
+  meaningOf,
+  objectsIn,
+  withDefaults,
+} from "../state/tables.js";
 import { button, field, form, hint, input, row, select, submit, tick } from "../ui/controls.js";
 import { closeDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { failure, notice } from "../ui/parts.js";
-import { ABOUT, fieldsOf, itemsOf } from "./kinds.js";
-import { fault } from "./words.js";
-
-const VALUE_TYPES = ["java.lang.String", "int", "long", "double", "float", "boolean", "char"];
+import { Described, fault, kindTitle } from "./words.js";
 
 export class RuleForm {
   busy = false;
   /** @type {Diagnostic | Failure | null} */
   #error = null;
-  /** @type {Set<string>} The fields that it has shown at any time. */
-  #shown = new Set();
+  /** Whether the form, as it is being drawn, shows the error beside a field. */
+  #errorIsPlaced = false;
 
   /**
    * @param {Draft} draft
@@ -35,27 +41,22 @@ export class RuleForm {
     this.rules = draft.reading?.rules ?? [];
     this.index = index ?? this.rules.length;
     this.saved = saved;
-    this.title = `${t(ABOUT[draft.kind].title)} · ${t(index === null ? "Add a rule" : "Edit")}`;
-    this.original = this.rules[this.index];
-    /** @type {Rule} Numbers are held as they are typed; the server reads them. */
-    this.rule = { ...ABOUT[draft.kind].fresh, ...structuredClone(this.original) };
+    this.title = `${kindTitle(draft.kind)} · ${t(index === null ? "Add a rule" : "Edit")}`;
+    this.original = this.rules[this.index] ?? {};
+    /** Numbers are held as they are typed; the server reads them. */
+    this.rule = structuredClone(this.original);
   }
 
   view() {
-    const fields = fieldsOf(this.draft.kind, this.rule);
-    for (const { name } of fields) this.#shown.add(name);
-    const error = this.#error;
-    const stray =
-      error && !(error instanceof Failure) && !fields.some(({ name }) => name === error.field);
-    // A field that is not shown keeps its place, so that the others keep their focus.
-    const all = ABOUT[this.draft.kind].fields.map(
-      (one) => fields.includes(one) && this.#field(one),
-    );
+    this.#errorIsPlaced = false;
+    const controls = this.#controls(this.rule, null, (rule) => (this.rule = rule));
+    const error = this.#errorIsPlaced ? null : this.#error;
     return form(
       () => this.#save(),
-      h("div.fields", {}, all),
-      error instanceof Failure && failure(error),
-      stray && notice("bad", fault({ ...error, position: null, rule: null })),
+      h("div.fields", {}, controls),
+      error instanceof Failure
+        ? failure(error)
+        : error && notice("bad", fault({ ...error, position: null, rule: null })),
       h(
         "footer",
         {},
@@ -66,57 +67,98 @@ export class RuleForm {
     );
   }
 
-  /** @param {Field} field */
-  #field({ name, label, type, hint: help }) {
-    const value = this.rule[name];
-    /** @param {unknown} value */
-    const set = (value) => Object.assign(this.rule, { [name]: value });
-    const error =
-      this.#error instanceof Failure || this.#error?.field !== name ? null : this.#error;
-    const props = { name, "aria-invalid": error !== null };
-    const below = error
-      ? h("span.error", { role: "alert" }, `${t(label)} ${fromServer(error.message)}`)
-      : help && hint(t(help));
-    if (type === "flag") {
-      return h(
-        "div.flag",
-        {},
-        tick(t(label), value === true, () => set(!value), props),
-        below,
-      );
-    }
-    if (type === "items") {
-      return h("fieldset.wide", {}, h("legend", {}, t(label)), items(itemsOf(value), set), below);
-    }
-    if (Array.isArray(type)) {
-      /** @type {[string, string][]} */
-      const options = type.map(([code, words]) => [String(code), t(words)]);
-      if (!type.some(([code]) => code === value)) options.push([String(value), String(value)]);
-      return field(
-        t(label),
-        select(String(value), options, (code) => set(Number(code)), props),
-        below,
-      );
-    }
-    const text = type === "limit" && value === -1 ? "" : String(value ?? "");
-    const placeholder = type === "limit" ? t("No limit") : null;
-    return field(t(label), input(text, set, { ...props, placeholder }), below);
+  /**
+   * A field that has no effect keeps its place, so that the others keep their focus.
+   * @param {Rule} object @param {Within | null} within @param {(object: Rule) => void} replace
+   * @returns {Child[]}
+   */
+  #controls(object, within, replace) {
+    const described = new Described(this.draft.kind, object, within?.field);
+    return described.fields.map((one) => {
+      /** @param {unknown} value */
+      const set = (value) => replace({ ...object, [one.name]: value });
+      return hasEffect(one, described.values) && this.#control(one, described, within, set);
+    });
   }
 
-  /** The rule without its blank fields, and those that the user's choices have made pointless. */
-  #result() {
-    const effective = fieldsOf(this.draft.kind, this.rule).map(({ name }) => name);
-    const kept = Object.entries(this.rule).flatMap(([name, value]) => {
-      if (effective.includes(name)) return value === "" ? [] : [[name, value]];
-      return this.#shown.has(name) ? [] : [[name, this.original?.[name]]];
-    });
-    return Object.fromEntries(kept);
+  /**
+   * @param {Field} of @param {Described} described @param {Within | null} within
+   * @param {(value: unknown) => void} set
+   */
+  #control(of, described, within, set) {
+    const [label, value] = [described.label(of.name), described.values[of.name]];
+    const name = controlName({ field: of.name, within });
+    const error = this.#error instanceof Failure ? null : this.#error;
+    const isAtFault = error !== null && controlName(error) === name;
+    this.#errorIsPlaced ||= isAtFault;
+    const props = { name, "aria-invalid": isAtFault };
+    const below = isAtFault
+      ? h("span.error", { role: "alert" }, `${label} ${say(error)}`)
+      : help(of, described);
+    switch (of.type) {
+      case "flag":
+        return h(
+          "div.flag",
+          {},
+          tick(label, value === true, () => set(!value), props),
+          below,
+        );
+      case "code": {
+        const offered = of.codes.filter(
+          ({ code }) => code === value || !of.idleCodes.includes(code),
+        );
+        /** @type {[string, string][]} */
+        const options = offered.map((code) => [String(code.code), described.choice(of.name, code)]);
+        return field(
+          label,
+          select(String(value), options, (code) => set(Number(code)), props),
+          below,
+        );
+      }
+      case "object": {
+        const inner = this.#controls(objectsIn(value)[0] ?? {}, { field: of.name, index: 0 }, set);
+        return h(
+          "fieldset.wide",
+          {},
+          h("legend", {}, label),
+          h("div.fields.narrow", {}, inner),
+          below,
+        );
+      }
+      case "list":
+        return h(
+          "fieldset.wide",
+          {},
+          h("legend", {}, label),
+          this.#list(of, objectsIn(value), set),
+          below,
+        );
+      default: {
+        const placeholder = of.negativeIsUnset ? t("No limit") : null;
+        const text = isUnset(of, value) ? "" : String(value);
+        return field(label, input(text, set, { ...props, placeholder }), below);
+      }
+    }
+  }
+
+  /** @param {Field} of @param {Rule[]} list @param {(list: Rule[]) => void} set */
+  #list({ name }, list, set) {
+    const lines = list.map((entry, index) =>
+      h(
+        "div.entry",
+        {},
+        this.#controls(entry, { field: name, index }, (entry) => set(list.with(index, entry))),
+        button(t("Remove"), () => set(list.toSpliced(index, 1)), { class: "quiet" }),
+      ),
+    );
+    const add = button(t("Add a value"), () => set([...list, {}]));
+    return h("div.items", {}, h("div.items", {}, lines), row(add));
   }
 
   async #save() {
     if (this.busy) return;
     this.busy = true;
-    const rule = this.#result();
+    const rule = result(fieldsOf(this.draft.kind), this.rule, this.original);
     /** @type {Reading | Failure} */
     const reading = await ask(here(`${this.draft.kind}/check`), { text: JSON.stringify([rule]) });
     this.#error = reading instanceof Failure ? reading : reading.error;
@@ -129,42 +171,38 @@ export class RuleForm {
       this.saved?.();
       closeDialog();
     } else if (!(this.#error instanceof Failure)) {
-      document.getElementsByName(this.#error.field ?? "")[0]?.focus();
+      document.getElementsByName(controlName(this.#error))[0]?.focus();
     }
   }
 }
 
-/** @param {Rule[]} list @param {(list: Rule[]) => void} set */
-function items(list, set) {
-  const lines = list.map((item, index) => {
-    /** @param {string} name @returns {(value: string) => void} */
-    const setter = (name) => (value) => Object.assign(item, { [name]: value });
-    const type = String(item.classType ?? VALUE_TYPES[0]);
-    /** @type {[string, string][]} */
-    const types = [...new Set([...VALUE_TYPES, type])].map((one) => [
-      one,
-      one.replace("java.lang.", ""),
-    ]);
-    /** @param {string} name @param {string} label @param {Props} [checks] */
-    const text = (name, label, checks) =>
-      input(String(item[name] ?? ""), setter(name), {
-        ...checks,
-        name: `item-${name}`,
-        placeholder: label,
-        "aria-label": label,
-      });
-    return row(
-      text("object", t("Value")),
-      select(type, types, setter("classType"), { "aria-label": t("Type in Java") }),
-      // The reader calls this field `count` too, so its error would show at the rule's threshold.
-      text("count", t("Threshold"), { required: true, pattern: " *\\d{1,10} *" }),
-      button(t("Remove"), () => set(list.toSpliced(index, 1)), { class: "quiet" }),
-    );
-  });
-  return h(
-    "div.items",
-    {},
-    h("div.items", {}, lines),
-    row(button(t("Add a value"), () => set([...list, {}]))),
-  );
+/** @param {{field: string | null, within: Within | null}} place */
+function controlName({ field, within }) {
+  return within ? `${within.field}.${within.index}.${field}` : `${field}`;
+}
+
+/** A field's hint, or else its range. @param {Field} of @param {Described} described */
+function help(of, described) {
+  const [words, meaning] = [described.words(of.name), meaningOf(of, described.values)];
+  if (words.hint) return hint(pick(words.hint));
+  return typeof meaning?.max === "number" && hint(t("From {min} to {max}", meaning));
+}
+
+/**
+ * An edited object without its blank fields. One that the user's choices have made pointless is as
+ * it was before.
+ * @param {Field[]} fields @param {Rule} edited @param {Rule} original @returns {Rule}
+ */
+function result(fields, edited, original) {
+  const [values, kept] = [withDefaults(fields, edited), { ...edited }];
+  for (const field of fields) {
+    const { name } = field;
+    if (!hasEffect(field, values)) kept[name] = original[name];
+    else if (edited[name] === "") kept[name] = undefined;
+    else if ("fields" in field && edited[name]) {
+      const objects = objectsIn(edited[name]).map((one) => result(field.fields, one, one));
+      kept[name] = field.type === "list" ? objects : objects[0];
+    }
+  }
+  return kept;
 }

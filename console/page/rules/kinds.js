@@ -1,237 +1,253 @@
-// The five kinds of rule: their names, and the fields that their forms have.
+// The words for the kinds of rule and their fields, in English and Chinese. What the fields are
+// comes from the server's tables, and one that has no words here shows under its name.
 
 /**
- * @import { Kind, Rule } from "../types.js"
- * @import { Phrase } from "../language/index.js"
+ * @import { Kind } from "../types.js"
+ * @import { Pair } from "../language/index.js"
  */
 
 /**
- * @typedef {object} Field
- * @property {string} name Sentinel's.
- * @property {Phrase} label
- * @property {"text" | "number" | "limit" | "flag" | "items" | [code: number, Phrase][]} type
- *   A `limit` is a number that may be unset, which is stored as -1.
- * @property {Phrase} [hint]
- * @property {(rule: Rule) => boolean} [when] Whether it has an effect in this rule.
+ * @typedef {object} Words
+ * @property {Pair} [label]
+ * @property {Pair} [hint]
+ * @property {Pair | null} [says] Its part of a rule's summary; null if another field's covers it.
+ *   It may hold `{n}`, `{percent}`, `{label}` and the names of the rule's fields.
+ * @property {Record<string, Pair>} [choices] By the names of its codes.
+ * @property {Record<string, Words>} [by] Other words for a unit, a code's name or a text.
  */
 
-/** @type {Kind[]} */
-export const KINDS = ["flow", "degrade", "param-flow", "system", "authority"];
-
-/** @param {Rule} rule */
-export const byRate = (rule) => rule.grade === 1;
-/** @param {Rule} rule */
-export const warmsUp = (rule) => byRate(rule) && [1, 3].includes(Number(rule.controlBehavior));
-/** @param {Rule} rule */
-export const queues = (rule) => byRate(rule) && [2, 3].includes(Number(rule.controlBehavior));
-/** @param {string} name @param {number} code @returns {(rule: Rule) => boolean} */
-const is = (name, code) => (rule) => rule[name] === code;
-
-/** @type {Field[]} */
-const RESOURCE = [
-  { name: "resource", label: "Resource", type: "text" },
-  { name: "regex", label: "The name is a regular expression", type: "flag" },
-];
-
-/** @type {Field[]} */
-const THRESHOLD = [
-  {
-    name: "grade",
-    label: "Limit by",
-    type: [
-      [1, "Rate of calls"],
-      [0, "Calls in progress"],
-    ],
-  },
-  { name: "count", label: "Threshold", type: "number", hint: "For each instance" },
-];
-
-/** @type {Field} */
-const WAIT = {
-  name: "maxQueueingTimeMs",
-  label: "Longest wait (ms)",
-  type: "number",
-  when: queues,
+/** @type {Record<string, Words>} */
+const RESOURCE = {
+  resource: { label: ["Resource", "资源名"], says: null },
+  regex: { label: ["The name is a regular expression", "资源名是正则表达式"], says: null },
 };
 
-/** @type {Field[]} */
-const FLOW = [
-  ...RESOURCE,
-  ...THRESHOLD,
-  {
-    name: "limitApp",
-    label: "Caller",
-    type: "text",
-    hint: "default is everyone; other is each caller that no rule names",
+/** @type {Words} */
+const GRADE = {
+  label: ["Limit by", "阈值类型"],
+  choices: {
+    qps: ["Rate of calls", "请求速率（QPS）"],
+    concurrency: ["Calls in progress", "并发数"],
   },
-  {
-    name: "strategy",
-    label: "Count the calls",
-    type: [
-      [0, "Of this resource"],
-      [1, "Of a related resource"],
-      [2, "Through one entrance"],
-    ],
-  },
-  { name: "refResource", label: "Related resource", type: "text", when: is("strategy", 1) },
-  { name: "refResource", label: "Entrance (context)", type: "text", when: is("strategy", 2) },
-  {
-    name: "controlBehavior",
-    label: "Over the limit",
-    type: [
-      [0, "Reject"],
-      [1, "Reject, with warm-up"],
-      [2, "Queue"],
-      [3, "Queue, with warm-up"],
-    ],
-    when: byRate,
-  },
-  { name: "warmUpPeriodSec", label: "Warm-up (s)", type: "number", when: warmsUp },
-  WAIT,
-];
+  says: null,
+};
 
-/** @type {Field[]} */
-const DEGRADE = [
-  ...RESOURCE,
-  {
-    name: "grade",
-    label: "Open on",
-    type: [
-      [0, "Share of slow calls"],
-      [1, "Share of errors"],
-      [2, "Number of errors"],
-    ],
+/** @type {Words} */
+const COUNT = {
+  label: ["Threshold", "阈值"],
+  hint: ["For each instance", "按单个实例计算"],
+  by: {
+    "calls-per-second": { says: ["{n} call a second|{n} calls a second", "每秒 {n} 次"] },
+    "calls-in-flight": { says: ["{n} call at once|{n} calls at once", "并发 {n} 个"] },
+    calls: {
+      says: [
+        "{n} call in {durationInSec} s|{n} calls in {durationInSec} s",
+        "每 {durationInSec} 秒 {n} 次",
+      ],
+    },
   },
-  { name: "count", label: "Slow is over (ms)", type: "number", when: is("grade", 0) },
-  {
-    name: "count",
-    label: "Share of errors",
-    type: "number",
-    hint: "From 0 to 1",
-    when: is("grade", 1),
-  },
-  { name: "count", label: "Number of errors", type: "number", when: is("grade", 2) },
-  {
-    name: "slowRatioThreshold",
-    label: "Share of slow calls",
-    type: "number",
-    hint: "From 0 to 1",
-    when: is("grade", 0),
-  },
-  { name: "timeWindow", label: "Stay open for (s)", type: "number" },
-  { name: "minRequestAmount", label: "Fewest calls to judge by", type: "number" },
-  { name: "statIntervalMs", label: "Counted over (ms)", type: "number" },
-];
+};
 
-/** @type {Field[]} */
-const PARAM_FLOW = [
-  ...RESOURCE,
-  ...THRESHOLD,
-  { name: "paramIdx", label: "Argument", type: "number", hint: "0 is the first, and -1 the last" },
-  { name: "durationInSec", label: "Counted over (s)", type: "number", when: byRate },
-  {
-    name: "controlBehavior",
-    label: "Over the limit",
-    type: [
-      [0, "Reject"],
-      [2, "Queue"],
-    ],
-    when: byRate,
+/** @type {Record<string, Words>} */
+const OVER_THE_LIMIT = {
+  controlBehavior: {
+    label: ["Over the limit", "流控效果"],
+    choices: {
+      reject: ["Reject", "直接拒绝"],
+      "warm-up": ["Reject, with warm-up", "预热，超出则拒绝"],
+      queue: ["Queue", "排队等待"],
+      "warm-up-queue": ["Queue, with warm-up", "预热并排队"],
+    },
+    says: null,
   },
-  {
-    name: "burstCount",
-    label: "Extra calls in a burst",
-    type: "number",
-    when: (rule) => byRate(rule) && !queues(rule),
+  warmUpPeriodSec: {
+    label: ["Warm-up (s)", "预热时长（秒）"],
+    says: ["warms up over {n} s", "预热 {n} 秒"],
   },
-  WAIT,
-  { name: "paramFlowItemList", label: "Values with their own threshold", type: "items" },
-];
-
-/** @type {Field[]} */
-const SYSTEM = [
-  { name: "qps", label: "Inbound calls a second", type: "limit" },
-  { name: "maxThread", label: "Inbound calls in progress", type: "limit" },
-  { name: "avgRt", label: "Mean response time (ms)", type: "limit" },
-  { name: "highestSystemLoad", label: "Load average", type: "limit" },
-  { name: "highestCpuUsage", label: "CPU usage", type: "limit", hint: "From 0 to 1" },
-];
-
-/** @type {Field[]} */
-const AUTHORITY = [
-  ...RESOURCE,
-  {
-    name: "strategy",
-    label: "List",
-    type: [
-      [0, "Allow only these callers"],
-      [1, "Deny these callers"],
-    ],
+  maxQueueingTimeMs: {
+    label: ["Longest wait (ms)", "最长排队时间（毫秒）"],
+    says: ["queues for up to {n} ms", "最多排队 {n} 毫秒"],
   },
-  { name: "limitApp", label: "Callers", type: "text", hint: "Separated by commas" },
-];
+};
 
-/** @type {Record<Kind, {title: Phrase, purpose: Phrase, fields: Field[], fresh: Rule}>} */
+/** @type {Record<string, Words>} */
+const CLUSTER = {
+  clusterMode: { label: ["Cluster mode", "集群模式"], says: ["cluster mode", "集群模式"] },
+  clusterConfig: { label: ["Cluster settings", "集群配置"], says: null },
+  "clusterConfig.flowId": { label: ["Id in the cluster", "集群规则 ID"] },
+  "clusterConfig.thresholdType": {
+    label: ["The threshold is for", "集群阈值模式"],
+    choices: {
+      "per-instance": ["Each instance", "单机均摊"],
+      global: ["The whole cluster", "总体阈值"],
+    },
+  },
+};
+
+/** @type {Pair} */
+const AT_MOST = ["{label} ≤ {n}", "{label} ≤ {n}"];
+
+/**
+ * A summary follows the order of the words. A field of a nested object is written `outer.inner`.
+ * @type {Record<Kind, {title: Pair, purpose: Pair, fields: Record<string, Words>}>}
+ */
 export const ABOUT = {
   flow: {
-    title: "Flow",
-    purpose: "A flow rule limits how fast, or how many at once, calls of a resource may come.",
-    fields: FLOW,
-    fresh: {
-      limitApp: "default",
-      grade: 1,
-      strategy: 0,
-      controlBehavior: 0,
-      warmUpPeriodSec: 10,
-      maxQueueingTimeMs: 500,
+    title: ["Flow", "流控"],
+    purpose: [
+      "A flow rule limits how fast, or how many at once, calls of a resource may come.",
+      "流控规则限制一个资源的请求速率或并发数。",
+    ],
+    fields: {
+      ...RESOURCE,
+      grade: GRADE,
+      count: COUNT,
+      limitApp: {
+        label: ["Caller", "针对来源"],
+        hint: [
+          "default is everyone; other is each caller that no rule names",
+          "default 表示所有来源；other 表示其他规则未指定的每个来源",
+        ],
+        says: ["from {limitApp}", "来源 {limitApp}"],
+        by: { other: { says: ["for each other caller", "针对其他每个来源"] } },
+      },
+      strategy: {
+        label: ["Count the calls", "流控模式"],
+        choices: {
+          direct: ["Of this resource", "直接"],
+          relate: ["Of a related resource", "关联"],
+          chain: ["Through one entrance", "链路"],
+        },
+        by: {
+          relate: { says: ["counting the calls of {refResource}", "关联 {refResource}"] },
+          chain: { says: ["through {refResource}", "入口 {refResource}"] },
+        },
+      },
+      refResource: { label: ["Related resource, or entrance", "关联资源或入口"], says: null },
+      ...OVER_THE_LIMIT,
+      ...CLUSTER,
     },
   },
   degrade: {
-    title: "Circuit breakers",
-    purpose:
+    title: ["Circuit breakers", "熔断"],
+    purpose: [
       "A circuit breaker stops the calls of a resource for a while when they fail or slow down.",
-    fields: DEGRADE,
-    fresh: {
-      grade: 0,
-      slowRatioThreshold: 0.5,
-      timeWindow: 10,
-      minRequestAmount: 5,
-      statIntervalMs: 1000,
+      "资源出错或变慢时，熔断规则会暂时拦截对它的请求。",
+    ],
+    fields: {
+      ...RESOURCE,
+      grade: {
+        label: ["Open on", "熔断策略"],
+        choices: {
+          "slow-ratio": ["Share of slow calls", "慢调用比例"],
+          "error-ratio": ["Share of errors", "异常比例"],
+          "error-count": ["Number of errors", "异常数"],
+        },
+        says: null,
+      },
+      count: {
+        by: {
+          milliseconds: { label: ["Slow is over (ms)", "慢调用界限（毫秒）"], says: null },
+          ratio: {
+            label: ["Share of errors", "异常比例"],
+            says: ["Opens when over {percent}% of calls fail", "异常比例超过 {percent}% 时熔断"],
+          },
+          errors: {
+            label: ["Number of errors", "异常数"],
+            says: ["Opens when over {n} calls fail", "异常数超过 {n} 时熔断"],
+          },
+        },
+      },
+      slowRatioThreshold: {
+        label: ["Share of slow calls", "慢调用比例"],
+        says: [
+          "Opens when over {percent}% of calls take over {count} ms",
+          "耗时超过 {count} 毫秒的请求多于 {percent}% 时熔断",
+        ],
+      },
+      minRequestAmount: {
+        label: ["Fewest calls to judge by", "最小请求数"],
+        says: ["of at least {n} in {statIntervalMs} ms", "{statIntervalMs} 毫秒内至少 {n} 次请求"],
+      },
+      statIntervalMs: { label: ["Counted over (ms)", "统计时长（毫秒）"], says: null },
+      timeWindow: {
+        label: ["Stay open for (s)", "熔断时长（秒）"],
+        says: ["stays open for {n} s", "熔断 {n} 秒"],
+      },
     },
   },
   "param-flow": {
-    title: "Hot parameters",
-    purpose: "A hot-parameter rule limits each value of an argument, such as each user, by itself.",
-    fields: PARAM_FLOW,
-    fresh: {
-      paramIdx: 0,
-      grade: 1,
-      durationInSec: 1,
-      controlBehavior: 0,
-      burstCount: 0,
-      maxQueueingTimeMs: 500,
+    title: ["Hot parameters", "热点参数"],
+    purpose: [
+      "A hot-parameter rule limits each value of an argument, such as each user, by itself.",
+      "热点规则对参数的每个取值（例如每个用户）分别限流。",
+    ],
+    fields: {
+      ...RESOURCE,
+      grade: GRADE,
+      count: COUNT,
+      paramIdx: {
+        label: ["Argument", "参数索引"],
+        hint: ["0 is the first, and -1 the last", "0 是第一个，-1 是最后一个"],
+        says: ["for each value of argument {n}", "针对参数 {n} 的每个取值"],
+      },
+      durationInSec: { label: ["Counted over (s)", "统计时长（秒）"], says: null },
+      burstCount: {
+        label: ["Extra calls in a burst", "突发额外请求数"],
+        says: ["{n} more in a burst", "突发额外 {n} 次"],
+      },
+      ...OVER_THE_LIMIT,
+      paramFlowItemList: {
+        label: ["Values with their own threshold", "参数例外项"],
+        says: ["{n} exception|{n} exceptions", "{n} 个例外项"],
+      },
+      "paramFlowItemList.object": { label: ["Value", "参数值"] },
+      "paramFlowItemList.classType": {
+        label: ["Type in Java", "Java 类型"],
+        hint: ["Such as int or long; none for text", "如 int 或 long；文本可留空"],
+      },
+      "paramFlowItemList.count": { label: ["Threshold", "阈值"] },
+      ...CLUSTER,
     },
   },
   system: {
-    title: "System",
-    purpose: "A system rule limits all the inbound calls of an instance together.",
-    fields: SYSTEM,
-    fresh: {},
+    title: ["System", "系统保护"],
+    purpose: [
+      "A system rule limits all the inbound calls of an instance together.",
+      "系统规则从整体上限制一个实例的入口流量。",
+    ],
+    fields: {
+      qps: { label: ["Inbound calls a second", "入口 QPS"], says: AT_MOST },
+      maxThread: { label: ["Inbound calls in progress", "入口并发数"], says: AT_MOST },
+      avgRt: { label: ["Mean response time (ms)", "平均响应时间（毫秒）"], says: AT_MOST },
+      highestSystemLoad: { label: ["Load average", "系统负载"], says: AT_MOST },
+      highestCpuUsage: { label: ["CPU usage", "CPU 使用率"], says: AT_MOST },
+    },
   },
   authority: {
-    title: "Authority",
-    purpose: "An authority rule says which callers may use a resource.",
-    fields: AUTHORITY,
-    fresh: { strategy: 0 },
+    title: ["Authority", "授权"],
+    purpose: [
+      "An authority rule says which callers may use a resource.",
+      "授权规则规定哪些调用方可以访问资源。",
+    ],
+    fields: {
+      ...RESOURCE,
+      strategy: {
+        label: ["List", "授权类型"],
+        choices: {
+          allow: ["Allow only these callers", "白名单"],
+          deny: ["Deny these callers", "黑名单"],
+        },
+        by: {
+          allow: { says: ["Allows only {limitApp}", "仅允许 {limitApp}"] },
+          deny: { says: ["Denies {limitApp}", "拒绝 {limitApp}"] },
+        },
+      },
+      limitApp: {
+        label: ["Callers", "调用方"],
+        hint: ["Separated by commas", "用逗号分隔"],
+        says: null,
+      },
+    },
   },
 };
-
-/** The fields that have an effect in a rule. @param {Kind} kind @param {Rule} rule */
-export function fieldsOf(kind, rule) {
-  return ABOUT[kind].fields.filter((field) => field.when?.(rule) ?? true);
-}
-
-/** A hot-parameter rule's values with their own threshold. @param {unknown} list @returns {Rule[]} */
-export function itemsOf(list) {
-  return Array.isArray(list) ? list : [];
-}

@@ -1,65 +1,105 @@
 // Rules, their fields and their faults in plain words.
 
-/** @import { Diagnostic, Kind, Rule } from "../types.js" */
-import { fromServer, t } from "../language/index.js";
+/** @import { Code, Diagnostic, Field, Kind, Rule } from "../types.js" */
+import { pick, say, t } from "../language/index.js";
+import {
+  fieldsOf,
+  hasEffect,
+  isUnset,
+  meaningOf,
+  objectsIn,
+  withDefaults,
+} from "../state/tables.js";
 import { h } from "../ui/dom.js";
 import { badge, name } from "../ui/parts.js";
-import { ABOUT, byRate, fieldsOf, itemsOf, queues, warmsUp } from "./kinds.js";
+import { ABOUT } from "./kinds.js";
 
-/** @type {Record<Kind, (rule: Rule) => (string | false)[]>} */
-const CLAUSES = {
-  flow: (rule) => [
-    byRate(rule)
-      ? t("{n} call a second|{n} calls a second", { n: rule.count })
-      : t("{n} call at once|{n} calls at once", { n: rule.count }),
-    rule.limitApp === "other" && t("for each other caller"),
-    !["default", "other"].includes(String(rule.limitApp)) && t("from {limitApp}", rule),
-    rule.strategy === 1 && t("counting the calls of {refResource}", rule),
-    rule.strategy === 2 && t("through {refResource}", rule),
-    warmsUp(rule) && t("warms up over {warmUpPeriodSec} s", rule),
-    queues(rule) && t("queues for up to {maxQueueingTimeMs} ms", rule),
-  ],
-  degrade: (rule) => [
-    rule.grade === 0 &&
-      t("Opens when over {percent}% of calls take over {count} ms", {
-        ...rule,
-        percent: 100 * Number(rule.slowRatioThreshold),
-      }),
-    rule.grade === 1 &&
-      t("Opens when over {percent}% of calls fail", { percent: 100 * Number(rule.count) }),
-    rule.grade === 2 && t("Opens when over {count} calls fail", rule),
-    t("of at least {minRequestAmount} in {statIntervalMs} ms", rule),
-    t("stays open for {timeWindow} s", rule),
-  ],
-  "param-flow": (rule) => {
-    const exceptions = itemsOf(rule.paramFlowItemList).length;
-    return [
-      byRate(rule)
-        ? t("{n} call in {durationInSec} s|{n} calls in {durationInSec} s", {
-            ...rule,
-            n: rule.count,
-          })
-        : t("{n} call at once|{n} calls at once", { n: rule.count }),
-      t("for each value of argument {paramIdx}", rule),
-      Number(rule.burstCount) > 0 && t("{burstCount} more in a burst", rule),
-      queues(rule) && t("queues for up to {maxQueueingTimeMs} ms", rule),
-      exceptions > 0 && t("{n} exception|{n} exceptions", { n: exceptions }),
-    ];
-  },
-  system: (rule) =>
-    ABOUT.system.fields.map(
-      ({ name, label }) => Number(rule[name]) >= 0 && `${t(label)} ≤ ${rule[name]}`,
-    ),
-  authority: (rule) => {
-    const callers = String(rule.limitApp).replaceAll(",", ", ");
-    return [t(rule.strategy === 0 ? "Allows only {callers}" : "Denies {callers}", { callers })];
-  },
-};
+/** @param {Kind} kind */
+export function kindTitle(kind) {
+  return pick(ABOUT[kind].title);
+}
+
+/** A rule, or an object within one, as its kind's table and words describe it. */
+export class Described {
+  /** @param {Kind} kind @param {Rule} object @param {string} [within] The field that holds it. */
+  constructor(kind, object, within) {
+    this.kind = kind;
+    this.within = within;
+    this.fields = fieldsOf(kind, within);
+    this.values = withDefaults(this.fields, object);
+  }
+
+  /** @param {string} name */
+  #field(name) {
+    return this.fields.find((field) => field.name === name);
+  }
+
+  /** The words that fit a field as it stands in this object. @param {string} name */
+  words(name) {
+    const [field, value] = [this.#field(name), this.values[name]];
+    if (!field) return {};
+    const words = ABOUT[this.kind].fields[this.within ? `${this.within}.${name}` : name];
+    const variant = codeOf(field, value)?.name ?? meaningOf(field, this.values)?.unit ?? value;
+    return { ...words, ...words?.by?.[String(variant)] };
+  }
+
+  /** @param {string} name */
+  label(name) {
+    const { label } = this.words(name);
+    return label ? pick(label) : name;
+  }
+
+  /** @param {string} name @param {Code} code */
+  choice(name, code) {
+    const words = this.words(name).choices?.[code.name];
+    return words ? pick(words) : code.name;
+  }
+
+  /** A value that a field has or had. @param {string} name @param {unknown} value @returns {string} */
+  text(name, value) {
+    const field = this.#field(name);
+    const code = codeOf(field, value);
+    if (code) return this.choice(name, code);
+    if (field?.type === "flag") return t(value ? "yes" : "no");
+    if (isUnset(field, value)) return t("none");
+    if (!(field && "fields" in field))
+      return typeof value === "object" ? JSON.stringify(value) : String(value);
+    const entries = objectsIn(value).map((object) => {
+      const inner = new Described(this.kind, object, name);
+      return Object.entries(object).map(
+        ([key, one]) => `${inner.label(key)} ${inner.text(key, one)}`,
+      );
+    });
+    return entries.map((parts) => parts.join(", ")).join("; ");
+  }
+
+  /** A field's part of the summary, if it has one. @param {string} name */
+  clause(name) {
+    const [field, value, { says }] = [this.#field(name), this.values[name], this.words(name)];
+    if (!field || says === null || !hasEffect(field, this.values) || isUnset(field, value))
+      return "";
+    const [label, isDefault] = [this.label(name), value === field.default];
+    if (!says) return isDefault ? "" : `${label} ${this.text(name, value)}`;
+    // A default such as 0, false or everyone adds nothing to a rule.
+    if (isDefault && field.type !== "code" && !Number(value)) return "";
+    const n = Array.isArray(value) ? value.length : value;
+    return pick(says, { ...this.values, label, n, percent: 100 * Number(value) });
+  }
+}
+
+/** @param {Field | undefined} field @param {unknown} value */
+function codeOf(field, value) {
+  return field?.type === "code" ? field.codes.find(({ code }) => code === value) : undefined;
+}
 
 /** What a rule does. @param {Kind} kind @param {Rule} rule */
 export function summary(kind, rule) {
-  const clauses = [...CLAUSES[kind](rule), rule.clusterMode === true && t("cluster mode")];
-  return clauses.filter(Boolean).join(" · ");
+  const described = new Described(kind, rule);
+  const names = [...Object.keys(ABOUT[kind].fields), ...described.fields.map(({ name }) => name)];
+  return [...new Set(names)]
+    .map((name) => described.clause(name))
+    .filter(Boolean)
+    .join(" · ");
 }
 
 /** What a rule is about. @param {Rule} rule */
@@ -68,37 +108,13 @@ export function subject(rule) {
   return h("span", {}, name(rule.resource), rule.regex === true && badge("plain", t("pattern")));
 }
 
-/** @param {Kind} kind @param {Rule} rule @param {string} name */
-function fieldNamed(kind, rule, name) {
-  return [...fieldsOf(kind, rule), ...ABOUT[kind].fields].find((field) => field.name === name);
-}
-
-/** @param {Kind} kind @param {Rule} rule @param {string} name @param {string} [within] */
-export function fieldLabel(kind, rule, name, within) {
-  const field = !within && fieldNamed(kind, rule, name);
-  return field ? t(field.label) : name;
-}
-
-/** @param {Kind} kind @param {Rule} rule @param {string} name @param {unknown} value @param {string} [within] */
-export function fieldValue(kind, rule, name, value, within) {
-  const type = within ? undefined : fieldNamed(kind, rule, name)?.type;
-  const words = Array.isArray(type) && type.find(([code]) => code === value)?.[1];
-  if (words) return t(words);
-  if (type === "flag") return t(value ? "yes" : "no");
-  if (value === null || (type === "limit" && value === -1)) return t("none");
-  if (type !== "items") return typeof value === "object" ? JSON.stringify(value) : String(value);
-  /** @param {Rule} item */
-  const item = ({ object, classType, count }) =>
-    `${object}${classType ? ` (${classType})` : ""}: ${count}`;
-  return itemsOf(value).map(item).join(", ") || t("none");
-}
-
 /** A fault as `rulecast check` words it. @param {Diagnostic} diagnostic */
-export function fault({ position, rule, resource, field, message }) {
+export function fault(diagnostic) {
+  const { position, rule, resource, field } = diagnostic;
   const places = [
     position &&
       t("line {line}, column {column}", { line: `${position.line}`, column: `${position.column}` }),
     rule && t("rule {rule}", { rule: `${rule}` }) + (resource ? ` (${resource})` : ""),
   ];
-  return [...places, `${field ?? ""} ${fromServer(message)}`.trim()].filter(Boolean).join(": ");
+  return [...places, `${field ?? ""} ${say(diagnostic)}`.trim()].filter(Boolean).join(": ");
 }

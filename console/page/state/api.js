@@ -1,14 +1,16 @@
 // Requests to the console's server.
 
-import { recall, remember } from "./storage.js";
+/** @import { ApiError } from "../types.js" */
+import { recall, remember } from "../browser/storage.js";
 
 export const login = { token: recall("sessionStorage", "token"), needed: false };
 
 export class Failure extends Error {
-  /** @param {{type: string, message: string}} said */
+  /** @param {ApiError | {type: "failed" | "offline", message: string}} said */
   constructor(said) {
     super(said.message);
     this.type = said.type;
+    this.said = said;
   }
 
   get isOutage() {

@@ -1,11 +1,11 @@
 // A user's edits of one document, and the version that they began on.
 
-/** @import { Comparison, Kind, Reading, Rule, Side, Status, Stored } from "../types.js" */
+import { recall, remember } from "../browser/storage.js";
+/** @import { Comparison, Kind, Reading, Rule, Side, FleetStatus, Stored } from "../types.js" */
 import { dialogIsOpen } from "../ui/dialog.js";
 import { redraw } from "../ui/dom.js";
 import { ask, Failure } from "./api.js";
 import { here } from "./route.js";
-import { recall, remember } from "./storage.js";
 
 /** How long typing must pause before the text is checked, in milliseconds. */
 const PAUSE = 250;
@@ -20,7 +20,7 @@ export function draftOf(kind) {
   return draft;
 }
 
-/** On any page, edits stop being edits once a promotion has stored them. @param {Status} status */
+/** On any page, edits stop being edits once a promotion has stored them. @param {FleetStatus} status */
 export function followEditedDrafts(status) {
   for (const { kind } of status.kinds) if (draftOf(kind).edited) draftOf(kind).follow(status);
 }
@@ -44,7 +44,7 @@ export class Draft {
   #checked = "";
   #timer = 0;
   #refreshing = false;
-  /** @type {Status | null} */
+  /** @type {FleetStatus | null} */
   #followed = null;
   #paths;
 
@@ -125,7 +125,7 @@ export class Draft {
     return conflicts;
   }
 
-  /** Notices when the stored version is no longer the one that it knows. @param {Status} status */
+  /** Notices when the stored version is no longer the one that it knows. @param {FleetStatus} status */
   follow(status) {
     if (status === this.#followed || this.#refreshing || dialogIsOpen()) return;
     this.#followed = status;

@@ -4,13 +4,13 @@
  * @import { Kind } from "../types.js"
  * @typedef {{page: string, app: string, env: string, kind: Kind}} Route
  */
-import { KINDS } from "../rules/kinds.js";
+import { kindNamed } from "./tables.js";
 
 /** @returns {Route} */
 export function route() {
   const [page = "", query] = location.hash.replace(/^#\/?/, "").split("?");
   const values = new URLSearchParams(query);
-  const kind = KINDS.find((kind) => kind === values.get("kind")) ?? "flow";
+  const kind = kindNamed(values.get("kind")) ?? "flow";
   return { page, app: values.get("app") ?? "", env: values.get("env") ?? "", kind };
 }
 

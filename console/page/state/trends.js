@@ -4,7 +4,7 @@
 // rollout. So each instance's recent calls are worked out by themselves, and then added up.
 
 /**
- * @import { Calls, Instance, Kind, Rollout, Status } from "../types.js"
+ * @import { Traffic, Instance, Kind, RolloutStatus, FleetStatus } from "../types.js"
  * @import { Point } from "../ui/chart.js"
  */
 import { KEPT } from "../ui/chart.js";
@@ -13,13 +13,13 @@ import { KEPT } from "../ui/chart.js";
 const WINDOW = 10_000;
 /** The first moments of a step say little: a point waits for this many calls, or half a window. */
 const ENOUGH_CALLS = 80;
-/** @type {Calls} */
+/** @type {Traffic} */
 const NO_CALLS = { passed: 0, blocked: 0 };
 
 /** @type {Map<string, Trend>} */
 let trends = new Map();
 
-/** @param {Status} status */
+/** @param {FleetStatus} status */
 export function recordTrends({ kinds, instances }) {
   const previous = trends;
   trends = new Map();
@@ -31,12 +31,12 @@ export function recordTrends({ kinds, instances }) {
   }
 }
 
-/** @param {Rollout} rollout */
+/** @param {RolloutStatus} rollout */
 export function trendOf(rollout) {
   return trends.get(rollout.id) ?? new Trend();
 }
 
-/** The calls that were blocked or, in a shadow, would have been. @param {Calls} calls */
+/** The calls that were blocked or, in a shadow, would have been. @param {Traffic} calls */
 export function blockedOf(calls) {
   return calls.would_block ?? calls.blocked;
 }
@@ -51,10 +51,10 @@ class Trend {
   /** @type {number | null} */
   #sequence = null;
   #stepSeenAt = 0;
-  /** @type {Map<string, {at: number, calls: Calls}[]>} */
+  /** @type {Map<string, {at: number, calls: Traffic}[]>} */
   #totals = new Map();
 
-  /** @param {Kind} kind @param {Rollout} rollout @param {Instance[]} instances */
+  /** @param {Kind} kind @param {RolloutStatus} rollout @param {Instance[]} instances */
   record(kind, rollout, instances) {
     const at = Date.now();
     if (this.#sequence !== rollout.sequence) {
@@ -82,7 +82,7 @@ class Trend {
 
   /**
    * Notes an instance's totals, and gives those of a window ago.
-   * @param {string} id @param {number} at @param {Calls} calls
+   * @param {string} id @param {number} at @param {Traffic} calls
    */
   #earlier(id, at, calls) {
     // Totals that go down are those of an instance that has restarted.
@@ -93,7 +93,7 @@ class Trend {
   }
 }
 
-/** @param {Calls} calls */
+/** @param {Traffic} calls */
 export function count(calls) {
   return calls.passed + calls.blocked;
 }

@@ -6,12 +6,12 @@
  * @import { Phrase } from "../language/index.js"
  * @typedef {"info" | "good" | "warn" | "bad" | "canary" | "plain"} Tone
  */
-import { fromServer, t } from "../language/index.js";
+import { say, t } from "../language/index.js";
 import { h } from "./dom.js";
 
 const NAMES_LISTED = 12;
 
-/** @type {Record<string, Phrase>} */
+/** @type {Partial<Record<Failure["type"], Phrase>>} */
 const FAILURES = {
   down: "The config center does not answer",
   offline: "The console's server does not answer",
@@ -46,7 +46,7 @@ export function notice(tone, title, ...body) {
 /** @param {Failure} error @param {Child} [advice] */
 export function failure(error, advice) {
   const title = t(FAILURES[error.type] ?? "That cannot be done");
-  const detail = h("p.detail", {}, fromServer(error.message));
+  const detail = h("p.detail", {}, say(error.said));
   return notice("bad", title, advice && h("p", {}, advice), detail);
 }
 

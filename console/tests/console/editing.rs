@@ -32,13 +32,20 @@ fn each_kind_is_written_in_its_form_and_enforced() {
     );
     page.see("下单 2.5 calls a second · queues for up to 80 ms");
 
-    page.click("Circuit breakers").click("Add a rule").fill("resource", "pay");
+    page.click("Circuit breakers")
+        .click("Add a rule")
+        .fill("resource", "pay")
+        .fill("timeWindow", "10");
     page.click("Share of errors").fill("count", "50").click("Done").see("write 50% as 0.5");
     page.fill("count", "0.5");
     is_enforced(Kind::Degrade, "{resource: pay, grade: 1, count: 0.5, timeWindow: 10}");
 
     page.click("Hot parameters").click("Add a rule").fill("resource", "item").fill("count", "5");
-    page.click("Add a value").fill("item-object", "7").click("long").fill("item-count", "50");
+    let item = |field| format!("paramFlowItemList.0.{field}");
+    page.fill("paramIdx", "0").click("Add a value").fill(&item("object"), "7");
+    page.fill(&item("classType"), "long").click("Done").see("Threshold is required");
+    assert_eq!(page.focused(), item("count"));
+    page.fill(&item("count"), "50");
     let items = "[{object: 7, classType: long, count: 50}]";
     let rule = format!("{{resource: item, paramIdx: 0, count: 5, paramFlowItemList: {items}}}");
     is_enforced(Kind::ParamFlow, &rule);
@@ -153,6 +160,9 @@ fn the_page_speaks_chinese_and_remembers_to() {
     page.click("编辑 order").fill("count", "-1").click("完成").see("阈值 不能小于 0").click("取消");
     page.click("删除 order").click("检查变更…").see("这将删除该类型的全部规则");
     page.click("发布").see("1 个实例中 1 个已生效").click("关闭");
+    stage.write(Kind::Flow, "[{resource: order, count: 1, limitAp: x}]");
+    page.see("第 1 条规则 (order): 未知字段 \"limitAp\" 会被忽略");
+    stage.write(Kind::Flow, "[]");
     page.click("English").see("No rules of this kind");
 }
 
@@ -170,4 +180,23 @@ fn unknown_fields_survive_a_form_and_go_when_they_are_deleted_in_the_text() {
     page.click("Review…").see("remark sale → none").click("Publish").applied_by(1).click("Close");
     assert_eq!(notes(), [None, Some(json!({ "team": "a" })), None]);
     page.see_no("Unpublished edits");
+}
+
+#[test]
+fn a_form_follows_its_table_and_shows_a_field_that_has_no_words() {
+    let stage = Stage::new(Some(&limit(5)), 0);
+    let page = stage.open();
+    page.click("Edit order").see("Over the limit").see_no("sampleCount");
+    page.click("Calls in progress").see_no("Over the limit").click("Rate of calls");
+    page.tab_to("clusterMode").press(" ").see("sampleCount");
+    assert_eq!(
+        page.value("document.getElementsByName('clusterConfig.0.sampleCount')[0].value"),
+        "10"
+    );
+    page.fill("clusterConfig.0.flowId", "7").fill("clusterConfig.0.sampleCount", "5").click("Done");
+    page.click("Review…").click("Publish").see("Published");
+    assert_eq!(
+        stage.stored(Kind::Flow)[0]["clusterConfig"],
+        json!({ "flowId": 7, "sampleCount": 5 })
+    );
 }

@@ -70,3 +70,18 @@ fn a_shadow_only_counts_and_an_abort_keeps_the_edits() {
     page.see("cannot open shop-flow-prod.rollout").click("Abort…").click("Abort").click("Close");
     page.see("No rollout is open");
 }
+
+#[test]
+fn a_receipts_notes_and_every_step_of_a_rollout_are_shown() {
+    let stage = Stage::new(Some(&limit(5)), 2);
+    let page = stage.open();
+    page.set_threshold("order", 6).click("Review…").click("Canaries first").fill("message", "try");
+    page.see("Affects 1 of 2").click("Start the rollout").click("Watch the rollout");
+    page.click("Widen…").click("Widen").click("Close").click("Rules").set_threshold("order", 7);
+    page.click("Review…").see("will be aborted").click("Publish").see("was aborted").click("Close");
+    page.click("History")
+        .see("#2try Rollout started")
+        .see("Rollout widened")
+        .see("Rollout aborted");
+    assert_eq!(page.text().matches("Roll back to this…").count(), 1);
+}

@@ -1,10 +1,11 @@
 //! The page with nothing to show, with no center, and with no server.
 
 use rulecast_tests::{Center, Product};
+use serde_json::json;
 
 use crate::{
     browser::Browser,
-    stage::{Console, Stage, limit},
+    stage::{Console, SHOP, Stage, limit},
 };
 
 #[test]
@@ -36,6 +37,7 @@ fn editing_goes_on_while_the_center_is_down_and_publishing_when_it_is_back() {
     page.see(DOWN).set_threshold("order", 6).see("6 calls a second");
     page.click("Review…").see(DOWN).click("Cancel");
     page.reload().see(DOWN).see("Nothing to show yet");
+    page.click("中文").see("无法连接：").click("English");
 
     stage.center.restart();
     page.see("6 calls a second").see_no(DOWN).click("Review…").click("Publish").see("Published");
@@ -49,4 +51,19 @@ fn a_key_that_fits_several_owners_is_shown_as_unclear() {
     let console = Console::start(&center.url(), None);
     let page = Browser::open(&console.url);
     page.see("Keys whose owner is unclear").see("sys-param-flow-prod").see("No apps found");
+}
+
+#[test]
+fn a_deleted_key_that_is_still_enforced_is_no_drift() {
+    let stage = Stage::new(None, 1);
+    let edit = stage.console.edit(SHOP, &limit(5));
+    stage.console.carry_out(SHOP, json!({ "action": "publish", "edit": edit }));
+    stage.center.delete("shop-flow-prod");
+    let page = stage.open();
+    page.see("deleted, but version")
+        .click("Fleet")
+        .see("Deleted, but still enforced")
+        .see("current");
+    assert!(!page.text().contains("differs"));
+    page.click("中文").see("shop-flow-prod 已被删除，但历史第 1 版仍在生效");
 }

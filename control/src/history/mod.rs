@@ -29,6 +29,7 @@ const AT_ONCE: usize = 8;
 
 /// One value that a key has had, or one step of a rollout.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Revision {
     /// Its number, from 1.
@@ -57,6 +58,7 @@ pub struct Revision {
 
 /// Why an entry of the history has no rules to go back to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(tag = "code", content = "params", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Unusable {
@@ -79,6 +81,7 @@ pub enum Unusable {
 
 /// A revision, with what it did to the rules in force.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct HistoryEntry {
     /// The revision.

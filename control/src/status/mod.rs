@@ -30,6 +30,7 @@ use crate::{
 
 /// One app in one environment: what is stored, and what its instances make of it.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct FleetStatus {
     /// The store's address, without credentials.
@@ -44,6 +45,7 @@ pub struct FleetStatus {
 
 /// What is stored for one kind.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct KindStatus {
     /// The app whose document it is.
@@ -62,6 +64,7 @@ pub struct KindStatus {
 
 /// A stable document.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct StoredStatus {
     /// The start of its digest.
@@ -72,6 +75,7 @@ pub struct StoredStatus {
 
 /// A rollout.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct RolloutStatus {
     /// Its id.

@@ -16,6 +16,7 @@ use crate::{InstanceKind, document::View, enforced::Enforced, fleet::Fleet};
 
 /// Something that needs attention.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Problem {
     /// What sort of thing.
@@ -32,6 +33,7 @@ pub struct Problem {
 
 /// The sorts of [`Problem`], the most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ProblemType {
@@ -63,6 +65,7 @@ pub enum ProblemType {
 
 /// Whether an instance runs what it should, for one kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Standing {
@@ -76,6 +79,7 @@ pub enum Standing {
 
 /// What an instance enforces.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Runs {
     /// The version. Fallback rules have none.
     pub version: Option<String>,
@@ -96,6 +100,7 @@ impl fmt::Display for Runs {
 
 /// The codes and parameters of a [`Problem`]'s message.
 #[derive(Clone, Debug, Serialize, thiserror::Error)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(tag = "code", content = "params", rename_all = "kebab-case")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each sentence documents its variant")]

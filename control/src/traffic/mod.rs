@@ -30,6 +30,7 @@ const MAX_LISTED: usize = 2000;
 
 /// The calls of a whole fleet, as its command ports report them.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct FleetTraffic {
     /// How many instances are listed.
@@ -50,6 +51,7 @@ pub struct FleetTraffic {
 
 /// Calls, summed over the instances.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Figures {
     /// Those of the last second.
@@ -62,6 +64,7 @@ pub struct Figures {
 
 /// The calls of one resource.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct ResourceTraffic {
     /// Its name.
@@ -72,11 +75,13 @@ pub struct ResourceTraffic {
 
 /// A rule that no call has reached.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct UnreachedRule {
     /// Its kind.
     pub kind: Kind,
     /// The rule.
+    #[cfg_attr(feature = "ts", ts(type = "Rule"))]
     pub rule: AnyRule,
 }
 

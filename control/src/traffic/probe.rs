@@ -29,6 +29,7 @@ pub struct Resource {
 
 /// The calls of some period.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Counts {
     /// Those that passed.
@@ -52,6 +53,7 @@ pub struct Reach {
 
 /// Why an instance's traffic is not known. Nothing of a stranger's answer is passed on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Silence {

@@ -19,6 +19,7 @@ pub fn bucket(rollout: &str, instance: &str) -> u64 {
 
 /// Who takes part in a rollout: the named instances, and those that meet every other given test.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(default)]
 pub struct Selector {
     /// Ids that are always in.
@@ -26,6 +27,7 @@ pub struct Selector {
     /// Labels that an instance must all have.
     pub labels: BTreeMap<String, String>,
     /// Networks, one of which must hold its address.
+    #[cfg_attr(feature = "ts", ts(type = "string[]"))]
     pub cidrs: BTreeSet<IpNet>,
     /// The highest [`bucket`] that is in.
     pub cutoff: Option<u64>,

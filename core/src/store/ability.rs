@@ -4,6 +4,7 @@ use serde::Serialize;
 
 /// Something that only some stores can do. Commands and tests go by this, not by the product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Ability {

@@ -5,6 +5,7 @@ use crate::key::Key;
 
 /// Why a store could not do what was asked. No message holds a credential.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, thiserror::Error)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(tag = "code", content = "params", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum StoreError {

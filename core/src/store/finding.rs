@@ -6,6 +6,7 @@ use crate::key::Key;
 
 /// Something about a store that an operator should know.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "StoreFinding"))]
 #[serde(tag = "code", content = "params", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Finding {

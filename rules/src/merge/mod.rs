@@ -34,6 +34,7 @@ use crate::{
 
 /// Whose version to take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "kebab-case")]
 pub enum Side {
     /// That of the person who merges.
@@ -47,6 +48,7 @@ pub type Choices = HashMap<Digest, Side>;
 
 /// Two changes that cannot both stand.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Conflict {
     /// A digest of all the rest, so that a choice never settles other values than were shown.
@@ -54,20 +56,25 @@ pub struct Conflict {
     /// What happened.
     pub cause: Cause,
     /// The rule that it is about: as it was, or my version of one that is new.
+    #[cfg_attr(feature = "ts", ts(type = "Rule"))]
     pub rule: Value,
     /// The way from the rule to the object that the versions below are part of: field names, and
     /// the value of an exception. It is empty for the rule itself.
     pub path: Vec<String>,
     /// What there was. It is an object of the fields at issue, or null for nothing.
+    #[cfg_attr(feature = "ts", ts(type = "Rule | null"))]
     pub base: Value,
     /// What I made of it.
+    #[cfg_attr(feature = "ts", ts(type = "Rule | null"))]
     pub mine: Value,
     /// What they made of it.
+    #[cfg_attr(feature = "ts", ts(type = "Rule | null"))]
     pub theirs: Value,
 }
 
 /// Why two changes conflict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS), ts(rename = "ConflictCause"))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Cause {

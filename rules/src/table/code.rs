@@ -6,6 +6,7 @@ use serde::Serialize;
 
 /// One value of an enum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Code {
     /// The number that is stored.

@@ -6,6 +6,7 @@ use super::Code;
 
 /// A field of a rule, or of an object within one.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Field {
@@ -46,6 +47,7 @@ pub struct Field {
 
 /// What a field holds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(tag = "type", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Type {
@@ -85,6 +87,7 @@ pub enum Type {
 
 /// The value of a field.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(untagged)]
 #[non_exhaustive]
 pub enum Content<'a> {
@@ -117,6 +120,7 @@ impl Content<'_> {
 
 /// When a field has an effect. It serializes as a list of clauses, or as null for never.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(untagged)]
 pub enum Effect {
     /// Never: Rulecast only passes it on to Java.
@@ -127,6 +131,7 @@ pub enum Effect {
 
 /// That another field of the same object has one of some codes. A flag's codes are 0 and 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct Clause {
     /// The other field.
     pub field: &'static str,
@@ -136,6 +141,7 @@ pub struct Clause {
 
 /// What a number stands for, and its range.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct Meaning {
     /// It applies when all of these hold.
@@ -150,6 +156,7 @@ pub struct Meaning {
 
 /// What a number counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Unit {

@@ -1,0 +1,325 @@
+// What the server sends. `cargo test -p rulecast-console --lib` writes this file.
+// biome-ignore-all format: it is generated
+
+/** A rule, with the fields of its table and any others. */
+export type Rule = Record<string, unknown>;
+
+export type Ability = "list" | "write" | "atomic-swap" | "presence";
+
+export type Ack = { "state": "applied" }
+  | { "state": "waiting" }
+  | { "state": "gone" }
+  | { "state": "refused", "reason": string };
+
+export type Acks = { [key in string]: Ack };
+
+export type ApiError = { type: ErrorType, code: string, params: unknown, message: string };
+
+export type Channel = "stable" | "candidate" | "shadow";
+
+export type Clause = { field: string, codes: Array<number> };
+
+export type Code = { code: number, name: string };
+
+export type Comparison = { stored: Stored, holds_draft: boolean, changes: Array<RuleChange> | null, merged: string | null, conflicts: Array<Conflict> };
+
+export type Conflict = { id: Digest, cause: ConflictCause, rule: Rule, path: Array<string>, base: Rule | null, mine: Rule | null, theirs: Rule | null };
+
+export type ConflictCause = "both-changed" | "changed-and-removed" | "both-added" | "invalid-together";
+
+export type ConsoleError = { "code": "foreign-origin" }
+  | { "code": "token" }
+  | { "code": "bad-request", "params": { detail: string } }
+  | { "code": "bad-name", "params": { detail: string } }
+  | { "code": "bad-share", "params": { text: string } }
+  | { "code": "bad-label", "params": { text: string } }
+  | { "code": "label-twice", "params": { name: string } }
+  | { "code": "bad-network", "params": { text: string } }
+  | { "code": "edited" }
+  | { "code": "outdated" }
+  | { "code": "timed-out" }
+  | { "code": "crashed", "params": { detail: string } };
+
+export type Content = null | boolean | number | number | string | null;
+
+export type ControlError = { "code": "store", "params": StoreError }
+  | { "code": "unwritable", "params": Diagnostic }
+  | { "code": "foreign-key", "params": { key: Key, kind: Kind } }
+  | { "code": "damaged-history", "params": { key: Key, reason: string } }
+  | { "code": "damaged-rollout", "params": { key: Key, reason: string } }
+  | { "code": "later-format", "params": { key: Key, format: number } }
+  | { "code": "rollout-open", "params": { id: string, state: State } }
+  | { "code": "no-rollout", "params": Kind }
+  | { "code": "invalid-candidate" }
+  | { "code": "superseded", "params": Key }
+  | { "code": "too-late", "params": Lateness }
+  | { "code": "promoted-elsewhere" }
+  | { "code": "nothing-to-roll-out" }
+  | { "code": "nobody-selected", "params": { live: number } }
+  | { "code": "no-stable-base", "params": Key }
+  | { "code": "no-earlier-version", "params": Key }
+  | { "code": "unrecorded", "params": { key: Key, kind: Kind, version: string } }
+  | { "code": "unrestorable", "params": { number: number, reason: Unusable } }
+  | { "code": "nothing-held", "params": { key: Key, holder: string } }
+  | { "code": "aborted", "params": Failure }
+  | { "code": "not-aborted", "params": { failure: Failure, source: ControlError } };
+
+export type Counts = { passed: number, blocked: number, completed: number, errors: number, rt_micros: number };
+
+export type Diagnostic = { position: Position | null, rule: number | null, resource: string | null, field: string | null, within: Within | null, message: string, code: string, params: unknown };
+
+export type Digest = string;
+
+export type Effect = null | Array<Clause>;
+
+export type ErrorType = "foreign" | "token" | "input" | "invalid" | "edited" | "outdated" | "down" | "forbidden" | "refused" | "failed";
+
+export type Failure = { "failure": "not-applied", acks: Acks }
+  | { "failure": "vanished", acks: Acks }
+  | { "failure": "blocks-more", health: Health, limit: number }
+  | { "failure": "no-data", calls: number, needed: number }
+  | { "failure": "cancelled" }
+  | { "failure": "taken-over" }
+  | { "failure": "interrupted", reason: string };
+
+export type Field = { name: string, default: Content, required: boolean, effect: Effect, meanings: Array<Meaning>, goesWith: Array<string>, role: boolean, negativeIsUnset: boolean, idleCodes: Array<number> } & ({ "type": "flag" }
+  | { "type": "integer", min: number, max: number }
+  | { "type": "number" }
+  | { "type": "name" }
+  | { "type": "names" }
+  | { "type": "text" }
+  | { "type": "code", codes: Array<Code> }
+  | { "type": "object", fields: Array<Field> }
+  | { "type": "list", fields: Array<Field> });
+
+export type FieldChange = { field: string, from: unknown, to: unknown };
+
+export type Figures = { second: Counts, minute: Counts, open: number };
+
+export type Finding = { "code": "markdown-fence" }
+  | { "code": "xml" }
+  | { "code": "invalid-json", "params": { detail: string } }
+  | { "code": "invalid-yaml", "params": { detail: string } }
+  | { "code": "ends-early" }
+  | { "code": "not-ascii", "params": { detail: string, character: string } }
+  | { "code": "look-alike", "params": { cause: Message, line: number, character: string } }
+  | { "code": "tab" }
+  | { "code": "second-document" }
+  | { "code": "too-deep", "params": { limit: number } }
+  | { "code": "circular-alias" }
+  | { "code": "aliases-too-large" }
+  | { "code": "merge-of-no-object" }
+  | { "code": "expected-name" }
+  | { "code": "name-without-value", "params": { name: string } }
+  | { "code": "expected-rule", "params": { found: string } }
+  | { "code": "expected-list", "params": { key: string } }
+  | { "code": "go-or-rust-dialect", "params": { name: string } }
+  | { "code": "gateway-rule", "params": { name: string } }
+  | { "code": "other-kind", "params": { found: Kind, expected: Kind, needs: string | null } }
+  | { "code": "unwrapped" }
+  | { "code": "given-twice", "params": { first: string, second: string } }
+  | { "code": "required", "params": { misspelt: string | null } }
+  | { "code": "required-one-of", "params": { fields: Array<string> } }
+  | { "code": "not-a-number", "params": { found: string } }
+  | { "code": "not-a-whole-number", "params": { min: number, max: number, found: string } }
+  | { "code": "not-a-flag", "params": { found: string } }
+  | { "code": "not-text", "params": { found: string } }
+  | { "code": "not-an-object", "params": { found: string } }
+  | { "code": "not-a-code", "params": { codes: Array<Code>, found: string } }
+  | { "code": "blank" }
+  | { "code": "too-small", "params": { min: number } }
+  | { "code": "out-of-range", "params": { min: number, max: number } }
+  | { "code": "not-a-ratio", "params": { percent: number } }
+  | { "code": "no-origin" }
+  | { "code": "not-of-class-type", "params": { value: string } }
+  | { "code": "invalid-pattern", "params": { detail: string } }
+  | { "code": "pattern-too-long" }
+  | { "code": "pattern-too-heavy", "params": { limit: number } }
+  | { "code": "pattern-too-large" }
+  | { "code": "patterns-too-heavy", "params": { limit: number } }
+  | { "code": "pattern-needs-plain-rule" }
+  | { "code": "pattern-not-java", "params": { part: string } }
+  | { "code": "pattern-with-braces", "params": { part: string } }
+  | { "code": "misspelt", "params": { name: string, meant: string } }
+  | { "code": "no-switch", "params": { name: string } }
+  | { "code": "unknown-field", "params": { name: string, meant: string | null } }
+  | { "code": "no-effect-in-kind" }
+  | { "code": "no-effect-when", "params": { field: string, is: Code, needs: Array<Code> } }
+  | { "code": "no-effect-as", "params": { is: Code } }
+  | { "code": "code-read-as-default", "params": { read_as: Code, found: string } }
+  | { "code": "no-limit" }
+  | { "code": "cluster-unsupported" }
+  | { "code": "cluster-config-invalid" }
+  | { "code": "stray-character" }
+  | { "code": "looks-like-pattern", "params": { pattern: string } }
+  | { "code": "wildcard-in-pattern", "params": { pattern: string } }
+  | { "code": "several-origins", "params": { separator: string } }
+  | { "code": "wrong-separator", "params": { origin: string, separator: string } }
+  | { "code": "miscased-origin" }
+  | { "code": "default-in-list" }
+  | { "code": "blocks-everything", "params": { count: number } }
+  | { "code": "ratio-under-other-grade", "params": { count: number, grade: Code } }
+  | { "code": "exception-twice", "params": { value: string } }
+  | { "code": "exception-with-stray", "params": { value: string } }
+  | { "code": "overridden", "params": { rule: number, resource: string } }
+  | { "code": "more-warnings", "params": { count: number } };
+
+export type FleetStatus = { source: string, kinds: Array<KindStatus>, instances: Array<Instance>, problems: Array<Problem> };
+
+export type FleetTraffic = { live: number, answered: number, silent: { [key in Silence]?: Array<string> }, total: Figures, resources: Array<ResourceTraffic>, unlisted: number, unreached: Array<UnreachedRule> };
+
+export type Health = { canaries: Traffic, stable: Traffic, stable_block_rate: number };
+
+export type HistoryEntry = { changes: Array<RuleChange>, problem: Message | null, number: number, at: number | null, author: string, message: string, rollout: string | null, overwritten: boolean, digest: Digest | null, text: string | null } & ({ "cause": "publish" }
+  | { "cause": "promote" }
+  | { "cause": "rollback", to: number }
+  | { "cause": "restore" }
+  | { "cause": "external" }
+  | { "cause": "start" }
+  | { "cause": "widen" }
+  | { "cause": "abort" });
+
+export type Instance = { port: string | null, kinds: { [key in Kind]?: InstanceKind }, unknown_kinds: { [key in string]: InstanceKind }, unsaved: boolean, standings: { [key in Kind]?: Standing }, id: string, ip?: string | null, labels?: { [key in string]: string } };
+
+export type InstanceKind = { runs: string | null, from: Provenance | null, channel: Channel, refused: string | null, reason: string | null, behind: boolean, traffic: Traffic | null, sequence: number | null };
+
+export type Key = string;
+
+export type Kind = "flow" | "degrade" | "param-flow" | "system" | "authority";
+
+export type KindStatus = { layer: string, kind: Kind, key: Key, stored: StoredStatus | null, enforced: string | null, rollout: RolloutStatus | null };
+
+export type Lateness = "promoted" | "creating-key";
+
+export type Meaning = { when: Array<Clause>, unit: Unit, min: number, max: number | null };
+
+export type Message = { code: string, params: unknown, message: string };
+
+export type Note = { "code": "goes-back", "params": { number: number } }
+  | { "code": "undoes-first" }
+  | { "code": "rolled-back-already", "params": { author: string } }
+  | { "code": "restores", "params": { version: string, holder: string } }
+  | { "code": "stored-invalid", "params": { reason: Message } }
+  | { "code": "against-history", "params": { number: number } }
+  | { "code": "against-unknown", "params": { kind: Kind, version: string, instances: number } }
+  | { "code": "removes-every-rule", "params": { kind: Kind } }
+  | { "code": "loses-comments", "params": { key: Key } }
+  | { "code": "creates-app", "params": { app: string } }
+  | { "code": "similar-keys", "params": { keys: Array<string> } }
+  | { "code": "rollout-stays-open", "params": { id: string } }
+  | { "code": "rollout-will-be-aborted", "params": { id: string } }
+  | { "code": "rollout-was-aborted", "params": { id: string } }
+  | { "code": "rollout-not-closed", "params": { id: string, reason: Message } }
+  | { "code": "started-already" }
+  | { "code": "promoted-already" }
+  | { "code": "aborted-already" }
+  | { "code": "nothing-to-roll-out" }
+  | { "code": "resumes" }
+  | { "code": "replaces-malformed-rollout" }
+  | { "code": "no-such-instance", "params": { id: string } }
+  | { "code": "shadow" }
+  | { "code": "all-in-already" }
+  | { "code": "reason-cut", "params": { limit: number } }
+  | { "code": "history-set-aside", "params": { key: Key } }
+  | { "code": "not-recorded", "params": { reason: Message } };
+
+export type Outcome = { version: string | null, notes: Array<Message>, acks: Acks | null };
+
+export type Place = { app: string, env: string | null };
+
+export type PlaceList = { places: Array<Place>, unclear: Array<Key>, unlisted: Message | null };
+
+export type Plan = { layer: string, kind: Kind, key: Key, base: Digest | null, changes: Array<RuleChange>, affected: Array<string>, live: number, notes: Array<Message>, rollout: string | null };
+
+export type Position = { line: number, column: number };
+
+export type Problem = { type: ProblemType, kind: Kind | null, instances: Array<string>, code: string, params: unknown, message: string };
+
+export type ProblemType = "invalid" | "deleted-but-enforced" | "split" | "superseded" | "no-canaries" | "promoting" | "refused" | "drift" | "store" | "unsaved" | "duplicate-id" | "unreadable-records";
+
+export type Proposal = { empty: boolean, fingerprint: string, plan: Plan };
+
+export type Provenance = "center" | "history" | "snapshot" | "fallback";
+
+export type Reading = { rules: Rule[] | null, plain: string | null, warnings: Array<Diagnostic>, error: Diagnostic | null };
+
+export type ResourceTraffic = { resource: string, counts: Figures };
+
+export type RolloutStatus = { id: string, sequence: number, state: State, under_way: boolean, shadow: boolean, candidate: string, selector: Selector, canaries: Array<string>, changes: Array<RuleChange>, health: Health, author: string, message: string, at: number };
+
+export type RuleChange = { "change": "added", rule: Rule }
+  | { "change": "removed", rule: Rule }
+  | { "change": "changed", rule: Rule, fields: Array<FieldChange> };
+
+export type Runs = { version: string | null, from: Provenance | null };
+
+export type Said = Unreadable | Finding | StoreFinding | Note | Trouble | Unusable | ControlError | ConsoleError;
+
+export type Selector = { instances: Array<string>, labels: { [key in string]: string }, cidrs: string[], cutoff: number | null };
+
+export type Settings = { source: string, app: string | null, env: string | null, tables: Array<Table> };
+
+export type Side = "mine" | "theirs";
+
+export type Silence = "no-port" | "unreachable" | "late" | "unreadable" | "someone-else";
+
+export type Standing = "current" | "refused" | "drift";
+
+export type State = "active" | "promoting" | "promoted" | "aborted";
+
+export type StoreError = { "code": "unreachable", "params": string }
+  | { "code": "bad-login", "params": string }
+  | { "code": "forbidden", "params": string }
+  | { "code": "conflict", "params": Key }
+  | { "code": "overwritten", "params": Key }
+  | { "code": "throttled", "params": string }
+  | { "code": "lacks", "params": Ability }
+  | { "code": "too-large", "params": { size: number, limit: number } }
+  | { "code": "busy", "params": Key }
+  | { "code": "refused", "params": string };
+
+export type StoreFinding = { "code": "in-other-group", "params": { key: Key, group: string } }
+  | { "code": "beta", "params": { key: Key, ips: string } }
+  | { "code": "near-key", "params": { key: Key, near: Key } };
+
+export type Stored = { digest: Digest | null, text: string, loads: boolean, reading: Reading };
+
+export type StoredStatus = { version: string, rules: number | null };
+
+export type Table = { kind: Kind, fields: Array<Field> };
+
+export type Traffic = { passed: number, blocked: number, would_block?: number };
+
+export type Trouble = { "code": "invalid-document", "params": { key: Key, reason: Message } }
+  | { "code": "unreadable-rollout", "params": { reason: Message } }
+  | { "code": "lost-but-recorded", "params": { key: Key, deleted: boolean, kind: Kind, number: number } }
+  | { "code": "lost-and-unrecorded", "params": { key: Key, deleted: boolean, kind: Kind, version: string } }
+  | { "code": "split", "params": { runs: Runs, expected: string, ready: boolean } }
+  | { "code": "alias-ignored", "params": { key: Key, alias: Key } }
+  | { "code": "superseded", "params": { id: string, key: Key } }
+  | { "code": "half-promoted", "params": { id: string } }
+  | { "code": "no-canaries", "params": { id: string } }
+  | { "code": "refused", "params": { runs: Runs, reason: string } }
+  | { "code": "drift", "params": { runs: Runs, expected: string } }
+  | { "code": "stray-candidate", "params": { runs: Runs } }
+  | { "code": "unsaved" }
+  | { "code": "duplicate-id" }
+  | { "code": "unreadable-records", "params": { count: number } };
+
+export type Unit = "calls" | "calls-per-second" | "calls-in-flight" | "errors" | "milliseconds" | "seconds" | "ratio" | "load";
+
+export type UnreachedRule = { kind: Kind, rule: Rule };
+
+export type Unreadable = { "code": "document-too-large" }
+  | { "code": "not-utf8" }
+  | { "code": "document-blank" };
+
+export type Unusable = { "code": "absent" }
+  | { "code": "step" }
+  | { "code": "deleted" }
+  | { "code": "text-gone" }
+  | { "code": "invalid", "params": Diagnostic };
+
+export type Who = { share: string, instances: string, labels: string, networks: string };
+
+export type Within = { field: string, index: number };
