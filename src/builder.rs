@@ -8,12 +8,14 @@ use rulecast_core::sync::{Companion, Feed, SyncOptions, Syncer};
 use rulecast_engine::internal;
 
 use crate::{
-    Engine, Event, Identity, Instance, Layout, Naming, Rulecast, SetupError, UrlError,
+    Engine, Event, Instance, Layout, Rulecast, SetupError,
     instance::{Composer, Reporter, identity},
     open_store,
     read::Diagnostic,
     rule::{Kind, Rules},
-    store::{Ability, Actor, ReadStore, Store},
+    source::Naming,
+    status::Identity,
+    store::{Ability, Actor, ReadStore, Store, url::UrlError},
 };
 
 type Fallbacks = EnumMap<Kind, Option<Result<Rules, Diagnostic>>>;

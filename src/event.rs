@@ -2,7 +2,12 @@
 
 use rulecast_core::sync::SourceEvent;
 
-use crate::{DocumentName, Key, Layout, Refusal, Running, rule::Rules, store::StoreError};
+use crate::{
+    Layout,
+    rule::Rules,
+    status::{DocumentName, Refusal, Running},
+    store::{Key, StoreError},
+};
 
 /// Something that happened to a [`Rulecast`](crate::Rulecast). Each is also logged.
 #[derive(Clone, Debug)]

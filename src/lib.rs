@@ -19,6 +19,8 @@
 //! | guard an axum or tonic server | `layer::RulecastLayer`, with the `axum` or `tower` feature |
 //! | write rules in code | [`rule`], [`RuleManager::load_rules`] |
 //! | wire sources as in Java, or watch a type of your own | [`DataSource`], [`RuleManager::register2property`] |
+//! | see what is in force, and what each resource has done | [`Rulecast::status`], [`Engine::stats`] |
+//! | read from a store of your own | [`store`], [`Builder::on_store`] |
 //! | publish and roll out from a program | `control`, with the feature of that name |
 //! | export metrics | `metrics`, with the feature of that name |
 //! | appear in Sentinel's Dashboard | `CommandPort`, with the `command-port` feature |
@@ -26,6 +28,7 @@
 mod builder;
 #[cfg(feature = "command-port")]
 mod command_port;
+pub mod engine;
 mod error;
 mod event;
 mod instance;
@@ -38,24 +41,18 @@ mod manual;
 #[cfg(feature = "metrics")]
 pub mod metrics;
 mod readings;
-mod source;
+mod schemes;
+pub mod source;
+pub mod status;
 
 use std::{fmt, ops::Deref, sync::Arc};
 
-pub use rulecast_base::{
-    BoxError, Converter, Digest, DocumentName, ListenerId, Message, Property, PropertyListener,
-};
+pub use rulecast_base::{BoxError, Converter, Property, PropertyListener};
 #[cfg(feature = "control")]
 pub use rulecast_control as control;
 use rulecast_core::sync::Syncer;
 pub use rulecast_core::{
-    DataSource, DataSourceBuilder, DataWriter, Layout, Naming, ReadableDataSource, SourceError,
-    WritableDataSource,
-    fleet::{Channel, Identity, Provenance},
-    key::{Key, KeyError},
-    store,
-    store::url::UrlError,
-    sync::{KeyStatus, Refusal, Running, Status},
+    DataSource, Layout, ReadableDataSource, SourceError, WritableDataSource, store,
 };
 #[cfg(feature = "etcd")]
 pub use rulecast_datasource_etcd as etcd;
@@ -64,15 +61,21 @@ pub use rulecast_datasource_file as file;
 pub use rulecast_datasource_nacos as nacos;
 #[cfg(feature = "zk")]
 pub use rulecast_datasource_zk as zk;
-pub use rulecast_engine::*;
+pub use rulecast_engine::{
+    Arg, Blocked, Call, Engine, EngineBuilder, Entry, Handle, ManualClock, Outcome, RuleManager,
+    Slot, ToArg,
+};
 #[cfg(feature = "macros")]
 pub use rulecast_macros::resource;
 pub use rulecast_rules::{JsonConverter, RuleConverter, YamlConverter, diff, merge, read, rule};
 
 #[cfg(feature = "command-port")]
 pub use self::command_port::CommandPort;
-use self::rule::Rules;
-pub use self::{builder::Builder, error::SetupError, event::Event, source::open_store};
+pub use self::{builder::Builder, error::SetupError, event::Event, schemes::open_store};
+use self::{
+    rule::Rules,
+    status::{Identity, Status},
+};
 
 /// An [`Engine`], which it dereferences to, whose rules follow a source.
 ///

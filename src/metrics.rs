@@ -27,10 +27,12 @@ use metrics::{Label, SharedString, counter, gauge};
 use rulecast_core::sync::Companion;
 
 use crate::{
-    BreakerState, Counts, Engine, Event, Layout, ResourceStats, Status,
+    Engine, Event, Layout,
     diff::Printable,
+    engine::{BreakerState, Counts, ResourceStats},
     readings::Readings,
     rule::{Kind, Rules},
+    status::Status,
 };
 
 /// The labels for resources without rules, and with.

@@ -8,7 +8,7 @@ use clap::{
     builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
     error::ErrorKind,
 };
-use rulecast::{Layout, Naming, control::Control, rule::Kind, store::Store};
+use rulecast::{Layout, control::Control, rule::Kind, source::Naming, store::Store};
 
 #[derive(Args)]
 pub struct RuleFile {

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use rulecast::{
-    Channel, Provenance,
     control::{Control, FleetStatus, Instance, KindStatus, RolloutStatus},
     diff::Printable,
+    status::{Channel, Provenance},
 };
 
 use crate::output::{self, Output, counted, names, table};

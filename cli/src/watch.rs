@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, net::IpAddr, path::PathBuf, time::SystemTime};
 use anyhow::Result;
 use clap::Args;
 use rulecast::{
-    Builder, DocumentName, Event, Provenance,
+    Builder, Event,
     diff::{Printable, diff},
     rule::{Kind, Rules},
+    status::{DocumentName, Provenance},
 };
 use serde_json::json;
 use tokio::sync::mpsc;
@@ -143,7 +144,7 @@ fn print(event: &Event, shown: &mut BTreeMap<Kind, Rules>, out: Output) -> Resul
 #[serde(tag = "event", rename = "applied")]
 struct Applied<'a> {
     kind: Kind,
-    channel: rulecast::Channel,
+    channel: rulecast::status::Channel,
     from: Provenance,
     layer: &'a str,
     version: &'a str,

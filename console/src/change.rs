@@ -5,9 +5,9 @@ use std::{net::IpAddr, time::Duration};
 use axum::Json;
 use ipnet::IpNet;
 use rulecast::{
-    Digest, Message,
     control::{Acks, Control, Plan, Target},
     rule::{Kind, Rules},
+    status::{Digest, Message},
 };
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;

@@ -3,12 +3,12 @@
 
 use axum::Json;
 use rulecast::{
-    Digest,
     control::Document,
     diff::{RuleChange, diff},
     merge::{Choices, Conflict},
     read::{Diagnostic, Parsed},
     rule::{Kind, Rules},
+    status::Digest,
 };
 use serde::{Deserialize, Serialize, Serializer, ser::Error as _};
 use serde_json::Value;

@@ -6,7 +6,12 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use rulecast::{KeyError, Message, control::ControlError, read::Diagnostic, store::StoreError};
+use rulecast::{
+    control::ControlError,
+    read::Diagnostic,
+    status::Message,
+    store::{KeyError, StoreError},
+};
 use serde::Serialize;
 use tokio::task::JoinError;
 

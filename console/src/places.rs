@@ -8,10 +8,12 @@ use axum::{
     http::request::Parts,
 };
 use rulecast::{
-    DocumentName, Key, KeyError, Layout, Message, Naming,
+    Layout,
     control::{Catalog, Control, ControlError, Place},
     rule::{Kind, table::Field, table_of},
-    store::{Store, StoreError},
+    source::Naming,
+    status::{DocumentName, Message},
+    store::{Key, KeyError, Store, StoreError},
 };
 use serde::{Deserialize, Serialize};
 

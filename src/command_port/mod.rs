@@ -24,8 +24,15 @@ use tokio::{sync::watch, time::timeout};
 
 use self::heartbeat::Heartbeat;
 use crate::{
-    Engine, Identity, Layout, SetupError, Status, control::Control, diff::Printable,
-    instance::identity, internal::http_server, read::MAX_DOCUMENT_BYTES, rule::Rules, store::Store,
+    Engine, Layout, SetupError,
+    control::Control,
+    diff::Printable,
+    instance::identity,
+    internal::http_server,
+    read::MAX_DOCUMENT_BYTES,
+    rule::Rules,
+    status::{Identity, Status},
+    store::Store,
 };
 
 /// The version of Sentinel whose protocol this speaks. The Dashboard picks its requests by it.

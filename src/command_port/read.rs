@@ -6,7 +6,11 @@ use rulecast_engine::internal;
 use serde_json::{Value, json};
 
 use super::{Caller, Parameters, Port, SENTINEL_VERSION, write::key_of};
-use crate::{Counts, Stats, diff::Printable, rule::Kind};
+use crate::{
+    diff::Printable,
+    engine::{Counts, Stats},
+    rule::Kind,
+};
 
 const DEFAULT_CONTEXT: &str = "sentinel_default_context";
 
@@ -152,7 +156,7 @@ impl Port {
     /// call has reached, by their place in the document whose version is given.
     fn traffic(&self) -> Value {
         let last = self.engine.now().as_secs().saturating_sub(1);
-        let resource = |stats: crate::ResourceStats| {
+        let resource = |stats: crate::engine::ResourceStats| {
             let second = stats.all.seconds.last().filter(|(second, _)| *second == last);
             json!({
                 "resource": stats.resource,

@@ -13,10 +13,10 @@ use tokio::time::timeout;
 
 use super::{Caller, Parameters, Port};
 use crate::{
-    Digest, KeyStatus, Status,
     control::Plan,
     diff::RuleChange,
     rule::{Kind, Rules, table_of},
+    status::{Digest, KeyStatus, Status},
 };
 
 /// The Dashboard gives up after 5 s.

@@ -9,8 +9,9 @@ use rulecast_engine::internal::{self, Supplier};
 
 use super::meter::Meter;
 use crate::{
-    Channel, Engine, Provenance,
+    Engine,
     rule::{Kind, Rules},
+    status::{Channel, Provenance},
 };
 
 pub(crate) struct Composer {

@@ -2,7 +2,11 @@
 
 use std::{env, io, net::IpAddr};
 
-use crate::{Digest, Identity, Key, SetupError};
+use crate::{
+    SetupError,
+    status::{Digest, Identity},
+    store::Key,
+};
 
 /// How many processes of one fleet on one host get default ids that differ.
 const MOST_ON_A_HOST: usize = 4096;

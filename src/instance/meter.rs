@@ -7,10 +7,12 @@ use rulecast_core::{fleet, sync::Trial};
 use rulecast_engine::internal::{self, PatternIndex};
 
 use crate::{
-    Channel, Counts, Engine, ResourceStats, Stats,
+    Engine,
     diff::diff,
+    engine::{Counts, ResourceStats, Stats},
     readings::Readings,
     rule::{AnyRule, Kind, Rules},
+    status::Channel,
 };
 
 /// The calls since one step of a rollout.

@@ -13,8 +13,9 @@ use tokio::{
 
 use super::Composer;
 use crate::{
-    Identity, KeyStatus, Layout, Status,
+    Layout,
     rule::{Kind, Rules},
+    status::{Identity, KeyStatus, Status},
     store::Store,
 };
 

@@ -40,7 +40,7 @@ use tower_service::Service;
 
 pub use self::future::ResponseFuture;
 use self::future::{State, UnknownPath};
-use crate::{Admission, Arg, Blocked, Call, Engine, Entry};
+use crate::{Arg, Blocked, Call, Engine, Entry, engine::Admission};
 
 type Text = Arc<dyn Fn(&Parts) -> Option<Cow<'_, str>> + Send + Sync>;
 type Args = Arc<dyn Fn(&Parts) -> Vec<Arg<'_>> + Send + Sync>;

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use rulecast::{
-    DataSource, JsonConverter, Key, Layout,
+    DataSource, JsonConverter, Layout,
     control::{Control, Share, Target},
     etcd::EtcdDataSource,
     file::FileDataSource,
     nacos::NacosDataSource,
     rule::{FlowRule, Kind, Rules},
-    store::{Ability, StoreError},
+    store::{Ability, Key, StoreError},
     zk::ZookeeperDataSource,
 };
 use rulecast_tests::{Feature, Product, eventually, wait_until};

@@ -9,8 +9,9 @@ use std::{
 };
 
 use rulecast::{
-    Event, KeyStatus, Rulecast,
+    Event, Rulecast,
     rule::{Kind, Rules},
+    status::KeyStatus,
     store::StoreError,
 };
 use rulecast_tests::{PATIENCE, wait_until};

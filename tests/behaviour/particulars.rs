@@ -7,9 +7,8 @@ use std::{
 
 use futures_util::{StreamExt, TryStreamExt, future::join_all, stream};
 use rulecast::{
-    Key,
     nacos::NacosStore,
-    store::{ReadStore, StoreError},
+    store::{Key, ReadStore, StoreError},
 };
 use rulecast_tests::{Center, Setup};
 

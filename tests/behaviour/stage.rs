@@ -3,9 +3,9 @@
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use rulecast::{
-    Key, Layout, open_store,
+    Layout, open_store,
     rule::Kind,
-    store::{Ability, Store},
+    store::{Ability, Key, Store},
 };
 use rulecast_tests::{Center, Product, Setup};
 use tokio::runtime::Runtime;

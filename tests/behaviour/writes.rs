@@ -3,10 +3,7 @@
 use std::ops::Range;
 
 use futures_util::future::{join, try_join_all};
-use rulecast::{
-    Key,
-    store::{Store, StoreError, Stored},
-};
+use rulecast::store::{Key, Store, StoreError, Stored};
 use rulecast_tests::{Center, Setup, eventually};
 
 use crate::stage::{Stage, blocking, open, wait};

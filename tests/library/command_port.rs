@@ -69,7 +69,7 @@ impl Instance {
 
     fn runs(&self, text: &str) {
         let digest = || self.rulecast.status().keys[0].choice.running.as_ref()?.digest;
-        eventually(|| digest() == Some(rulecast::Digest::of(text)));
+        eventually(|| digest() == Some(rulecast::status::Digest::of(text)));
     }
 
     fn stored(&self) -> String {

@@ -10,7 +10,11 @@ use std::{
     time::Duration,
 };
 
-use rulecast::{DocumentName, Event, Provenance, Rulecast, SetupError, rule::Kind};
+use rulecast::{
+    Event, Rulecast, SetupError,
+    rule::Kind,
+    status::{DocumentName, Provenance},
+};
 
 use crate::{Source, eventually, passes, still_engine};
 

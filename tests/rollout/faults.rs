@@ -10,11 +10,10 @@ use std::{
 };
 
 use rulecast::{
-    Key,
     control::{Control, ControlError, Plan, ProblemType},
     rule::Kind,
     store::{
-        Changes, PresenceStore, ReadStore, Store, StoreError, Stored, Version, WriteStore,
+        Changes, Key, PresenceStore, ReadStore, Store, StoreError, Stored, Version, WriteStore,
         async_trait,
     },
 };

@@ -3,9 +3,10 @@
 use std::{fs, process::Command, time::Duration};
 
 use rulecast::{
-    Provenance, Rulecast,
+    Rulecast,
     control::{Cause, ControlError, Share, Target},
     rule::Kind,
+    status::Provenance,
 };
 use rulecast_tests::{PATIENCE, Product, eventually};
 

@@ -6,9 +6,10 @@ use std::{
 };
 
 use rulecast::{
-    Builder, Layout, Message, Rulecast,
+    Builder, Layout, Rulecast,
     control::{Control, ControlError, FleetStatus, Plan, Receipt, Revision},
     rule::{Kind, Rules},
+    status::Message,
 };
 use rulecast_tests::{Center, PATIENCE, Product, eventually};
 use tempfile::TempDir;

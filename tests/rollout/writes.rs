@@ -3,9 +3,10 @@
 use std::{thread, time::Duration};
 
 use rulecast::{
-    Layout, Naming,
+    Layout,
     control::{Catalog, Cause, Control, ControlError, Plan, Share, Target},
     rule::{Kind, Rules},
+    source::Naming,
     store::StoreError,
 };
 use rulecast_tests::{PATIENCE, eventually};

@@ -4,9 +4,10 @@ use std::{fs, time::Duration};
 
 use anyhow::{Result, bail};
 use rulecast::{
-    Call, Channel, Rulecast,
+    Call, Rulecast,
     control::{ControlError, Guard, Share},
     rule::{Kind, Rules},
+    status::Channel,
 };
 use serde::Serialize;
 use serde_json::json;

@@ -16,7 +16,7 @@ use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use rulecast::{Engine, Entry, Load, ManualClock, rule::Kind};
+use rulecast::{Engine, Entry, ManualClock, engine::Load, rule::Kind};
 
 use self::{
     request::{Reader, Request},

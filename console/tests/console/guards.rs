@@ -1,6 +1,6 @@
 //! Who is let in, and with how much.
 
-use rulecast::{Naming, rule::Kind};
+use rulecast::{rule::Kind, source::Naming};
 use rulecast_console::Access;
 use rulecast_tests::{Center, Product};
 use serde_json::json;

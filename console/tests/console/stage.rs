@@ -2,7 +2,7 @@
 
 use std::{sync::mpsc, thread, time::Duration};
 
-use rulecast::{Builder, CommandPort, Naming, Rulecast, rule::Kind};
+use rulecast::{Builder, CommandPort, Rulecast, rule::Kind, source::Naming};
 use rulecast_console::{Access, Places};
 use rulecast_tests::{Center, PATIENCE, Product, eventually};
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! The same requests on each store, and with keys of the user's own.
 
-use rulecast::{Naming, rule::Kind};
+use rulecast::{rule::Kind, source::Naming};
 use rulecast_console::Access;
 use rulecast_tests::{Center, Login, Product, Setup, eventually};
 use serde_json::json;

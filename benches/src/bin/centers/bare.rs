@@ -4,7 +4,7 @@ use std::{sync::mpsc::Sender, time::Instant};
 
 use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
-use rulecast::{Key, open_store};
+use rulecast::{open_store, store::Key};
 use rulecast_tests::{Center, Product};
 use zookeeper_client::AddWatchMode;
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use rulecast::{Digest, Rulecast};
+use rulecast::{Rulecast, status::Digest};
 use rulecast_tests::{Center, PATIENCE};
 use tempfile::TempDir;
 use tokio::{runtime, sync::oneshot};
