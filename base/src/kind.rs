@@ -29,6 +29,7 @@ use crate::text::same_name;
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Kind {
     /// Rate and concurrency limits.
     Flow,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rulecast_base::Digest;
 use rulecast_core::{
     fleet::{Channel, Provenance},
-    history::Entry,
+    history::IndexEntry,
     rollout::Rollout,
     unless_forbidden,
 };
@@ -98,7 +98,7 @@ impl Control {
             });
         }
         let leading = fleet.leading_version(view.kind());
-        let is_leading = |entry: &Entry| {
+        let is_leading = |entry: &IndexEntry| {
             leading
                 .as_ref()
                 .zip(entry.digest)

@@ -11,7 +11,7 @@ use rulecast_rules::rule::Kind;
 use crate::{
     Cause, Control, ControlError, Lateness, Note, Plan, Receipt,
     document::View,
-    plan::{Action, Write, changes, rules_of},
+    plan::{Action, NewText, changes, rules_of},
 };
 
 /// How often a command that has begun reads again after losing a race.
@@ -94,7 +94,7 @@ impl Control {
             receipt.notes = self.record_steps(&view, None).await;
         } else {
             let message = if message.is_empty() { &rollout.message } else { message };
-            let write = Write {
+            let write = NewText {
                 text: rollout.candidate.clone(),
                 cause: Cause::Promote,
                 needs_history: false,

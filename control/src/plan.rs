@@ -44,7 +44,7 @@ pub struct Plan {
 pub(crate) enum Action {
     /// It has been done already; the receipt says what instances should show for it.
     Nothing(Receipt),
-    Publish(Write),
+    Publish(NewText),
     /// Starts or widens a rollout.
     Select {
         rollout: Box<Rollout>,
@@ -56,7 +56,7 @@ pub(crate) enum Action {
 
 /// A new text for the stable key.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Write {
+pub(crate) struct NewText {
     pub text: String,
     pub cause: Cause,
     /// Whether a second run could not tell that it is done, unless the history has it.

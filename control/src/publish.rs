@@ -8,7 +8,7 @@ use crate::{
     Cause, Control, ControlError, Note, Plan, Receipt,
     document::View,
     enforced::Enforced,
-    plan::{Action, Write, changes},
+    plan::{Action, NewText, changes},
 };
 
 impl Control {
@@ -47,7 +47,7 @@ impl Control {
             let text = self.text_for(&rules, cause != Cause::Publish)?;
             let follows_loss = view.rules().is_none() && enforced.version().is_some();
             plan.action =
-                Action::Publish(Write { text, cause, needs_history: false, follows_loss });
+                Action::Publish(NewText { text, cause, needs_history: false, follows_loss });
         }
         Ok(plan)
     }
@@ -75,7 +75,7 @@ impl Control {
     pub(crate) async fn publish(
         &self,
         plan: &Plan,
-        write: &Write,
+        write: &NewText,
         message: &str,
     ) -> Result<Receipt, ControlError> {
         let mut view = self.view(plan.kind).await?;

@@ -17,6 +17,7 @@ use serde::Deserialize;
 /// How many of the eligible instances take part. It reads and displays as `3` or `25%`.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
+#[non_exhaustive]
 pub enum Share {
     /// This many.
     Count(usize),

@@ -52,7 +52,7 @@ pub struct Step {
 
 /// Where a version's text is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Slot {
+pub struct TextSlot {
     /// See [`Key::history_slot`].
     pub number: u8,
     /// The size of the text in bytes.
@@ -64,7 +64,7 @@ pub struct Slot {
 
 /// One version of the key, or one step of a rollout.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct IndexEntry {
     /// From 1; never used again.
     pub number: u64,
     /// When, in seconds since 1970.
@@ -92,13 +92,13 @@ pub struct Entry {
     pub overwritten: bool,
     /// Where the text is, unless it had to make room.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub slot: Option<Slot>,
+    pub slot: Option<TextSlot>,
     /// The text itself, as format 1 has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
 }
 
-impl Entry {
+impl IndexEntry {
     /// An entry that has no number, author or message yet.
     pub fn new(cause: Cause, digest: Option<Digest>, millis: u64) -> Self {
         Self {
@@ -174,13 +174,13 @@ pub struct History {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<Owner>,
     /// Oldest first.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<IndexEntry>,
     /// Writes that were about to be made. One becomes an entry if the key turns out to hold it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub announced: Vec<Entry>,
+    pub announced: Vec<IndexEntry>,
     /// The one such write that format 1 has.
     #[serde(default, skip_serializing)]
-    pending: Option<Entry>,
+    pending: Option<IndexEntry>,
 }
 
 impl Versioned for History {
@@ -196,7 +196,7 @@ impl History {
     }
 
     /// The values that the key has had, newest first.
-    pub fn versions(&self) -> impl Iterator<Item = &Entry> {
+    pub fn versions(&self) -> impl Iterator<Item = &IndexEntry> {
         self.entries.iter().rev().filter(|entry| entry.is_version())
     }
 }

@@ -4,6 +4,7 @@ use std::{borrow::Cow, rc::Rc, sync::Arc};
 ///
 /// Arguments match by value: `7`, `7.0` and `"7"` are one.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Arg<'a> {
     /// No value. It is not limited.
     Null,

@@ -11,6 +11,9 @@ use crate::{
 
 macro_rules! rule_book {
     ($($(#[$doc:meta])* $field:ident: $kind:ident($spec:ident) => $check:ident,)+) => {
+        // `Kind` is open to other crates, so the compiler cannot check the matches on it for this.
+        const _: () = assert!([$(Kind::$kind),+].len() == Kind::ALL.len(), "a kind has no check");
+
         #[derive(Clone, Default)]
         pub(crate) struct RuleBook {
             /// Rises with each reload.
@@ -29,6 +32,7 @@ macro_rules! rule_book {
                         slots::$check::on_load(rules, services);
                         next.$field = Arc::new(Table::new(rules.clone(), &self.$field));
                     })+
+                    _ => unreachable!(),
                 }
                 Some(next)
             }
@@ -36,6 +40,7 @@ macro_rules! rule_book {
             pub fn rules(&self, kind: Kind) -> Rules {
                 match kind {
                     $(Kind::$kind => Rules::$kind(self.$field.rules.clone()),)+
+                    _ => unreachable!(),
                 }
             }
 
@@ -43,6 +48,7 @@ macro_rules! rule_book {
             pub fn reach(&self, kind: Kind) -> Vec<bool> {
                 match kind {
                     $(Kind::$kind => self.$field.reach().collect(),)+
+                    _ => unreachable!(),
                 }
             }
 

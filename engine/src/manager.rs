@@ -51,6 +51,7 @@ macro_rules! managers {
             pub fn unreached(&self, kind: Kind) -> Vec<AnyRule> {
                 match kind {
                     $(Kind::$kind => self.book().$field.unreached().map(Into::into).collect(),)+
+                    _ => unreachable!(),
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use rulecast_base::Digest;
 use rulecast_core::{
-    history::{Cause, Entry, History, Slot, Step},
+    history::{Cause, History, IndexEntry, Step, TextSlot},
     rollout::{Rollout, State},
     store::{Stored, Version},
 };
@@ -22,7 +22,7 @@ pub(crate) struct Index {
 
 impl Index {
     /// The entry of the value that the key was last known to hold.
-    pub fn current(&self) -> Option<&Entry> {
+    pub fn current(&self) -> Option<&IndexEntry> {
         self.history.versions().next()
     }
 
@@ -31,25 +31,25 @@ impl Index {
     }
 
     /// Takes the next slot of the ring from whichever entry had it.
-    fn take_slot(&mut self, size: usize) -> Slot {
+    fn take_slot(&mut self, size: usize) -> TextSlot {
         let entries = &mut self.history.entries;
         let last = entries.iter().rev().find_map(|entry| entry.slot);
         let number = last.map_or(0, |last| last.number.wrapping_add(1) % KEPT);
         entries.iter_mut().for_each(|entry| _ = entry.slot.take_if(|slot| slot.number == number));
-        Slot { number, size, digest: None }
+        TextSlot { number, size, digest: None }
     }
 
-    fn append(&mut self, entry: Entry, size: Option<usize>) {
+    fn append(&mut self, entry: IndexEntry, size: Option<usize>) {
         let (number, slot) = (self.next_number(), size.map(|size| self.take_slot(size)));
         if entry.is_version() {
             // They were to replace an earlier value, and can no longer be made.
             self.history.announced.clear();
         }
-        self.history.entries.push(Entry { number, slot, ..entry });
+        self.history.entries.push(IndexEntry { number, slot, ..entry });
     }
 
     /// Gives the texts that format 1 has in the index a slot each, and returns them to be written.
-    pub fn move_texts_out(&mut self) -> Vec<(Slot, String)> {
+    pub fn move_texts_out(&mut self) -> Vec<(TextSlot, String)> {
         let mut moved = Vec::new();
         for place in 0..self.history.entries.len() {
             let Some(text) = self.history.entries[place].text.take() else { continue };
@@ -91,16 +91,19 @@ impl Index {
         let announced = self.history.announced.iter().rfind(|write| write.digest == digest);
         let entry =
             announced.cloned().unwrap_or_else(|| match stable.map(|stored| &stored.version) {
-                Some(Version::Dated { millis, .. }) => Entry::new(Cause::External, digest, *millis),
-                _ => Entry::new(Cause::External, digest, noticed),
+                Some(Version::Dated { millis, .. }) => {
+                    IndexEntry::new(Cause::External, digest, *millis)
+                }
+                _ => IndexEntry::new(Cause::External, digest, noticed),
             });
         let order = stable.and_then(|stored| stored.version.order());
-        self.append(Entry { order, ..entry }, stable.map(|stored| stored.bytes.len()));
+        self.append(IndexEntry { order, ..entry }, stable.map(|stored| stored.bytes.len()));
     }
 
     fn catch_up_step(&mut self, rollout: &Rollout) {
-        let is_its =
-            |entry: &&Entry| entry.step.as_ref().is_some_and(|step| step.rollout == rollout.id);
+        let is_its = |entry: &&IndexEntry| {
+            entry.step.as_ref().is_some_and(|step| step.rollout == rollout.id)
+        };
         let last = self.history.entries.iter().rfind(is_its);
         let cause = match (rollout.state, last.and_then(|last| last.step.as_ref())) {
             (_, Some(last)) if last.sequence >= rollout.sequence => return,
@@ -119,11 +122,11 @@ impl Index {
         // A step that was given no reason shows the previous one's, which is not its own.
         let mut reasons = self.history.entries.iter().filter(is_its).map(|entry| &entry.message);
         let is_own = reasons.rfind(|reason| !reason.is_empty()) != Some(&rollout.message);
-        let entry = Entry {
+        let entry = IndexEntry {
             author: rollout.author.clone(),
             message: if is_own { rollout.message.clone() } else { String::new() },
             step: Some(Step { rollout: rollout.id.clone(), sequence: rollout.sequence }),
-            ..Entry::new(
+            ..IndexEntry::new(
                 cause,
                 Some(Digest::of(&rollout.candidate)),
                 rollout.at.saturating_mul(1000),
@@ -134,11 +137,11 @@ impl Index {
 
     /// Makes a history that starts after a wipe show that the key had rules before.
     pub fn begin_with_a_loss(&mut self, noticed: u64) {
-        self.append(Entry::new(Cause::External, None, noticed), None);
+        self.append(IndexEntry::new(Cause::External, None, noticed), None);
     }
 
     /// Notes a write that is about to be made, so that it is credited even if its command is killed.
-    pub fn announce(&mut self, write: &mut Entry) {
+    pub fn announce(&mut self, write: &mut IndexEntry) {
         write.number = self.next_number();
         let announced = &mut self.history.announced;
         announced.push(write.clone());
@@ -147,24 +150,24 @@ impl Index {
 
     /// Records a write that was made, and that the key `still_holds` or not. A later writer may have
     /// come across its value first.
-    pub fn confirm(&mut self, write: &Entry, size: usize, still_holds: bool) {
+    pub fn confirm(&mut self, write: &IndexEntry, size: usize, still_holds: bool) {
         self.history.announced.retain(|other| other.digest != write.digest);
-        let is_later = |entry: &Entry| entry.step.is_none() && entry.number >= write.number;
+        let is_later = |entry: &IndexEntry| entry.step.is_none() && entry.number >= write.number;
         let entries = &mut self.history.entries;
         if let Some(found) =
             entries.iter_mut().find(|entry| is_later(entry) && entry.digest == write.digest)
         {
-            let Entry { number, slot, overwritten, .. } = *found;
-            *found = Entry { number, slot, overwritten, ..write.clone() };
+            let IndexEntry { number, slot, overwritten, .. } = *found;
+            *found = IndexEntry { number, slot, overwritten, ..write.clone() };
         } else {
             let was_followed = entries.iter().any(|entry| is_later(entry) && entry.is_version());
             let overwritten = !still_holds && (write.overwritten || was_followed);
-            self.append(Entry { overwritten, ..write.clone() }, Some(size));
+            self.append(IndexEntry { overwritten, ..write.clone() }, Some(size));
         }
     }
 
     /// Drops the oldest entries and texts beyond the bounds, and returns the slots to be emptied.
-    pub fn trim(&mut self) -> Vec<Slot> {
+    pub fn trim(&mut self) -> Vec<TextSlot> {
         let entries = &mut self.history.entries;
         let steps = entries.iter().filter(|entry| entry.step.is_some()).count();
         let mut excess =

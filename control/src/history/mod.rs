@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rulecast_base::{Diagnostic, Digest, Message};
 use rulecast_core::{
-    history::{Cause, Entry, History},
+    history::{Cause, History, IndexEntry},
     store::StoreError,
 };
 use rulecast_rules::{
@@ -158,7 +158,7 @@ impl Control {
     pub(crate) async fn revision(
         &self,
         view: &View,
-        entry: &Entry,
+        entry: &IndexEntry,
     ) -> Result<Revision, StoreError> {
         let bytes = match &view.stable {
             _ if entry.step.is_some() => None,

@@ -8,7 +8,7 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rulecast_base::{Digest, Message};
 use rulecast_core::{
-    history::{Cause, Entry, History, Owner, Slot},
+    history::{Cause, History, IndexEntry, Owner, TextSlot},
     key::Key,
     rollout::Rollout,
     store::{StoreError, Stored},
@@ -16,7 +16,7 @@ use rulecast_core::{
 };
 
 use super::{AT_ONCE, index::Index};
-use crate::{Control, ControlError, Note, document::View, note::clipped, plan::Write};
+use crate::{Control, ControlError, Note, document::View, note::clipped, plan::NewText};
 
 /// How often an update is tried against other writers.
 const ATTEMPTS: usize = 10;
@@ -38,14 +38,14 @@ impl Control {
     pub(crate) async fn write_recorded(
         &self,
         view: &mut View,
-        &Write { ref text, cause, needs_history, follows_loss }: &Write,
+        &NewText { ref text, cause, needs_history, follows_loss }: &NewText,
         message: &str,
     ) -> Result<Vec<Message>, ControlError> {
-        let mut write = Entry {
+        let mut write = IndexEntry {
             number: u64::MAX,
             author: self.author.clone(),
             message: clipped(message),
-            ..Entry::new(cause, Some(Digest::of(text)), (self.clock)())
+            ..IndexEntry::new(cause, Some(Digest::of(text)), (self.clock)())
         };
         let (mut notes, mut key, mut is_stale) = (Vec::new(), view.key().clone(), false);
         let announced = self.update_history(view, &[], &mut notes, |index, stable| {
@@ -114,7 +114,7 @@ impl Control {
         let recorded = self.update_history(view, &[], &mut notes, |index, stable| {
             let known = index.history.entries.len();
             index.catch_up(stable, &steps, (self.clock)());
-            let is_ours = |entry: &Entry| entry.cause != Cause::External;
+            let is_ours = |entry: &IndexEntry| entry.cause != Cause::External;
             if index.history.entries[known..].iter().any(is_ours) {
                 Update::Write
             } else {
@@ -218,7 +218,7 @@ impl Control {
         Ok(())
     }
 
-    async fn fill(&self, home: &Key, slot: Slot, text: &[u8]) -> Result<(), StoreError> {
+    async fn fill(&self, home: &Key, slot: TextSlot, text: &[u8]) -> Result<(), StoreError> {
         self.put(&home.history_slot(slot.number), text).await
     }
 

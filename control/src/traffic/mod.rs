@@ -9,14 +9,12 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
-use rulecast_rules::{
-    for_any_kind,
-    rule::{AnyRule, Kind, Rules},
-};
+use rulecast_rules::rule::{AnyRule, Kind};
 use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
 
 use self::probe::Report;
+
 pub use self::probe::{Counts, Silence};
 use crate::{Control, ControlError, Instance};
 
@@ -170,9 +168,7 @@ impl Sums {
             if let (Some(places), Ok(parsed)) =
                 (by_version.get(&stored.digest.short()), stored.rules)
             {
-                let unreached = places.iter().filter_map(|&place| {
-                    for_any_kind!(Rules, &parsed.value, rules => rules.get(place).cloned().map(AnyRule::from))
-                });
+                let unreached = places.iter().filter_map(|&place| parsed.value.get(place));
                 found.extend(unreached.map(|rule| UnreachedRule { kind, rule }));
             }
         }

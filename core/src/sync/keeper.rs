@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::{
     Apply, KeyStatus, Refusal, Running, SourceEvent,
-    peers::Enforced,
+    peers::PeerVersions,
     shared::Shared,
     snapshot_file::SnapshotFile,
     tracker::{Reading, Tracker},
@@ -75,7 +75,7 @@ impl<T: Send + Sync + 'static> Keeper<T> {
     }
 
     /// Tells whether this instance is behind the others.
-    pub fn compare_with(&mut self, peers: Enforced) -> bool {
+    pub fn compare_with(&mut self, peers: PeerVersions) -> bool {
         self.tracker.observe_peers(&peers);
         self.settle();
         self.status.behind

@@ -11,14 +11,14 @@ use crate::{
 
 /// The versions of one document that live instances enforce.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Enforced {
+pub(super) struct PeerVersions {
     /// Whether any instance enforces any version, a candidate included.
     pub any: bool,
     /// The stable versions, by where instances got them.
     stable: HashMap<Provenance, HashSet<String>>,
 }
 
-impl Enforced {
+impl PeerVersions {
     pub fn has_stable(&self) -> bool {
         !self.stable.is_empty()
     }
@@ -37,11 +37,11 @@ impl Enforced {
 }
 
 #[derive(Default)]
-pub(super) struct Peers(HashMap<String, Enforced>);
+pub(super) struct Peers(HashMap<String, PeerVersions>);
 
 impl Peers {
     pub fn of(records: &[String]) -> Self {
-        let mut kinds = HashMap::<_, Enforced>::new();
+        let mut kinds = HashMap::<_, PeerVersions>::new();
         let records =
             records.iter().map(|text| versioned::decode::<PresenceRecord>(text.as_bytes()));
         for (kind, report) in records.flatten().flat_map(|record| record.kinds) {
@@ -60,10 +60,10 @@ impl Peers {
     /// Whether nobody enforces any stable document, as in the moment after a wipe, before instances are listed
     /// again.
     pub fn is_empty(&self) -> bool {
-        !self.0.values().any(Enforced::has_stable)
+        !self.0.values().any(PeerVersions::has_stable)
     }
 
-    pub fn enforced(&self, kind: Option<Kind>) -> Enforced {
+    pub fn enforced(&self, kind: Option<Kind>) -> PeerVersions {
         kind.and_then(|kind| self.0.get(kind.name())).cloned().unwrap_or_default()
     }
 }

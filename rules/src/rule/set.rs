@@ -4,12 +4,17 @@ use std::{any::Any, sync::Arc};
 
 use serde::Serialize;
 
-use super::{AuthorityRule, DegradeRule, FlowRule, Kind, ParamFlowRule, Rule, Spec, SystemRule};
+use super::{
+    AuthorityRule, DegradeRule, FlowRule, Kind, ParamFlowRule, Role, Rule, Spec, SystemRule,
+};
 use crate::table::{Described, Field};
 
 /// Declares all that has a case for each kind. `$d` is a dollar sign, for the macro within.
 macro_rules! kinds {
     ($d:tt $($kind:ident($rule:ty),)+) => {
+        // `Kind` is open to other crates, so the compiler cannot check the matches below for this.
+        const _: () = assert!([$(Kind::$kind),+].len() == Kind::ALL.len(), "a kind is not listed");
+
         /// Evaluates the body with a name bound to the content of a [`Rules`] or an [`AnyRule`].
         #[doc(hidden)]
         #[macro_export]
@@ -25,12 +30,14 @@ macro_rules! kinds {
         pub fn table_of(kind: Kind) -> &'static [Field] {
             match kind {
                 $(Kind::$kind => <<$rule as std::ops::Deref>::Target>::FIELDS,)+
+                _ => unreachable!(),
             }
         }
 
         /// One document's rules. Cheap to clone.
         #[derive(Clone, Debug, PartialEq, Serialize)]
         #[serde(untagged)]
+        #[non_exhaustive]
         pub enum Rules {
             $(#[doc = concat!("[`", stringify!($rule), "`]s.")] $kind(Arc<Vec<$rule>>),)+
         }
@@ -38,6 +45,7 @@ macro_rules! kinds {
         /// One rule of any kind.
         #[derive(Clone, Debug, PartialEq, Serialize)]
         #[serde(untagged)]
+        #[non_exhaustive]
         pub enum AnyRule {
             $(#[doc = concat!("See [`", stringify!($rule), "`].")] $kind($rule),)+
         }
@@ -47,6 +55,7 @@ macro_rules! kinds {
             pub fn empty(kind: Kind) -> Self {
                 match kind {
                     $(Kind::$kind => Self::$kind(Arc::default()),)+
+                    _ => unreachable!(),
                 }
             }
 
@@ -103,6 +112,11 @@ impl Rules {
         self.len() == 0
     }
 
+    /// The rule at this place.
+    pub fn get(&self, place: usize) -> Option<AnyRule> {
+        for_any_kind!(Self, self, rules => rules.get(place).cloned().map(Into::into))
+    }
+
     /// The rules, or none if they are of another kind than `S`.
     pub(crate) fn of<S: Spec>(&self) -> &[Rule<S>] {
         let rules: &dyn Any = for_any_kind!(Self, self, rules => &**rules);
@@ -111,14 +125,19 @@ impl Rules {
 }
 
 impl AnyRule {
+    /// What the rule is about, apart from its thresholds.
+    pub fn role(&self) -> Role<'_> {
+        for_any_kind!(Self, self, rule => rule.role())
+    }
+
     /// The resource's name or pattern; empty for a system rule.
     pub fn resource(&self) -> &str {
-        for_any_kind!(Self, self, rule => rule.role().resource)
+        self.role().resource
     }
 
     /// Whether [`resource`](Self::resource) is a pattern.
     pub fn is_pattern(&self) -> bool {
-        for_any_kind!(Self, self, rule => rule.role().regex)
+        self.role().regex
     }
 
     /// Whether the rule covers the resource of this name.

@@ -1,12 +1,9 @@
 //! The tables say what the rules do, and messages are codes.
 
-use rulecast_rules::{
-    for_any_kind,
-    rule::{
-        Kind, Rules, Spec, ThresholdType,
-        table::{Effect, Field, Type},
-        table_of,
-    },
+use rulecast_rules::rule::{
+    Kind, Rules, ThresholdType,
+    table::{Effect, Field, Type},
+    table_of,
 };
 use serde_json::{Value, json};
 
@@ -60,10 +57,11 @@ fn a_role_is_made_of_the_fields_that_the_table_marks() {
             Kind::ParamFlow => json!({"resource": "a", "count": 0, "paramIdx": 0}),
             Kind::System => json!({"qps": -1}),
             Kind::Authority => json!({"resource": "a", "limitApp": "b"}),
+            _ => panic!("no sample of {kind}"),
         };
         let role = |rule: &Value| {
             let rules = read(kind, rule.to_string()).value;
-            for_any_kind!(Rules, rules, rules => format!("{:?}", rules[0].role()))
+            format!("{:?}", rules.get(0).unwrap().role())
         };
         for field in table_of(kind) {
             let mut changed = sample.clone();

@@ -1,5 +1,9 @@
 //! Decides what to run from what was read. It does no I/O and has no clock.
 
+mod loss;
+mod rollout;
+mod stable;
+
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
@@ -8,10 +12,9 @@ use std::{
 
 use rulecast_base::{Converter, Digest, text::decode};
 
-use super::{Choice, Refusal, Running, Trial, peers::Enforced};
+use super::{Choice, Refusal, Running, Trial};
 use crate::{
     fleet::{Channel, Identity, Provenance},
-    history::Entry,
     key::Key,
     rollout::{Rollout, State},
     snapshot::{SavedDocument, Snapshot},
@@ -20,18 +23,8 @@ use crate::{
 
 /// How long a canary keeps a promoted candidate while its reads of the stable key lag.
 const HOLD_LIMIT: Duration = Duration::from_secs(30);
-/// How long a lower sequence number must persist to be a restored backup and not a stale read.
-const LOWER_SEQUENCE_WAIT: Duration = Duration::from_secs(10);
-/// How long a rollout must stay missing to be deleted, and not yet unknown to a lagging server.
-const DELETION_WAIT: Duration = Duration::from_secs(2);
-/// How long a text that may be the first part of a longer one must stay as it is.
-const QUIET_TIME: Duration = Duration::from_secs(1);
 /// How often both keys are read while time has yet to tell.
 const WAITING_POLL: Duration = Duration::from_secs(1);
-
-/// The order of a version from the history. Nothing tells whether the key was edited after a rollout
-/// began, so such a version counts as later than every rollout, and joins none.
-const RECOVERED: u64 = u64::MAX;
 
 /// What a key held, or why a store that answers would not give it.
 pub(super) type Reading = Result<Option<Stored>, StoreError>;
@@ -47,7 +40,7 @@ pub(super) struct Tracker<T> {
     stable: Option<Stable<T>>,
     /// When the key was last known to hold `stable`, in ms since 1970.
     seen_at: u64,
-    /// A valid document that is yet to stay for [`QUIET_TIME`], and when it will have.
+    /// A valid document that is yet to stay for a quiet time, and when it will have.
     unfinished: Option<(Stable<T>, Duration)>,
     missing: bool,
     /// Whether the key was deleted or broken when it was last read.
@@ -144,157 +137,6 @@ impl<T: 'static> Tracker<T> {
             candidate: rollout.map(|known| Digest::of(&known.document.candidate)),
             superseded: rollout.is_some_and(|known| known.superseded),
         })
-    }
-
-    /// Takes a reading of the stable key, made at `millis` since 1970.
-    pub fn observe_stable(&mut self, reading: &Reading, now: Duration, millis: u64) {
-        let (unfinished, last_refusal) = (self.unfinished.take(), self.stable_refusal.take());
-        self.missing = matches!(reading, Ok(None));
-        self.lost = self.missing;
-        let stored = match reading {
-            Ok(Some(stored)) => stored,
-            Ok(None) => return,
-            Err(error) => {
-                self.lost = !matches!(error, StoreError::Forbidden(_));
-                return self.stable_refusal = Some(self.refusal(None, error));
-            }
-        };
-        let (digest, order) = (Digest::of(&stored.bytes), stored.version.order());
-        let is_this = |stable: &Stable<T>| stable.document.digest == digest;
-        let read = if let Some(same) = self.stable.take_if(|stable| is_this(stable)) {
-            Ok((same, now))
-        } else if let Some(waiting) = unfinished.filter(|(stable, _)| is_this(stable)) {
-            Ok(waiting)
-        } else if let Some(refusal) = last_refusal.filter(|refusal| refusal.digest == Some(digest))
-        {
-            Err(refusal)
-        } else {
-            let opened = self.open_bytes(&stored.bytes, digest, Provenance::Center);
-            opened.map(|new| {
-                let wait = if self.may_be_unfinished(&new) { QUIET_TIME } else { Duration::ZERO };
-                (new, now + wait)
-            })
-        };
-        match read {
-            Ok((stable, due)) if now < due => self.unfinished = Some((stable, due)),
-            Ok((mut stable, _)) => {
-                (stable.document.order, stable.running.from) = (order, Provenance::Center);
-                self.note_supersession_by(&stable.document);
-                (self.stable, self.seen_at, self.lacks) = (Some(stable), millis, None);
-            }
-            Err(refusal) => (self.stable_refusal, self.lost) = (Some(refusal), true),
-        }
-    }
-
-    fn may_be_unfinished(&self, new: &Stable<T>) -> bool {
-        let watched = self.stable.as_ref().filter(|old| old.running.from == Provenance::Center);
-        watched.filter(|_| self.shows_partial_writes).is_some_and(|old| {
-            self.converter.may_be_unfinished(
-                &new.document.text,
-                &new.running.value,
-                &old.running.value,
-            )
-        })
-    }
-
-    fn note_supersession_by(&mut self, new: &SavedDocument) {
-        let read = self.stable.as_ref().filter(|old| old.running.from == Provenance::Center);
-        let old = read.map(|old| old.document.digest);
-        let Some(known) = &mut self.rollout else { return };
-        let Rollout { base, since, .. } = *known.document;
-        let is_stale_read = new.order.zip(since).is_some_and(|(order, since)| order < since);
-        known.superseded |=
-            old.is_some() && old == base && Some(new.digest) != base && !is_stale_read;
-    }
-
-    /// Whether this version of the history is later than the one in force. Clocks decide only where
-    /// the store's order of writes is not known.
-    pub fn predates(&self, entry: &Entry) -> bool {
-        let Some(Stable { document, .. }) = &self.stable else { return true };
-        let orders = document.order.filter(|&own| own != RECOVERED).zip(entry.order);
-        entry.digest != Some(document.digest)
-            && orders.map_or(self.seen_at < entry.millis(), |(own, its)| own < its)
-    }
-
-    /// Takes a version from the history, if it is valid.
-    pub fn recover(&mut self, bytes: &[u8], digest: Digest, millis: u64) -> bool {
-        let Ok(mut stable) = self.open_bytes(bytes, digest, Provenance::History) else {
-            return false;
-        };
-        stable.document.order = Some(RECOVERED);
-        (self.stable, self.seen_at) = (Some(stable), millis);
-        true
-    }
-
-    /// Whether to look at what the other instances enforce: for the first time, or `again`.
-    pub fn wants_peers(&self, again: bool) -> bool {
-        self.is_guessing() && (again || self.lacks.is_none())
-    }
-
-    pub fn observe_peers(&mut self, peers: &Enforced) {
-        self.lacks = Some(match &self.stable {
-            Some(own) => peers.outdates(&own.document.digest.short(), own.running.from),
-            // The canaries of a key's first rules have nothing that this instance lacks.
-            None => peers.has_stable() || peers.any && self.rollout_under_way().is_none(),
-        });
-    }
-
-    pub fn knows_it_is_behind(&self) -> bool {
-        self.lacks == Some(true)
-    }
-
-    /// Whether the key is lost, and this run has never read a valid document from it.
-    fn is_guessing(&self) -> bool {
-        self.lost
-            && self.stable.as_ref().is_none_or(|stable| stable.running.from != Provenance::Center)
-    }
-
-    /// Whether other instances may enforce a document that this one cannot get.
-    pub fn is_behind(&self) -> bool {
-        self.is_guessing() && self.lacks.unwrap_or(self.stable.is_none() && self.missing)
-    }
-
-    /// Takes a reading of the rollout key.
-    pub fn observe_rollout(&mut self, reading: &Reading, now: Duration) {
-        let lower_since = self.lower_sequence_since.take().unwrap_or(now);
-        let refusal = |digest, reason| Refusal { key: self.key.rollout(), digest, reason };
-        let decoded = match reading {
-            Ok(None) => Ok(None),
-            Ok(Some(stored)) => Rollout::read(stored).map(Some).map_err(|error| {
-                refusal(Some(Digest::of(&stored.bytes)), format!("the rollout is ignored: {error}"))
-            }),
-            Err(error) => Err(refusal(None, error.to_string())),
-        };
-        self.rollout_refusal = None;
-        match decoded {
-            Err(refusal) => self.rollout_refusal = Some(refusal),
-            Ok(None) if self.rollout.is_some() && now < lower_since + DELETION_WAIT => {
-                self.lower_sequence_since = Some(lower_since);
-            }
-            Ok(None) => self.rollout = None,
-            Ok(Some(rollout))
-                if self.sequence().is_some_and(|known| rollout.sequence < known)
-                    && now < lower_since + LOWER_SEQUENCE_WAIT =>
-            {
-                self.lower_sequence_since = Some(lower_since);
-            }
-            Ok(Some(rollout)) => _ = self.accept_rollout(Arc::new(rollout), Provenance::Center),
-        }
-    }
-
-    fn accept_rollout(&mut self, document: Arc<Rollout>, from: Provenance) -> &mut KnownRollout<T> {
-        let last = self.rollout.take();
-        let superseded =
-            last.as_ref().is_some_and(|last| last.superseded && last.document.id == document.id);
-        let candidate = document.is_open().then(|| {
-            let digest = Digest::of(&document.candidate);
-            match last.and_then(|last| last.candidate) {
-                Some(Ok(same)) if same.digest == Some(digest) => Ok(Running { from, ..same }),
-                _ => (self.convert(&document.candidate, digest, Channel::Candidate, from))
-                    .map_err(|refusal| Refusal { key: self.key.rollout(), ..refusal }),
-            }
-        });
-        self.rollout.insert(KnownRollout { document, candidate, superseded })
     }
 
     fn open_bytes(
