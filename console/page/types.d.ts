@@ -296,7 +296,7 @@ export type Trouble = { "code": "invalid-document", "params": { key: Key, reason
   | { "code": "lost-and-unrecorded", "params": { key: Key, deleted: boolean, kind: Kind, version: string } }
   | { "code": "split", "params": { runs: Runs, expected: string, ready: boolean } }
   | { "code": "alias-ignored", "params": { key: Key, alias: Key } }
-  | { "code": "superseded", "params": { id: string, key: Key } }
+  | { "code": "rollout-superseded", "params": { id: string, key: Key } }
   | { "code": "half-promoted", "params": { id: string } }
   | { "code": "no-canaries", "params": { id: string } }
   | { "code": "refused", "params": { runs: Runs, reason: string } }

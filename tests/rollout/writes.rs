@@ -65,7 +65,7 @@ pub fn a_superseded_rollout_stays_so_when_its_base_comes_back(site: &mut Site) {
         comes_to_run(&canary, count);
     }
     assert_eq!(threshold(&site.instance("new")), Some(10));
-    site.comes_to_report(&["superseded"]);
+    site.comes_to_report(&["rollout-superseded"]);
     let control = site.control();
     for plan in [
         wait(control.plan_promote(Kind::Flow)),

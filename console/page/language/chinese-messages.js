@@ -233,11 +233,9 @@ const MESSAGES = {
   split: ({ runs, expected, ready }) =>
     `配置修复之前各实例不一致：${running(runs)}，而应运行 ${expected}${ready ? "" : "，且尚未就绪"}`,
   "alias-ignored": ({ key, alias }) =>
-    `${alias} 也存在，但只有 ${key} 会被读取；请合并两者并删除其一`,
-  superseded: (p) =>
-    typeof p === "string"
-      ? `灰度开始后 ${p} 被修改，以该修改为准；请中止灰度`
-      : `${p.key} 已被修改，灰度 ${p.id} 失效，请中止`,
+    `${alias} 也存在，但只有 ${key} 会被读取；请把需要的规则放入其中一个，再删除另一个`,
+  superseded: (key) => `灰度开始后 ${key} 被修改，以该修改为准；请中止灰度`,
+  "rollout-superseded": ({ id, key }) => `${key} 已被修改，灰度 ${id} 失效，请中止`,
   "half-promoted": ({ id }) => `灰度 ${id} 的全量发布未完成，请再执行一次`,
   "no-canaries": ({ id }) => `灰度 ${id} 没有在线实例，请扩大范围或中止`,
   refused: ({ runs, reason }) => `已拒绝，${running(runs)}：${reason}`,

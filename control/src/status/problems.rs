@@ -131,7 +131,7 @@ pub enum Trouble {
     )]
     AliasIgnored { key: Key, alias: Key },
     #[error("rollout {id} is superseded by a change of {key}; abort it")]
-    Superseded { id: String, key: Key },
+    RolloutSuperseded { id: String, key: Key },
     #[error("rollout {id} is half promoted; promote it again")]
     HalfPromoted { id: String },
     #[error("rollout {id} has no canaries; widen or abort it")]
@@ -167,7 +167,7 @@ impl Trouble {
             | Self::LostAndUnrecorded { .. } => ProblemType::Invalid,
             Self::Split { .. } => ProblemType::Split,
             Self::AliasIgnored { .. } => ProblemType::Store,
-            Self::Superseded { .. } => ProblemType::Superseded,
+            Self::RolloutSuperseded { .. } => ProblemType::Superseded,
             Self::HalfPromoted { .. } => ProblemType::Promoting,
             Self::NoCanaries { .. } => ProblemType::NoCanaries,
             Self::Refused { .. } => ProblemType::Refused,
@@ -226,7 +226,7 @@ pub(super) fn of_keys(
     if let Some(rollout) = status.rollout.as_ref().filter(|_| view.open().is_some()) {
         let id = rollout.id.clone();
         troubles.extend(match rollout.state {
-            _ if !rollout.under_way => Some(Trouble::Superseded { id, key: key() }),
+            _ if !rollout.under_way => Some(Trouble::RolloutSuperseded { id, key: key() }),
             State::Promoting => Some(Trouble::HalfPromoted { id }),
             _ => rollout.canaries.is_empty().then_some(Trouble::NoCanaries { id }),
         });
