@@ -5,3 +5,5 @@ pub use rulecast_core::{
     fleet::{Channel, Identity, IdentityError, Provenance},
     sync::{Choice, KeyStatus, Refusal, Running, Status, Trial},
 };
+/// The type of a message's parameters, and of a field's values in a diff.
+pub use serde_json::Value;

@@ -39,6 +39,8 @@ mod vetting;
 
 use std::fmt;
 
+/// A network, by which a rollout can select instances.
+pub use ipnet::IpNet;
 use rulecast_core::{
     Layout,
     clock::{self, WallClock},

@@ -12,7 +12,7 @@ use crate::{
 macro_rules! rule_book {
     ($($(#[$doc:meta])* $field:ident: $kind:ident($spec:ident) => $check:ident,)+) => {
         // `Kind` is open to other crates, so the compiler cannot check the matches on it for this.
-        const _: () = assert!([$(Kind::$kind),+].len() == Kind::ALL.len(), "a kind has no check");
+        const _: () = assert!([$(Kind::$kind),+].len() == Kind::ALL.len(), "slots/mod.rs lacks a kind");
 
         #[derive(Clone, Default)]
         pub(crate) struct RuleBook {
