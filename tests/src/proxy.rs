@@ -86,7 +86,7 @@ impl Proxy {
             tls,
         });
         for offset in [0, NACOS_OFFSET] {
-            let listener = net::TcpListener::bind(("127.0.0.1", ports.plain + offset))?;
+            let listener = bind(ports.plain + offset)?;
             listener.set_nonblocking(true)?;
             runtime.spawn(accept(listener, target + offset, shared.clone()));
         }
@@ -154,6 +154,21 @@ impl Drop for Proxy {
         // Unlike a plain drop, this is allowed in async code.
         self.runtime.take().map(Runtime::shutdown_background).unwrap_or_default();
     }
+}
+
+/// The socket that showed the port to be free may live on for a moment, in a child process that
+/// another test is just starting.
+fn bind(port: u16) -> io::Result<net::TcpListener> {
+    let attempt = || net::TcpListener::bind(("127.0.0.1", port));
+    for _ in 0..200 {
+        match attempt() {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                std::thread::sleep(Duration::from_millis(10))
+            }
+            outcome => return outcome,
+        }
+    }
+    attempt()
 }
 
 async fn accept(listener: net::TcpListener, target: u16, shared: Arc<Shared>) -> io::Result<()> {
