@@ -10,6 +10,7 @@ mod kind;
 mod message;
 mod printable;
 mod property;
+mod tally;
 pub mod text;
 
 pub use self::{
@@ -20,4 +21,5 @@ pub use self::{
     message::Message,
     printable::Printable,
     property::{ListenerId, ListenerPanicked, Property, PropertyListener},
+    tally::Tally,
 };

@@ -3,7 +3,7 @@
 use rulecast_rules::rule::pair;
 
 use crate::{
-    book::RuleBook,
+    book::{Meters, RuleBook},
     clock::Nanos,
     rules::{Coverage, Table},
     slots::{self, Bound, Check, Need, Services, Split, with_kinds},
@@ -15,6 +15,7 @@ macro_rules! binding {
         #[derive(Default)]
         pub(crate) struct Binding {
             pub generation: u64,
+            pub meters: Meters,
             $(pub $field: Box<[Bound<slots::$check>]>,)+
         }
 
@@ -22,7 +23,7 @@ macro_rules! binding {
             /// Catches up with `book`, unless it has seen a later one.
             pub fn update(&mut self, book: &RuleBook, coverage: &Coverage, services: &Services) {
                 if self.generation < book.generation {
-                    self.generation = book.generation;
+                    (self.generation, self.meters) = (book.generation, book.meters.clone());
                     $(self.$field = bind::<slots::$check>(&book.$field, coverage, &self.$field, services);)+
                 }
             }

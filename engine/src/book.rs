@@ -5,9 +5,13 @@ use std::sync::Arc;
 use rulecast_rules::rule::{self, Kind, Rules};
 
 use crate::{
+    meter::Meter,
     rules::{Table, Texts},
     slots::{self, Check, Services, with_kinds},
 };
+
+/// The meters of the rollouts that are under way.
+pub(crate) type Meters = Arc<Vec<Arc<Meter>>>;
 
 macro_rules! rule_book {
     ($($(#[$doc:meta])* $field:ident: $kind:ident($spec:ident) => $check:ident,)+) => {
@@ -18,6 +22,7 @@ macro_rules! rule_book {
         pub(crate) struct RuleBook {
             /// Rises with each reload.
             pub generation: u64,
+            pub meters: Meters,
             $(pub $field: Arc<Table<rule::$spec>>,)+
         }
 

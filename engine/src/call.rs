@@ -1,5 +1,8 @@
 use crate::arg::Arg;
 
+/// Java's name for the context of a call that names none.
+const DEFAULT_CONTEXT: &str = "sentinel_default_context";
+
 /// What a call says about itself. A plain `&str` converts into one.
 ///
 /// ```
@@ -73,6 +76,18 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn inbound(self) -> Self {
         Self { inbound: true, ..self }
+    }
+
+    /// The argument at a rule's `paramIdx`, which counts from the end when it is negative.
+    #[inline]
+    pub(crate) fn arg(&self, index: i32) -> Option<&'a Arg<'a>> {
+        let start = if index < 0 { self.args.len() } else { 0 };
+        self.args.get(start.checked_add_signed(index as isize)?)
+    }
+
+    /// The context as rules name it.
+    pub(crate) fn context_or_default(&self) -> &'a str {
+        if self.context.is_empty() { DEFAULT_CONTEXT } else { self.context }
     }
 }
 

@@ -27,6 +27,7 @@ use crate::{
     outcome::Outcome,
     registry::Registry,
     resource::ResourceStats,
+    route::Route,
     slots::{
         Attempt, BreakerChange, BreakerListener, HostProbe, LastStep, LoadProbe, ParamTable,
         Services, Slot, ValuesInFlight, Waiting,
@@ -120,7 +121,7 @@ impl Inner {
             route.leave_no_spare();
         }
         let (call, blamed) = (attempt.call, verdict.err().map(|step| route.steps[step].kind()));
-        let mut mirrored = self.mirror(attempt, blamed);
+        let mut mirrored = self.mirror(&route, attempt, blamed);
         if let Err(step) = verdict {
             mirrored.iter_mut().for_each(|entry| entry.set_outcome(Outcome::Blocked));
             return Err(Blocked::new(route, step, call.resource));
@@ -135,18 +136,26 @@ impl Inner {
     }
 
     /// The entries of the shadows that let the call in. `blamed` is the kind of the step that
-    /// blocked it, if one did; the shadows of other kinds then never see it.
-    fn mirror(&self, attempt: &Attempt<'_>, blamed: Option<Option<Kind>>) -> Vec<Entry> {
+    /// blocked it, if one did. That would block it with another kind's candidate too.
+    fn mirror(
+        &self,
+        route: &Route,
+        attempt: &Attempt<'_>,
+        blamed: Option<Option<Kind>>,
+    ) -> Vec<Entry> {
         let waiting = if attempt.may_wait() { Waiting::LeftToCaller } else { Waiting::Never };
-        let shadows = self.shadows.load();
-        let shown = shadows.iter().filter(|(kind, _)| blamed.is_none_or(|by| by == Some(*kind)));
-        let enter = |shadow: &Engine| {
-            shadow
-                .inner
-                .decide(attempt.call, waiting, |entry| entry, Admission::without_waiting)
-                .ok()
+        let show = |(kind, shadow): (Kind, &Option<Engine>)| {
+            let shadow = &shadow.as_ref()?.inner;
+            let enter = || {
+                shadow.decide(attempt.call, waiting, |entry| entry, Admission::without_waiting).ok()
+            };
+            let entry = blamed.is_none_or(|by| by == Some(kind)).then(enter).flatten();
+            if let (None, Some(taps)) = (&entry, &route.taps) {
+                taps.would_block(kind, attempt.call, attempt.now);
+            }
+            entry
         };
-        shown.filter_map(|(_, shadow)| enter(shadow.as_ref()?)).collect()
+        self.shadows.load().iter().filter_map(show).collect()
     }
 }
 

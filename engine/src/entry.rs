@@ -10,9 +10,11 @@ use pin_project_lite::pin_project;
 
 use crate::{
     blocked::Blocked,
+    call::Call,
     clock::Nanos,
+    meter::Sample,
     outcome::Outcome,
-    route::Ending,
+    route::{Ending, Route},
     slots::{Attempt, HeldValues},
     thread_cache::HeldRoute,
 };
@@ -47,6 +49,16 @@ pub(crate) struct Extras {
     pub name: Option<Box<str>>,
     /// The same call in the engines that shadow this one.
     pub shadows: Vec<Entry>,
+    /// The counters of a rollout that have picked the call.
+    pub samples: Vec<Sample>,
+}
+
+impl Extras {
+    #[inline(never)]
+    fn sampled(route: &Route, call: &Call<'_>, now: Nanos) -> Option<Box<Self>> {
+        let samples = route.taps.as_ref()?.samples(call, now);
+        (!samples.is_empty()).then(|| Box::new(Self { samples, ..Self::default() }))
+    }
 }
 
 impl Entry {
@@ -54,7 +66,9 @@ impl Entry {
     pub(crate) fn new(route: HeldRoute, attempt: &mut Attempt<'_>) -> Self {
         let &mut Attempt { call, now: started, wait, .. } = attempt;
         let held = std::mem::take(&mut attempt.held);
-        Self { route, started, wait, count: call.count, outcome: None, held, extras: None }
+        let extras =
+            if route.has_choosy_taps { Extras::sampled(&route, call, started) } else { None };
+        Self { route, started, wait, count: call.count, outcome: None, held, extras }
     }
 
     /// Does the call's work, and ends the call: as an error if the work gives one, or panics.
@@ -146,10 +160,14 @@ impl Drop for Entry {
         let now = route.clock.now();
         let elapsed = now.saturating_sub(started);
         route.gates.iter().for_each(|gate| gate.leave(now, self.count, elapsed, outcome));
+        if let Some(taps) = &route.taps {
+            taps.end(started, outcome, elapsed);
+        }
         let ending = || Ending { resource: self.resource(), outcome, started, now };
         route.release(&self.held, route.steps.len(), ending);
         if let Some(extras) = &mut self.extras {
             extras.shadows.iter_mut().for_each(|shadow| shadow.set_outcome(outcome));
+            extras.samples.iter().for_each(|sample| sample.end(outcome, elapsed));
         }
     }
 }

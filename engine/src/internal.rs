@@ -5,16 +5,22 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use rulecast_rules::rule::{Kind, Rules};
+use rulecast_rules::{
+    rule::{Kind, Rules},
+    subject::Subject,
+};
 
 use crate::{
     call::Call,
     engine::{Engine, EngineBuilder},
     entry::Entry,
+    meter::Meter,
     registry::UNKNOWN,
     slots::LastStep,
 };
-pub use crate::{entry::Watched, offers::Supplier, rules::PatternIndex, slots::Pending};
+pub use crate::{
+    entry::Watched, meter::Reading, offers::Supplier, rules::PatternIndex, slots::Pending,
+};
 
 /// A handle on the same engine that also keeps `owner` alive, as do its clones.
 pub fn keeping(engine: &Engine, owner: Arc<dyn Any + Send + Sync>) -> Engine {
@@ -51,6 +57,35 @@ pub fn set_shadow(engine: &Engine, kind: Kind, candidate: Option<&Rules>) {
 /// The engine that shadows this kind.
 pub fn shadow(engine: &Engine, kind: Kind) -> Option<Engine> {
     engine.inner.shadows.load()[kind].clone()
+}
+
+/// Counts how an engine's calls end, for a rollout, until it is dropped.
+pub struct Metering(Engine, Arc<Meter>);
+
+impl Metering {
+    /// Starts on the `subjects` of a rollout of `kind`, and on every other resource.
+    pub fn start(engine: &Engine, kind: Kind, subjects: Vec<Subject>) -> Self {
+        let metering = Self(engine.clone(), Arc::new(Meter::new(kind, subjects)));
+        metering.change(|meters| meters.push(metering.1.clone()));
+        metering
+    }
+
+    /// Takes what has been counted. Read it about once a second: between two readings, a thousand
+    /// calls of each subject or resource are counted exactly, and more by a sample.
+    pub fn read(&self) -> Reading {
+        self.1.read()
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Vec<Arc<Meter>>)) {
+        let inner = &self.0.inner;
+        inner.offers.between_loads(|| inner.registry.change_meters(change));
+    }
+}
+
+impl Drop for Metering {
+    fn drop(&mut self) {
+        self.change(|meters| meters.retain(|meter| !Arc::ptr_eq(meter, &self.1)));
+    }
 }
 
 /// Ends the chain with `confirm`, which is asked once every other check has let a call in. With

@@ -34,6 +34,7 @@ mod entry;
 pub mod internal;
 mod lookup;
 mod manager;
+mod meter;
 mod offers;
 mod outcome;
 mod panics;

@@ -22,6 +22,12 @@ pub enum Supplier {
 pub(crate) struct Offers(Mutex<EnumMap<Kind, EnumMap<Supplier, Option<Rules>>>>);
 
 impl Offers {
+    /// Makes another change of the rule book, at a time when no rules are being loaded.
+    pub fn between_loads(&self, change: impl FnOnce()) {
+        let _one_at_a_time = self.0.lock();
+        change();
+    }
+
     /// Changes the offers of some suppliers, all at once, and puts the winner in force.
     pub fn set(&self, registry: &Registry, kind: Kind, changes: &[(Supplier, Option<&Rules>)]) {
         let offers = &mut self.0.lock()[kind];

@@ -24,6 +24,7 @@ use crate::{
     book::RuleBook,
     call::Call,
     clock::{Nanos, SECOND},
+    meter::Meter,
     pool::{Pool, Pools},
     resource::{Commons, OVERFLOW, PartName, Resource},
     route::Route,
@@ -219,10 +220,22 @@ impl Registry {
         resource.route(call, book, &self.commons, &node_of)
     }
 
-    /// Replaces one kind's rules. No call sees half of that: every cached route loses its stamp
-    /// before any call can see the new book. The caller makes one load at a time.
+    /// Replaces one kind's rules. The caller makes one change at a time.
     pub fn load(&self, rules: &Rules) {
-        let Some(book) = self.book.load().with(rules, self.services()) else { return };
+        let book = self.book.load().with(rules, self.services());
+        book.into_iter().for_each(|book| self.swap(book));
+    }
+
+    /// Changes the meters. The caller makes one change at a time.
+    pub fn change_meters(&self, change: impl FnOnce(&mut Vec<Arc<Meter>>)) {
+        let mut book = RuleBook::clone(&self.book.load());
+        change(Arc::make_mut(&mut book.meters));
+        self.swap(RuleBook { generation: book.generation + 1, ..book });
+    }
+
+    /// No call sees half of a swap: every cached route loses its stamp before any call can see the
+    /// new book.
+    fn swap(&self, book: RuleBook) {
         let round = self.round.lock();
         self.stamp.store(SWAPPING, Release);
         let old = self.book.swap(Arc::new(book));

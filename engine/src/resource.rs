@@ -11,6 +11,7 @@ use crate::{
     book::RuleBook,
     call::Call,
     clock::{Nanos, SECOND},
+    meter::Taps,
     pool::Pools,
     route::Route,
     rules::Coverage,
@@ -20,8 +21,6 @@ use crate::{
 
 /// The name under which statistics list what has no counters of its own.
 pub(crate) const OVERFLOW: &str = "(overflow)";
-/// Java's name for the context of a call that names none.
-const DEFAULT_CONTEXT: &str = "sentinel_default_context";
 /// Counters that are idle for this long hold nothing, and may be dropped.
 const STATISTICS_MEMORY: Nanos = 61 * SECOND;
 /// The routes that one origin keeps, one for each context and direction.
@@ -145,11 +144,11 @@ impl Resource {
         node_of: &dyn Fn(&str) -> Arc<Node>,
     ) -> Arc<Route> {
         let State { binding, routes, parts } = &mut *self.state(book, &commons.services);
-        let context = if call.context.is_empty() { DEFAULT_CONTEXT } else { call.context };
+        let context = call.context_or_default();
         let has_context =
             !call.context.is_empty() || binding.need(Split::Context, context) == Need::Named;
         let (mut routes, mut origin_node, mut context_node) = (routes, None, None);
-        let mut refusal = None;
+        let (mut refusal, mut is_mixed) = (None, false);
         if has_context || !call.origin.is_empty() {
             // Contexts come first, so that `routes` ends up as the origin's if there are both.
             for (split, parts) in parts.get_or_insert_default().iter_mut().rev() {
@@ -159,6 +158,7 @@ impl Resource {
                     _ => continue,
                 };
                 let part = self.part(parts, split, name, binding, commons);
+                is_mixed |= part.is_shared;
                 if part.is_shared && split == Split::Origin {
                     refusal = AuthorityCheck::first_refusal(&binding.authority, name);
                 }
@@ -192,7 +192,8 @@ impl Resource {
             services: &commons.services,
             node_of,
         };
-        let route = Arc::new(Route::compile(binding, draft, self.is_shared()));
+        let taps = Taps::of(&binding.meters, (&self.name, &self.coverage), call, is_mixed);
+        let route = Arc::new(Route::compile(binding, draft, taps, self.is_shared()));
         let pair = origin_node.and(context_node).map(|_| commons.pairs.clone());
         let has_room =
             pair.as_ref().is_none_or(|pair| Arc::strong_count(pair) <= commons.max_pairs);

@@ -17,6 +17,7 @@ use rulecast_rules::rule::{AnyRule, Kind};
 use crate::{
     binding::Binding,
     clock::{Clock, Nanos},
+    meter::Taps,
     outcome::Outcome,
     slots::{self, Attempt, Check, Draft, HeldValues, Slot, ValuesInFlight, with_kinds},
     stats::Gate,
@@ -107,6 +108,10 @@ pub(crate) struct Route {
     /// The counters of the resource and, if there are any, of the origin, the context and all
     /// inbound calls.
     pub gates: Box<[Gate]>,
+    /// The counters of the rollouts that are under way.
+    pub taps: Option<Box<Taps>>,
+    /// Whether those have to see each call as it begins.
+    pub has_choosy_taps: bool,
     /// The steps from here on want to know how a call ends.
     first_observer: usize,
     values_in_flight: Arc<ValuesInFlight>,
@@ -114,7 +119,12 @@ pub(crate) struct Route {
 }
 
 impl Route {
-    pub fn compile(binding: &Binding, mut draft: Draft<'_>, is_shared: bool) -> Self {
+    pub fn compile(
+        binding: &Binding,
+        mut draft: Draft<'_>,
+        taps: Option<Box<Taps>>,
+        is_shared: bool,
+    ) -> Self {
         let steps = Step::compile_all(binding, &mut draft);
         Self {
             resource: draft.resource.clone(),
@@ -124,6 +134,8 @@ impl Route {
             first_observer: steps.iter().position(Step::hears_outcomes).unwrap_or(steps.len()),
             steps,
             gates: draft.gates.into(),
+            has_choosy_taps: taps.as_deref().is_some_and(Taps::look_at_calls),
+            taps,
             values_in_flight: draft.services.values_in_flight.clone(),
             is_withdrawn: AtomicBool::new(false),
         }
@@ -154,6 +166,9 @@ impl Route {
         };
 
         self.gates.iter().for_each(|gate| gate.node.count_blocked(count));
+        if let Some(taps) = &self.taps {
+            taps.blocked(attempt.call, now);
+        }
         self.release(&attempt.held, steps_passed, || Ending {
             resource: attempt.call.resource,
             outcome: Outcome::Blocked,

@@ -12,6 +12,7 @@ pub mod diff;
 mod finding;
 pub mod merge;
 pub mod read;
+pub mod subject;
 pub mod table;
 mod write;
 

@@ -4,6 +4,7 @@ mod abandoning;
 mod bounds;
 mod breakers;
 mod differences;
+mod metering;
 mod observing;
 mod patterns;
 mod races;

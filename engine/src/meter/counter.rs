@@ -1,0 +1,84 @@
+//! Counts the calls of one subject: each of them while they are few, and then a fair sample.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use rulecast_base::Tally;
+
+use crate::{clock::Nanos, outcome::Outcome};
+
+/// After each so many calls that it has counted since it was read, a counter takes half as many,
+/// at twice the weight. A busy one is thus hardly written to, and threads do not fight over it.
+const CALLS_AT_ONE_WEIGHT: u32 = 1024;
+
+/// Decides which counters take a call. It comes from the time, as a clock's last digits are noise.
+#[derive(Clone, Copy)]
+pub(super) struct Lot(u64);
+
+impl Lot {
+    #[inline]
+    pub fn at(time: Nanos) -> Self {
+        let mixed = time.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        Self((mixed ^ mixed >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32)
+    }
+}
+
+/// The most used fields come first, to share a cache line with the shortest latencies.
+#[repr(C)]
+pub(super) struct Counter {
+    taken: AtomicU32,
+    blocked: AtomicU64,
+    would_block: AtomicU64,
+    errors: AtomicU64,
+    latencies: [AtomicU64; Tally::CLASSES],
+}
+
+impl Default for Counter {
+    fn default() -> Self {
+        let [blocked, would_block, errors] = Default::default();
+        let latencies = std::array::from_fn(|_| AtomicU64::new(0));
+        Self { taken: AtomicU32::new(0), blocked, would_block, errors, latencies }
+    }
+}
+
+impl Counter {
+    /// For how many calls this one stands, if it is to be counted.
+    #[inline]
+    pub fn weight(&self, lot: Lot) -> Option<u64> {
+        let weight = 1 << (self.taken.load(Relaxed) / CALLS_AT_ONE_WEIGHT).min(24);
+        (lot.0 & (weight - 1) == 0).then_some(weight)
+    }
+
+    #[inline]
+    pub fn count(&self, weight: u64, outcome: Outcome, elapsed: Nanos) {
+        // An update that is lost in a race only keeps the sample larger.
+        self.taken.store(self.taken.load(Relaxed).saturating_add(1), Relaxed);
+        if outcome == Outcome::Blocked {
+            self.blocked.fetch_add(weight, Relaxed);
+            return;
+        }
+        self.latencies[Tally::class_of(elapsed)].fetch_add(weight, Relaxed);
+        if matches!(outcome, Outcome::Error | Outcome::Abandoned) {
+            self.errors.fetch_add(weight, Relaxed);
+        }
+    }
+
+    pub fn count_would_block(&self, weight: u64) {
+        self.would_block.fetch_add(weight, Relaxed);
+    }
+
+    /// What it has counted since it was last read, if anything.
+    pub fn read(&self) -> Option<Tally> {
+        let take =
+            |count: &AtomicU64| if count.load(Relaxed) == 0 { 0 } else { count.swap(0, Relaxed) };
+        if self.taken.swap(0, Relaxed) == 0 {
+            return None;
+        }
+        let used = self.latencies.iter().rposition(|count| count.load(Relaxed) > 0);
+        Some(Tally {
+            blocked: take(&self.blocked),
+            would_block: take(&self.would_block),
+            errors: take(&self.errors),
+            latencies: self.latencies[..used.map_or(0, |last| last + 1)].iter().map(take).collect(),
+        })
+    }
+}

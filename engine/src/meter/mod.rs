@@ -1,0 +1,130 @@
+//! Metering for a rollout: how the calls end that each changed rule covers, and those of every
+//! other resource. A route is compiled with its counters, so a call looks nothing up.
+
+mod counter;
+mod taps;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use rulecast_base::Tally;
+use rulecast_rules::{rule::Kind, subject::Subject};
+
+use self::counter::Counter;
+pub(crate) use self::taps::{Sample, Taps};
+use crate::rules::{Coverage, PatternIndex};
+
+/// How many resources are metered one by one, and how long their names may be.
+const MOST_RESOURCES: usize = 1000;
+const LONGEST_NAME: usize = 200;
+/// The name under which the rest are metered together.
+const THE_REST: &str = "(the rest)";
+
+/// The calls since a meter was last read. What had none is left out.
+#[derive(Debug, Default)]
+pub struct Reading {
+    /// By the name of a changed rule's [`Subject`].
+    pub rules: Vec<(Arc<str>, Tally)>,
+    /// By resource, for those that are not a subject as a whole.
+    pub resources: Vec<(Arc<str>, Tally)>,
+}
+
+/// The counters of one rollout.
+pub(crate) struct Meter {
+    kind: Kind,
+    subjects: Vec<Arc<Metered>>,
+    /// The places in `subjects` of those on each name or pattern.
+    by_resource: HashMap<(Arc<str>, bool), Vec<usize>>,
+    /// The place of one subject of each pattern, in the order in which `index` knows them.
+    patterns: Vec<usize>,
+    index: PatternIndex,
+    resources: Mutex<BTreeMap<Arc<str>, Arc<Counter>>>,
+}
+
+struct Metered {
+    subject: Subject,
+    name: Arc<str>,
+    /// Made when a route first needs it, since most rules of a large change see no call.
+    counter: OnceLock<Arc<Counter>>,
+}
+
+impl Metered {
+    fn counter(&self) -> &Arc<Counter> {
+        self.counter.get_or_init(Arc::default)
+    }
+}
+
+impl Meter {
+    pub fn new(kind: Kind, subjects: Vec<Subject>) -> Self {
+        let (mut by_resource, mut patterns) = (HashMap::<_, Vec<_>>::default(), Vec::new());
+        for (place, Subject { rule, .. }) in subjects.iter().enumerate() {
+            let places =
+                by_resource.entry((rule.resource().into(), rule.is_pattern())).or_default();
+            patterns.extend((rule.is_pattern() && places.is_empty()).then_some(place));
+            places.push(place);
+        }
+        let index =
+            PatternIndex::new(patterns.iter().map(|&place| subjects[place].rule.resource()));
+        let metered = |subject: Subject| {
+            Arc::new(Metered {
+                name: subject.name.as_str().into(),
+                subject,
+                counter: OnceLock::new(),
+            })
+        };
+        let subjects = subjects.into_iter().map(metered).collect();
+        Self { kind, subjects, by_resource, patterns, index, resources: Mutex::default() }
+    }
+
+    pub fn read(&self) -> Reading {
+        let read =
+            |name: &Arc<str>, counter: &Counter| counter.read().map(|tally| (name.clone(), tally));
+        let resources = self.resources.lock().clone();
+        Reading {
+            rules: self
+                .subjects
+                .iter()
+                .filter_map(|one| read(&one.name, one.counter.get()?))
+                .collect(),
+            resources: resources.iter().filter_map(|(name, counter)| read(name, counter)).collect(),
+        }
+    }
+
+    /// The subjects whose rules apply to a resource.
+    fn subjects_on(&self, coverage: &Coverage, inbound: bool) -> Vec<&Arc<Metered>> {
+        let rule = |&place: &usize| &self.subjects[place].subject.rule;
+        let texts: Vec<(&str, bool)> = match coverage {
+            _ if self.kind == Kind::System => {
+                return self.subjects.iter().filter(|_| inbound).collect();
+            }
+            Coverage::Name(name) => {
+                let candidates =
+                    self.index.candidates(name).into_iter().map(|at| rule(&self.patterns[at]));
+                let matching = candidates.filter(|rule| rule.covers(name));
+                matching.map(|rule| (rule.resource(), true)).chain([(&**name, false)]).collect()
+            }
+            Coverage::Patterns(texts) => texts.iter().map(|text| (&**text, true)).collect(),
+            Coverage::EveryPattern => {
+                self.patterns.iter().map(|at| (rule(at).resource(), true)).collect()
+            }
+        };
+        let places = texts
+            .into_iter()
+            .filter_map(|(text, is_pattern)| self.by_resource.get(&(text.into(), is_pattern)));
+        places.flatten().map(|&place| &self.subjects[place]).collect()
+    }
+
+    fn counter_of(&self, resource: &Arc<str>) -> Arc<Counter> {
+        let mut resources = self.resources.lock();
+        let has_room = resources.len() < MOST_RESOURCES && resource.len() <= LONGEST_NAME;
+        let is_apart = has_room || resources.contains_key(resource);
+        resources
+            .entry(if is_apart { resource.clone() } else { THE_REST.into() })
+            .or_default()
+            .clone()
+    }
+}

@@ -1,0 +1,132 @@
+//! The counters that the calls of one route add to.
+
+use std::sync::Arc;
+
+use rulecast_rules::{rule::Kind, subject::Subject};
+use smallvec::SmallVec;
+
+use super::{
+    Meter, Metered,
+    counter::{Counter, Lot},
+};
+use crate::{arg::Arg, call::Call, clock::Nanos, outcome::Outcome, rules::Coverage};
+
+/// Each counter is beside the kind of its rollout.
+#[derive(Default)]
+pub(crate) struct Taps {
+    /// Those that count every call of the route.
+    always: SmallVec<[(Arc<Counter>, Kind); 2]>,
+    /// Those for which each call has to be looked at.
+    sometimes: Vec<(Arc<Metered>, Kind)>,
+}
+
+/// A call that a counter has taken, and is yet to hear the end of.
+pub(crate) struct Sample(Arc<Counter>, u64);
+
+impl Sample {
+    pub fn end(&self, outcome: Outcome, elapsed: Nanos) {
+        self.0.count(self.1, outcome, elapsed);
+    }
+}
+
+impl Taps {
+    /// The taps of the route that `call` takes. `is_mixed` says that calls
+    /// with other origins or contexts take it too.
+    pub fn of(
+        meters: &[Arc<Meter>],
+        (resource, coverage): (&Arc<str>, &Coverage),
+        call: &Call<'_>,
+        is_mixed: bool,
+    ) -> Option<Box<Self>> {
+        let mut taps = (!meters.is_empty()).then(Box::<Self>::default)?;
+        for meter in meters {
+            let subjects = meter.subjects_on(coverage, call.inbound);
+            let is_whole =
+                |one: &&Arc<Metered>| one.name == *resource && !one.subject.rule.is_pattern();
+            if !subjects.iter().any(is_whole) {
+                taps.always.push((meter.counter_of(resource), meter.kind));
+            }
+            for one in subjects {
+                let subject = &one.subject;
+                let is_unsure = is_mixed && subject.is_about_callers();
+                if is_unsure || subject.argument.is_some() {
+                    taps.sometimes.push((one.clone(), meter.kind));
+                } else if covers(subject, call) {
+                    taps.always.push((one.counter().clone(), meter.kind));
+                }
+            }
+        }
+        Some(taps)
+    }
+
+    /// Whether a call has to be shown to [`samples`](Self::samples) as it begins.
+    pub fn look_at_calls(&self) -> bool {
+        !self.sometimes.is_empty()
+    }
+
+    /// Counts the end of a call for the counters that take all the route's calls.
+    #[inline]
+    pub fn end(&self, started: Nanos, outcome: Outcome, elapsed: Nanos) {
+        for (counter, _) in &self.always {
+            if let Some(weight) = counter.weight(Lot::at(started)) {
+                counter.count(weight, outcome, elapsed);
+            }
+        }
+    }
+
+    /// The other counters that take this call.
+    #[inline]
+    pub fn samples(&self, call: &Call<'_>, now: Nanos) -> Vec<Sample> {
+        let mut samples = Vec::new();
+        for (one, _) in self.sometimes.iter().filter(|(one, _)| covers(&one.subject, call)) {
+            if let Some(weight) = one.counter().weight(Lot::at(now)) {
+                samples.push(Sample(one.counter().clone(), weight));
+            }
+        }
+        samples
+    }
+
+    /// Counts a call that was blocked.
+    #[inline(never)]
+    pub fn blocked(&self, call: &Call<'_>, now: Nanos) {
+        self.end(now, Outcome::Blocked, 0);
+        if self.look_at_calls() {
+            self.samples(call, now).iter().for_each(|sample| sample.end(Outcome::Blocked, 0));
+        }
+    }
+
+    /// Counts a call that would be blocked if the shadow of `kind` were in force.
+    pub fn would_block(&self, kind: Kind, call: &Call<'_>, now: Nanos) {
+        let covering = self.sometimes.iter().filter(|(one, _)| covers(&one.subject, call));
+        let always = self.always.iter().map(|(counter, kind)| (counter, kind));
+        for (counter, of) in always.chain(covering.map(|(one, kind)| (one.counter(), kind))) {
+            if *of == kind
+                && let Some(weight) = counter.weight(Lot::at(now))
+            {
+                counter.count_would_block(weight);
+            }
+        }
+    }
+}
+
+/// Whether a call of one of the subject's resources is one of its calls.
+#[inline]
+fn covers(subject: &Subject, call: &Call<'_>) -> bool {
+    let has_argument = |index| match (call.arg(index), &subject.value) {
+        (None | Some(Arg::Null), _) => false,
+        (Some(_), None) => true,
+        (Some(argument), Some(value)) => holds(argument, value),
+    };
+    subject.argument.is_none_or(has_argument)
+        && subject.callers.include(call.origin)
+        && subject.context.as_ref().is_none_or(|context| context == call.context_or_default())
+}
+
+fn holds(argument: &Arg<'_>, value: &str) -> bool {
+    match argument {
+        Arg::Null => false,
+        Arg::Int(number) => value.parse() == Ok(*number),
+        Arg::Text(text) => text == value,
+        Arg::List(items) => items.iter().any(|item| holds(item, value)),
+    }
+}

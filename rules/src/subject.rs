@@ -1,0 +1,260 @@
+//! The calls that a change of rules is about. A rollout meters and judges each such set by itself,
+//! so that harm to a few calls is not lost among many.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::{
+    diff::{FieldChange, changed_fields},
+    rule::{
+        ANY_ORIGIN, AnyRule, AuthoritySpec, AuthorityStrategy, Kind, OTHER_ORIGINS, ParamFlowSpec,
+        Rule, Rules, Spec, Strategy, pair,
+    },
+};
+
+/// The calls that one changed rule covers.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Subject {
+    /// What an operator calls it: `pay`, and then `@origin`, `#context`, `:argument` or
+    /// `:argument=value` where the rule has one. All inbound calls are `system`.
+    pub name: String,
+    /// The rule, which tells the resources.
+    pub rule: AnyRule,
+    /// The origins.
+    pub callers: Callers,
+    /// The context, if only one.
+    pub context: Option<String>,
+    /// The argument that a call must have.
+    pub argument: Option<i32>,
+    /// The value of that argument, if only one.
+    pub value: Option<String>,
+    /// Whether the change only raises a threshold, and so cannot itself block more.
+    pub is_loosened: bool,
+}
+
+/// The origins of some calls.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Callers {
+    /// Any, or none.
+    All,
+    /// This one.
+    One(String),
+    /// All but these. The empty one stands for calls that have no origin.
+    AllBut(BTreeSet<String>),
+}
+
+impl Callers {
+    /// Whether this origin is one of them.
+    pub fn include(&self, origin: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::One(one) => one == origin,
+            Self::AllBut(listed) => !listed.contains(origin),
+        }
+    }
+}
+
+impl Subject {
+    /// Whether it depends on a call's origin or context.
+    pub fn is_about_callers(&self) -> bool {
+        self.callers != Callers::All || self.context.is_some()
+    }
+
+    fn of(rule: &AnyRule, is_loosened: bool) -> Self {
+        let (name, rule, callers) = (String::new(), rule.clone(), Callers::All);
+        Self { name, rule, callers, context: None, argument: None, value: None, is_loosened }
+    }
+
+    fn named(mut self) -> Self {
+        let is_system = self.rule.kind() == Kind::System;
+        let origin = match &self.callers {
+            Callers::All => None,
+            Callers::One(origin) => Some(origin.clone()),
+            Callers::AllBut(_) => Some(OTHER_ORIGINS.into()),
+        };
+        let argument = self.argument.map(|index| index.to_string());
+        let parts = [origin, self.context.clone(), argument, self.value.clone()];
+        self.name = if is_system { Kind::System.name() } else { self.rule.resource() }.into();
+        for (mark, part) in ["@", "#", ":", "="].into_iter().zip(parts) {
+            self.name.extend(part.map(|part| format!("{mark}{part}")));
+        }
+        self
+    }
+}
+
+/// What differs from `old` to `new`, in order of name. Rules that cover the same calls are one.
+pub fn subjects(old: &Rules, new: &Rules) -> Vec<Subject> {
+    let mut origins = HashMap::<_, BTreeSet<String>>::new();
+    if let Rules::Flow(rules) = new {
+        for rule in
+            rules.iter().filter(|rule| ![ANY_ORIGIN, OTHER_ORIGINS].contains(&&*rule.limit_app))
+        {
+            origins.entry(&*rule.resource).or_default().insert(rule.limit_app.to_string());
+        }
+    }
+    let mut found = BTreeMap::new();
+    for edit in for_any_kind!(Rules, new, new => edits(old.of(), new)) {
+        let named_beside = origins.get(edit.rule.resource());
+        for subject in edit.subjects(named_beside).into_iter().map(Subject::named) {
+            let is_loosened = subject.is_loosened;
+            let key = (subject.name.clone(), subject.rule.is_pattern());
+            found.entry(key).or_insert(subject).is_loosened &= is_loosened;
+        }
+    }
+    found.into_values().collect()
+}
+
+/// A rule that is added, removed, or given other values in the same role.
+struct Edit {
+    rule: AnyRule,
+    /// What it was, and how that differs, unless it is added or removed.
+    earlier: Option<(AnyRule, Vec<FieldChange>)>,
+}
+
+fn edits<S: Spec>(old: &[Rule<S>], new: &[Rule<S>]) -> Vec<Edit>
+where
+    AnyRule: From<Rule<S>>,
+{
+    let mut removed: Vec<_> = old.iter().map(Some).collect();
+    let mut edits = Vec::new();
+    let partners = pair(old.iter().map(|rule| &**rule), new.iter().map(|rule| &**rule));
+    for (rule, partner) in new.iter().zip(partners) {
+        let earlier = partner.and_then(|index| removed[index].take());
+        if earlier != Some(rule) {
+            let earlier = earlier.map(|old| (old.clone().into(), changed_fields(old, rule)));
+            edits.push(Edit { rule: rule.clone().into(), earlier });
+        }
+    }
+    let removed = removed.into_iter().flatten();
+    edits.extend(removed.map(|rule| Edit { rule: rule.clone().into(), earlier: None }));
+    edits
+}
+
+impl Edit {
+    /// `named_beside` are the origins that have flow rules of their own on the same resource.
+    fn subjects(&self, named_beside: Option<&BTreeSet<String>>) -> Vec<Subject> {
+        let raises = |change: &FieldChange| {
+            (change.field == "count" || self.rule.kind() == Kind::System)
+                && change.from.as_f64().zip(change.to.as_f64()).is_some_and(|(from, to)| from < to)
+        };
+        let is_loosened =
+            self.earlier.as_ref().is_some_and(|(_, fields)| fields.iter().all(raises));
+        let whole = Subject::of(&self.rule, is_loosened);
+        match (&self.rule, self.earlier.as_ref().map(|(earlier, _)| earlier)) {
+            (AnyRule::Flow(rule), _) => {
+                let callers = match &*rule.limit_app {
+                    ANY_ORIGIN => Callers::All,
+                    OTHER_ORIGINS => {
+                        let named = named_beside.into_iter().flatten().cloned();
+                        Callers::AllBut(named.chain([String::new()]).collect())
+                    }
+                    origin => Callers::One(origin.into()),
+                };
+                let context =
+                    rule.ref_resource.as_deref().filter(|_| rule.strategy == Strategy::Chain);
+                vec![Subject { callers, context: context.map(Into::into), ..whole }]
+            }
+            (AnyRule::ParamFlow(rule), Some(AnyRule::ParamFlow(earlier))) => {
+                let is_values = |change: &FieldChange| change.field == "paramFlowItemList";
+                let only_values_differ =
+                    self.earlier.iter().flat_map(|(_, fields)| fields).all(is_values);
+                of_values(whole, rule, Some(earlier), only_values_differ)
+            }
+            (AnyRule::ParamFlow(rule), _) => of_values(whole, rule, None, false),
+            (AnyRule::Authority(rule), Some(AnyRule::Authority(earlier))) => {
+                of_origins(&whole, rule, Some(earlier))
+            }
+            (AnyRule::Authority(rule), _) => of_origins(&whole, rule, None),
+            _ => vec![whole],
+        }
+    }
+}
+
+/// Each value whose own threshold differs, and all the values unless only such thresholds do.
+fn of_values(
+    whole: Subject,
+    rule: &ParamFlowSpec,
+    earlier: Option<&ParamFlowSpec>,
+    only_values_differ: bool,
+) -> Vec<Subject> {
+    let whole = Subject { argument: Some(rule.param_idx), ..whole };
+    let [old, new] = [earlier, Some(rule)].map(|rule| {
+        let items = rule.into_iter().flat_map(|rule| &rule.param_flow_item_list);
+        items.filter_map(|item| Some((item.value()?, item.count))).collect::<BTreeMap<_, _>>()
+    });
+    let values = old.keys().chain(new.keys()).filter(|value| old.get(*value) != new.get(*value));
+    let of_value = |value: &String| {
+        let [from, to] =
+            [&old, &new].map(|items| items.get(value).map_or(rule.count, |&own| own.into()));
+        Subject {
+            value: Some(value.clone()),
+            is_loosened: only_values_differ && from <= to,
+            ..whole.clone()
+        }
+    };
+    values.map(of_value).chain((!only_values_differ).then(|| whole.clone())).collect()
+}
+
+/// Each origin whose verdict changes. For a whole allow list, that is all that it does not name.
+fn of_origins(
+    whole: &Subject,
+    rule: &AuthoritySpec,
+    earlier: Option<&AuthoritySpec>,
+) -> Vec<Subject> {
+    let [old, new] = [earlier, Some(rule)].map(|rule| {
+        rule.into_iter().flat_map(AuthoritySpec::origins).map(String::from).collect::<BTreeSet<_>>()
+    });
+    if earlier.is_none() && rule.strategy == AuthorityStrategy::Allow {
+        return vec![Subject { callers: Callers::AllBut(new), ..whole.clone() }];
+    }
+    let of_origin =
+        |origin: &String| Subject { callers: Callers::One(origin.clone()), ..whole.clone() };
+    old.symmetric_difference(&new).map(of_origin).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The names, with a `+` on those that are only loosened.
+    fn names(kind: Kind, old: &str, new: &str) -> Vec<String> {
+        let read = |text: &str| Rules::read(kind, format!("[{text}]").as_bytes()).unwrap().value;
+        let name = |one: Subject| format!("{}{}", one.name, if one.is_loosened { "+" } else { "" });
+        subjects(&read(old), &read(new)).into_iter().map(name).collect()
+    }
+
+    #[test]
+    fn a_flow_rule_is_about_its_origin_and_its_context() {
+        let old =
+            "{resource: a, count: 1}, {resource: b, count: 1}, {resource: b, count: 5, grade: 0},
+            {resource: c, count: 1, limitApp: x}, {resource: same, count: 1}";
+        let new =
+            "{resource: a, count: 2}, {resource: b, count: 2}, {resource: b, count: 4, grade: 0},
+            {resource: c, count: 1, limitApp: other}, {resource: same, count: 1, remark: hello},
+            {resource: d, count: 1, strategy: 2, refResource: web}";
+        assert_eq!(names(Kind::Flow, old, new), ["a+", "b", "c@other", "c@x", "d#web"]);
+        assert_eq!(names(Kind::System, "{qps: 1}", "{qps: 2}"), ["system+"]);
+    }
+
+    #[test]
+    fn a_hot_parameter_rule_is_about_the_values_that_differ() {
+        let rule = |count: u32, vip: u32, bot: u32| {
+            let items = format!("[{{object: vip, count: {vip}}}, {{object: bot, count: {bot}}}]");
+            format!("{{resource: a, paramIdx: 0, count: {count}, paramFlowItemList: {items}}}")
+        };
+        let from_first = |new: String| names(Kind::ParamFlow, &rule(5, 50, 1), &new);
+        assert_eq!(from_first(rule(5, 0, 2)), ["a:0=bot+", "a:0=vip"]);
+        assert_eq!(from_first(rule(4, 50, 1)), ["a:0"]);
+        assert_eq!(from_first(rule(6, 40, 1)), ["a:0", "a:0=vip"]);
+    }
+
+    #[test]
+    fn a_list_is_about_the_origins_whose_verdict_changes() {
+        let list = |origins: &str, strategy: u8| {
+            format!("{{resource: a, limitApp: '{origins}', strategy: {strategy}}}")
+        };
+        assert_eq!(names(Kind::Authority, &list("x,y", 0), &list("y,z", 0)), ["a@x", "a@z"]);
+        assert_eq!(names(Kind::Authority, "", &list("x,y", 1)), ["a@x", "a@y"]);
+        assert_eq!(names(Kind::Authority, "", &list("x,y", 0)), ["a@other"]);
+    }
+}
