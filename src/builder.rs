@@ -1,10 +1,10 @@
 //! Setting an instance up: its settings, and the wiring of source, engine and side tasks.
 
-use std::{net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{mem, net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use enum_map::EnumMap;
 use futures_util::{FutureExt, future::join_all};
-use rulecast_core::sync::{Companion, Feed, SyncOptions, Syncer};
+use rulecast_core::sync::{Companion, Feed, Layer, SyncOptions, Syncer};
 use rulecast_engine::internal;
 
 use crate::{
@@ -28,6 +28,7 @@ pub struct Builder {
     app: String,
     env: Option<String>,
     naming: Naming,
+    inherits: Vec<String>,
     presence: Option<String>,
     identity: Identity,
     joins_fleet: bool,
@@ -58,6 +59,7 @@ impl Builder {
             app: app.into(),
             env: None,
             naming: Naming::default(),
+            inherits: Vec::new(),
             presence: None,
             identity: Identity::default(),
             joins_fleet: true,
@@ -86,6 +88,16 @@ impl Builder {
     /// Replaces the key of one kind, to adopt a document that exists.
     pub fn key(mut self, kind: Kind, key: &str) -> Self {
         self.naming.keys.push((kind, key.into()));
+        self
+    }
+
+    /// Runs the rules of `app` too, in the same environment, and joins its fleet. A rule of this app
+    /// replaces an inherited one that has the same role, and the rest add up.
+    ///
+    /// Each further call adds a layer that outranks the earlier ones. Without any, the apps are those
+    /// in `RULECAST_INHERIT`, separated by commas.
+    pub fn inherit(mut self, app: &str) -> Self {
+        self.inherits.push(app.into());
         self
     }
 
@@ -121,6 +133,7 @@ impl Builder {
 
     /// A JSON or YAML document to run on when neither the source nor a snapshot has this kind.
     /// Give `[]` for a kind that needs no rules, for the instance to be ready without its source.
+    /// Inherited layers then count as empty, until they are read.
     pub fn fallback(mut self, kind: Kind, document: impl AsRef<[u8]>) -> Self {
         let rules = Rules::read(kind, document.as_ref());
         self.fallbacks[kind] = Some(rules.map(|parsed| parsed.value));
@@ -171,6 +184,12 @@ impl Builder {
     /// [`start`](Self::start) without blocking, on any async runtime.
     pub async fn start_async(mut self) -> Result<Rulecast, SetupError> {
         let layout = self.naming.layout(&self.app, self.env.as_deref())?;
+        if self.inherits.is_empty() {
+            let named = identity::variable("RULECAST_INHERIT").unwrap_or_default();
+            let apps = named.split(',').map(str::trim).filter(|app| !app.is_empty());
+            self.inherits = apps.map(Into::into).collect();
+        }
+        let layouts = layout.layers(&self.inherits)?;
         let mut store = self.source?;
         if let Some(url) = self.presence.or_else(|| identity::variable("RULECAST_PRESENCE")) {
             store = store.with_presence_in(&open_store(&url)?).map_err(SetupError::Presence)?;
@@ -182,8 +201,9 @@ impl Builder {
             None => store.clone(),
         };
         let engine = self.engine.unwrap_or_default();
-        let composer = Arc::new(Composer::new(engine.clone()));
-        let feeds = feeds(&layout, self.fallbacks, &composer)?;
+        let layers = identity::in_each_layer(identity.as_ref(), &layouts)?;
+        let composer = Arc::new(Composer::new(engine.clone(), &layouts));
+        let feeds = feeds(&layouts, &self.fallbacks, &composer)?;
 
         let mut companions: Vec<Companion<Rules>> = Vec::new();
         #[cfg(feature = "metrics")]
@@ -207,28 +227,27 @@ impl Builder {
             }
             None => port,
         };
-        if let Some(identity) = identity.clone()
-            && store.can(Ability::Presence).await
-        {
-            let reporter = Reporter {
-                store: reader.clone(),
-                layout: layout.clone(),
-                identity,
-                port,
-                composer,
-            };
-            companions.push(Box::new(|status| reporter.run(status).boxed()));
+        if store.can(Ability::Presence).await {
+            let mut inherits = layouts[1..].iter().rev().map(|layer| layer.app().into()).collect();
+            let mut composer = Some(composer);
+            for Layer { layout, identity } in layers.clone() {
+                let Some(identity) = identity else { continue };
+                // Only the first record, that of the app's own fleet, says what it inherits.
+                let (inherits, composer) = (mem::take(&mut inherits), composer.take());
+                let reporter =
+                    Reporter { store: reader.clone(), layout, identity, inherits, port, composer };
+                companions.push(Box::new(|status| reporter.run(status).boxed()));
+            }
         }
 
-        self.options.identity = identity.clone();
-        self.options.fleet = Some(layout.fleet().clone());
+        self.options.layers = layers;
         self.options.companion = Some(Box::new(|status| {
             join_all(companions.into_iter().map(|run| run(status.clone()))).map(drop).boxed()
         }));
         if !self.listeners.is_empty() {
-            let (layout, mut listeners) = (layout.clone(), self.listeners);
+            let mut listeners = self.listeners;
             self.options.on_event = Some(Box::new(move |event| {
-                if let Some(event) = Event::of(event, &layout) {
+                if let Some(event) = Event::of(event, &layouts) {
                     listeners.iter_mut().for_each(|listener| listener(&event));
                 }
             }));
@@ -246,24 +265,32 @@ impl Builder {
 }
 
 fn feeds(
-    layout: &Layout,
-    fallbacks: Fallbacks,
+    layers: &[Layout],
+    fallbacks: &Fallbacks,
     composer: &Arc<Composer>,
 ) -> Result<Vec<Feed<Rules>>, SetupError> {
-    let feed = |(kind, fallback): (Kind, Option<Result<Rules, Diagnostic>>)| {
-        let composer = composer.clone();
-        Ok(Feed {
-            document: Some(layout.document(kind)),
-            location: layout.location(kind).clone(),
-            converter: Arc::new(kind),
-            fallback: fallback
-                .transpose()
-                .map_err(|error| SetupError::Fallback(kind, error.into()))?,
-            apply: Box::new(move |choice| {
-                composer.apply(kind, choice);
-                Ok(())
-            }),
-        })
-    };
-    fallbacks.into_iter().map(feed).collect()
+    let mut feeds = Vec::new();
+    for (rank, layout) in layers.iter().enumerate() {
+        for (kind, fallback) in fallbacks {
+            let (document, composer) = (layout.document(kind), composer.clone());
+            let fallback = fallback.clone().transpose();
+            let fallback = fallback.map_err(|error| SetupError::Fallback(kind, error.into()))?;
+            // A bundled document stands in for the whole source, and is the app's own.
+            let for_layer = |rules: Rules| match rank {
+                0 => rules.in_layer(&document.layer),
+                _ => Rules::empty(kind),
+            };
+            feeds.push(Feed {
+                fallback: fallback.map(for_layer),
+                location: layout.location(kind).clone(),
+                converter: Arc::new(document.clone()),
+                document: Some(document),
+                apply: Box::new(move |choice| {
+                    composer.apply(rank, kind, choice);
+                    Ok(())
+                }),
+            });
+        }
+    }
+    Ok(feeds)
 }

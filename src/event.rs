@@ -29,8 +29,9 @@ pub enum Event {
 }
 
 impl Event {
-    pub(crate) fn of(event: SourceEvent<Rules>, layout: &Layout) -> Option<Self> {
-        let name = |key: &Key| Some(layout.document(layout.kind_of(key)?));
+    pub(crate) fn of(event: SourceEvent<Rules>, layers: &[Layout]) -> Option<Self> {
+        let name =
+            |key: &Key| layers.iter().find_map(|layer| Some(layer.document(layer.kind_of(key)?)));
         Some(match event {
             SourceEvent::Connected => Self::Connected,
             SourceEvent::Disconnected(error) => Self::Disconnected(error),

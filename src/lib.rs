@@ -15,6 +15,7 @@
 //! | To | Use |
 //! |---|---|
 //! | keep all five kinds of rule in sync | [`Rulecast`], [`Builder`] |
+//! | run company-wide rules under the app's own | [`Builder::inherit`] |
 //! | guard a piece of code | [`Engine::entry`], or the `resource` attribute |
 //! | guard an axum or tonic server | `layer::RulecastLayer`, with the `axum` or `tower` feature |
 //! | write rules in code | [`rule`], [`RuleManager::load_rules`] |
@@ -111,7 +112,8 @@ impl Rulecast {
         Builder::new(open_store(source), app)
     }
 
-    /// Whether every kind has its rules, or is known to have none. It suits a readiness probe.
+    /// Whether each kind has its rules in every layer, or is known to have none. It suits a readiness
+    /// probe.
     pub fn ready(&self) -> bool {
         self.status().ready()
     }

@@ -15,6 +15,7 @@
 //! | `rulecast_source_connected`, `rulecast_ready` | gauge: 0 or 1 | |
 //!
 //! 500 resources with rules and 100 without get a label of their own. The rest share `(other)`.
+//! The series of an inherited document also have the label `layer`.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -31,8 +32,8 @@ use crate::{
     diff::Printable,
     engine::{BreakerState, Counts, ResourceStats},
     readings::Readings,
-    rule::{Kind, Rules},
-    status::Status,
+    rule::Rules,
+    status::{DocumentName, Status},
 };
 
 /// The labels for resources without rules, and with.
@@ -116,25 +117,32 @@ fn app_label(app: &str) -> Label {
 pub(crate) fn event_counter(layout: &Layout) -> impl FnMut(&Event) + Send + use<> {
     let app = app_label(layout.app());
     move |event| match event {
-        Event::Applied(document, _) => count_reloads(&app, document.kind, "applied", 1),
-        Event::Rejected(document, _) => count_reloads(&app, document.kind, "refused", 1),
+        Event::Applied(document, _) => count_reloads(&app, document, "applied", 1),
+        Event::Rejected(document, _) => count_reloads(&app, document, "refused", 1),
         _ => {}
     }
 }
 
-fn count_reloads(app: &Label, kind: Kind, outcome: &'static str, reloads: u64) {
-    let labels = [app.clone(), Label::new("kind", kind.name()), Label::new("outcome", outcome)];
+fn document_labels(app: &Label, DocumentName { layer, kind }: &DocumentName) -> Vec<Label> {
+    let inherited = (**layer != *app.value()).then(|| Label::new("layer", layer.to_string()));
+    [app.clone(), Label::new("kind", kind.name())].into_iter().chain(inherited).collect()
+}
+
+fn count_reloads(app: &Label, document: &DocumentName, outcome: &'static str, reloads: u64) {
+    let mut labels = document_labels(app, document);
+    labels.push(Label::new("outcome", outcome));
     counter!("rulecast_reloads_total", labels.iter()).increment(reloads);
 }
 
 fn record_source(app: &Label, status: &Status<Rules>) {
     gauge!("rulecast_source_connected", [app.clone()].iter()).set(u8::from(status.connected));
     gauge!("rulecast_ready", [app.clone()].iter()).set(u8::from(status.ready()));
-    for (kind, key) in status.kinds() {
-        let labels = [app.clone(), Label::new("kind", kind.name())];
+    for (document, key) in status.keys.iter().filter_map(|key| Some((key.document.as_ref()?, key)))
+    {
+        let labels = document_labels(app, document);
         gauge!("rulecast_document_refused", labels.iter()).set(u8::from(!key.refusals.is_empty()));
         // An alert on its increase misses the first refusal unless the series starts at zero.
-        count_reloads(app, kind, "refused", 0);
+        count_reloads(app, document, "refused", 0);
     }
 }
 

@@ -47,7 +47,7 @@ impl Holder {
             }
             Self::Port(address) => address,
         };
-        let held = timeout(TIME_LIMIT, ask(address, kind))
+        let held = timeout(TIME_LIMIT, ask(address, control.layout().app(), kind))
             .await
             .unwrap_or_else(|_| Err(anyhow!("no answer")));
         let Held { key, version, text } =
@@ -59,11 +59,13 @@ impl Holder {
     }
 }
 
-async fn ask(address: &Authority, kind: Kind) -> Result<Held> {
+async fn ask(address: &Authority, layer: &str, kind: Kind) -> Result<Held> {
     // The port answers only to an IP address. IPv4 comes first, as it is the port's default.
     let ip = lookup_host(address.as_str()).await?.min().ok_or_else(|| anyhow!("no such host"))?;
     let client = Client::builder(TokioExecutor::new()).build_http::<Body>();
-    let answer = client.get(format!("http://{ip}/rulecast/stable?type={kind}").parse()?).await?;
+    let answer = client
+        .get(format!("http://{ip}/rulecast/stable?type={kind}&layer={layer}").parse()?)
+        .await?;
     let is_held = answer.status().is_success();
     // Writing every default makes a document larger, and so does quoting it.
     let body = Limited::new(answer.into_body(), 16 * MAX_DOCUMENT_BYTES).collect().await;

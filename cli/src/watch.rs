@@ -33,6 +33,9 @@ pub struct Options {
     /// The address of this instance
     #[arg(long)]
     ip: Option<IpAddr>,
+    /// An app whose rules it inherits; each outranks those before it
+    #[arg(long, env = "RULECAST_INHERIT", value_name = "APP", value_delimiter = ',')]
+    inherit: Vec<String>,
     /// Where snapshots are kept [default: RULECAST_STATE_DIR, else the user's state directory]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -48,9 +51,9 @@ pub async fn run(place: &Place, options: Options, out: Output) -> Result<()> {
         std::future::pending().await
     };
     let printing = async {
-        let mut shown = BTreeMap::new();
+        let (app, mut shown) = (place.app()?, BTreeMap::new());
         while let Some(event) = events.recv().await {
-            print(&event, &mut shown, out)?;
+            print(&event, app, &mut shown, out)?;
         }
         std::future::pending().await
     };
@@ -67,6 +70,12 @@ fn builder(place: &Place, options: Options) -> Result<Builder> {
     if let Some(template) = &place.template {
         builder = builder.template(template);
     }
+    builder = options
+        .inherit
+        .iter()
+        .map(|app| app.trim())
+        .filter(|app| !app.is_empty())
+        .fold(builder, Builder::inherit);
     builder = place.keys.iter().fold(builder, |builder, (kind, key)| builder.key(*kind, key));
     builder =
         options.label.iter().fold(builder, |builder, (name, value)| builder.label(name, value));
@@ -82,7 +91,17 @@ fn builder(place: &Place, options: Options) -> Result<Builder> {
     })
 }
 
-fn print(event: &Event, shown: &mut BTreeMap<Kind, Rules>, out: Output) -> Result<()> {
+fn print(
+    event: &Event,
+    app: &str,
+    shown: &mut BTreeMap<DocumentName, Rules>,
+    out: Output,
+) -> Result<()> {
+    // `flow` for the app's own document, and `platform/flow` for an inherited one.
+    let name = |document: &DocumentName| match *document.layer == *app {
+        true => document.kind.to_string(),
+        false => document.to_string(),
+    };
     let line = |text: String| {
         format!("{}  {}", humantime::format_rfc3339_millis(SystemTime::now()), Printable(&text))
     };
@@ -94,28 +113,29 @@ fn print(event: &Event, shown: &mut BTreeMap<Kind, Rules>, out: Output) -> Resul
             .result(&json!({ "event": "disconnected", "error": error.to_string() }), || {
                 line(format!("disconnected, keeping the last good rules: {error}"))
             }),
-        Event::Missing(DocumentName { layer, kind }, key) => out
+        Event::Missing(document @ DocumentName { layer, kind }, key) => out
             .result(&json!({ "event": "missing", "layer": layer, "kind": kind, "key": key }), || {
-                line(format!("{kind}: {key} does not exist"))
+                line(format!("{}: {key} does not exist", name(document)))
             }),
-        Event::Behind(DocumentName { layer, kind }, key) => out.result(&json!({ "event": "behind", "layer": layer, "kind": kind, "key": key }), || {
-            line(format!("{kind}: not ready: {key} is deleted or broken, and other instances enforce rules that its history lacks"))
+        Event::Behind(document @ DocumentName { layer, kind }, key) => out.result(&json!({ "event": "behind", "layer": layer, "kind": kind, "key": key }), || {
+            line(format!("{}: not ready: {key} is deleted or broken, and other instances enforce rules that its history lacks", name(document)))
         }),
-        Event::Rejected(DocumentName { layer, kind }, refusal) => {
+        Event::Rejected(document @ DocumentName { layer, kind }, refusal) => {
             let (key, error) = (&refusal.key, &refusal.reason);
             out.result(
                 &json!({ "event": "rejected", "layer": layer, "kind": kind, "key": key, "error": error }),
-                || line(format!("{kind}: rejected {key}, keeping the last good rules: {error}")),
+                || line(format!("{}: rejected {key}, keeping the last good rules: {error}", name(document))),
             )
         }
-        Event::Applied(DocumentName { layer, kind }, running) => {
+        Event::Applied(document @ DocumentName { layer, kind }, running) => {
+            let name = name(document);
             running
                 .warnings
                 .iter()
-                .for_each(|warning| output::remark("warning", format_args!("{kind}: {warning}")));
+                .for_each(|warning| output::remark("warning", format_args!("{name}: {warning}")));
             let (rules, channel, from) = (&*running.value, running.channel, running.from);
             let version = running.digest.map(|digest| digest.short()).unwrap_or_default();
-            let before = shown.insert(*kind, rules.clone()).unwrap_or_else(|| Rules::empty(*kind));
+            let before = shown.insert(document.clone(), rules.clone()).unwrap_or_else(|| Rules::empty(*kind));
             out.result(&Applied { layer, kind: *kind, channel, from, version: &version, rules }, || {
                 let from = if from == Provenance::Center {
                     String::new()
@@ -124,7 +144,7 @@ fn print(event: &Event, shown: &mut BTreeMap<Kind, Rules>, out: Output) -> Resul
                 };
                 let found = counted(rules.len(), "rule");
                 let mut text =
-                    line(format!("{kind}: applied {version} ({found}, {channel}{from})"));
+                    line(format!("{name}: applied {version} ({found}, {channel}{from})"));
                 let changes = diff(&before, rules);
                 text.extend(
                     changes.iter().take(CHANGES_SHOWN).map(|change| format!("\n    {change}")),

@@ -33,7 +33,8 @@ pub struct Instance {
 }
 
 impl Instance {
-    fn of(PresenceRecord { identity, port, unsaved, kinds: reports }: PresenceRecord) -> Self {
+    fn of(record: PresenceRecord) -> Self {
+        let PresenceRecord { identity, port, unsaved, kinds: reports, .. } = record;
         let (mut kinds, mut unknown_kinds) = (BTreeMap::new(), BTreeMap::new());
         for (name, report) in reports {
             match name.parse() {

@@ -40,6 +40,14 @@ pub enum IdentityError {
 }
 
 impl Identity {
+    /// Who an instance of `app` is in the fleet of a layer that it inherits. Ids are unique only
+    /// within an app, so there it is `app/id`. It also gets the label `app`, unless it has one.
+    pub fn inheriting(&self, app: &str) -> Self {
+        let mut labels = self.labels.clone();
+        labels.entry("app".into()).or_insert_with(|| app.into());
+        Self { id: format!("{app}/{}", self.id), ip: self.ip, labels }
+    }
+
     /// Checks that the identity fits a record.
     pub fn check(&self) -> Result<(), IdentityError> {
         if self.id.trim().is_empty() {
@@ -143,6 +151,9 @@ pub struct PresenceRecord {
     /// Whether it failed to write a snapshot.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unsaved: bool,
+    /// In its own app's fleet, the apps that it inherits from. Each outranks those before it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inherits: Vec<String>,
     /// What it runs, by the kind's name, since a later version may know more kinds than this one.
     /// A kind with nothing to say is left out.
     #[serde(default)]
@@ -180,6 +191,9 @@ impl PresenceRecord {
             while record.len() > RECORD_LIMIT && self.economize(economy) {
                 record = versioned::encode(&self);
             }
+        }
+        while record.len() > RECORD_LIMIT && self.inherits.pop().is_some() {
+            record = versioned::encode(&self);
         }
         record
     }
@@ -227,8 +241,8 @@ mod tests {
         for later in [&[][..], &["gw-flow", "gw-api-group", "switches"]] {
             let names = known.clone().chain(later.iter().copied());
             let kinds = names.map(|name| (name.to_owned(), kind.clone())).collect();
-            let record =
-                PresenceRecord { identity: identity.clone(), port, unsaved: true, kinds }.encode();
+            let (identity, inherits) = (identity.clone(), vec!["platform".repeat(20); 4]);
+            let record = PresenceRecord { identity, port, unsaved: true, inherits, kinds }.encode();
             assert!(record.len() <= RECORD_LIMIT, "{}", record.len());
             let read: PresenceRecord = versioned::decode(record.as_bytes()).unwrap();
             assert_eq!(read.kinds.len(), Kind::ALL.len() + later.len());

@@ -65,7 +65,9 @@ impl Key {
 
     /// Whether this key is one that Rulecast keeps beside the rules.
     pub fn is_reserved(&self) -> bool {
-        [".rollout", ".history", ".instances"].iter().any(|suffix| self.0.ends_with(suffix))
+        [".rollout", ".history", ".instances", ".switches"]
+            .iter()
+            .any(|suffix| self.0.ends_with(suffix))
             || is_history_text(&self.0)
     }
 }

@@ -35,7 +35,10 @@ pub struct Layout {
     app: Arc<str>,
     env: Option<String>,
     locations: EnumMap<Kind, Location>,
+    /// The forms of the keys that were replaced, where they can serve another app too.
+    forms: EnumMap<Kind, Option<String>>,
     fleet: Key,
+    switches: Key,
 }
 
 impl Layout {
@@ -55,8 +58,13 @@ impl Layout {
         }
         let fleet = Key::new(&format!("{app}-fleet-{}.instances", env.unwrap_or(NO_ENV)))?;
         let locations = EnumMap::from_fn(|_| fleet.clone().into());
-        let layout = Self { app: app.into(), env: env.map(Into::into), locations, fleet };
-        let mut layout = layout.with_template(TEMPLATES[usize::from(env.is_none())])?;
+        let switches = Key::new(&format!("{app}-off-{}.switches", env.unwrap_or(NO_ENV)))?;
+        let (app, forms) = (app.into(), EnumMap::default());
+        let mut layout = Self { app, env: env.map(Into::into), locations, forms, fleet, switches };
+        for kind in Kind::ALL {
+            layout.locations[kind] =
+                layout.expand(TEMPLATES[usize::from(env.is_none())], kind)?.into();
+        }
         if env.is_none() {
             let alias = layout.expand(PARAM_FLOW_ALIAS, Kind::ParamFlow)?;
             layout.locations[Kind::ParamFlow].alias = Some(alias);
@@ -77,6 +85,7 @@ impl Layout {
         }
         for kind in Kind::ALL {
             self.locations[kind] = self.expand(template, kind)?.into();
+            self.forms[kind] = Some(template.into());
         }
         Ok(self)
     }
@@ -84,6 +93,9 @@ impl Layout {
     /// Replaces the key of one kind, to adopt a document that exists. It may hold the placeholders
     /// of a template.
     pub fn with_key(mut self, kind: Kind, key: &str) -> Result<Self, KeyError> {
+        if key.contains("{app}") {
+            self.forms[kind] = Some(key.into());
+        }
         let key = self.expand(key, kind)?;
         if self.kind_of(&key).is_some_and(|owner| owner != kind) {
             let problem = "already belongs to another kind";
@@ -91,6 +103,41 @@ impl Layout {
         }
         self.locations[kind] = key.into();
         Ok(self)
+    }
+
+    /// The keys of an app that this one inherits from: in the same environment, and of the same
+    /// form. A key that was adopted without `{app}` is this app's alone.
+    pub fn inherited(&self, app: &str) -> Result<Self, KeyError> {
+        let mut layer = Self { forms: self.forms.clone(), ..Self::new(app, self.env())? };
+        for (kind, form) in &self.forms {
+            if let Some(form) = form {
+                layer.locations[kind] = layer.expand(form, kind)?.into();
+            }
+        }
+        layer.require_apart_from(self)?;
+        Ok(layer)
+    }
+
+    /// This layout, and then those of `inherited`, from the last named to the first: each outranks
+    /// the ones after it. An app that is named twice, or that is this one, counts once.
+    pub fn layers(&self, inherited: &[impl AsRef<str>]) -> Result<Vec<Self>, KeyError> {
+        let mut layers = vec![self.clone()];
+        for app in inherited.iter().rev().map(AsRef::as_ref) {
+            if layers.iter().all(|layer| layer.app() != app) {
+                let layer = self.inherited(app)?;
+                layers.iter().try_for_each(|other| layer.require_apart_from(other))?;
+                layers.push(layer);
+            }
+        }
+        Ok(layers)
+    }
+
+    fn require_apart_from(&self, other: &Self) -> Result<(), KeyError> {
+        let mut keys = self.locations.values().flat_map(Location::keys);
+        keys.find(|key| other.kind_of(key).is_some()).map_or(Ok(()), |key| {
+            let problem = "would belong to two layers; to inherit, each app needs keys of its own";
+            Err(KeyError { what: "the key", text: key.to_string(), problem })
+        })
     }
 
     fn expand(&self, template: &str, kind: Kind) -> Result<Key, KeyError> {
@@ -102,7 +149,9 @@ impl Layout {
             None => Key::new(&text)?,
         };
         if key.is_reserved() {
-            return refuse("must not end in .rollout, .history, .history.N or .instances");
+            return refuse(
+                "must not end in .rollout, .history, .history.N, .instances or .switches",
+            );
         }
         Ok(key)
     }
@@ -141,6 +190,11 @@ impl Layout {
     pub fn fleet(&self) -> &Key {
         &self.fleet
     }
+
+    /// The key of the app's switches.
+    pub fn switches(&self) -> &Key {
+        &self.switches
+    }
 }
 
 #[cfg(test)]
@@ -166,6 +220,21 @@ mod tests {
         assert!(prod.clone().with_template("{app}-{kind}").is_err());
         assert!(prod.clone().with_template("{app}-{env}").is_err());
         assert!(prod.with_key(Kind::Degrade, "app-flow-prod").is_err());
+    }
+
+    #[test]
+    fn an_inherited_layer_has_the_form_of_the_keys_but_no_adopted_one() {
+        let shop = Layout::new("shop", Some("prod")).unwrap();
+        let own = shop.clone().with_template("{env}/{app}/{kind}").unwrap();
+        let own = own.with_key(Kind::Flow, "legacy").unwrap();
+        let layers = own.with_key(Kind::System, "{app}-load").unwrap();
+        let layers = layers.layers(&["platform", "shop", "team", "platform"]).unwrap();
+        let keys = |kind| layers.iter().map(|layer| layer.key(kind).as_str()).collect::<Vec<_>>();
+        assert_eq!(keys(Kind::Flow), ["legacy", "prod/platform/flow", "prod/team/flow"]);
+        assert_eq!(keys(Kind::System), ["shop-load", "platform-load", "team-load"]);
+
+        assert!(shop.inherited("shop-param").is_err());
+        assert!(shop.with_template("{kind}-{env}").unwrap().inherited("platform").is_err());
     }
 
     #[test]

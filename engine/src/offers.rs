@@ -6,7 +6,8 @@ use rulecast_rules::rule::{Kind, Rules};
 
 use crate::registry::Registry;
 
-/// A supplier of rules. For each kind, the first of these that has a document is obeyed.
+/// A supplier of rules. For each kind, the first of these that has a document gives the app's own
+/// rules, which are laid over the inherited ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
 pub enum Supplier {
     /// The source that the engine was started on, or a snapshot of it.
@@ -15,6 +16,8 @@ pub enum Supplier {
     Program,
     /// The fallback that the program bundles.
     Fallback,
+    /// The layers that the app inherits, together.
+    Inherited,
 }
 
 /// Each supplier's latest rules of each kind.
@@ -40,6 +43,9 @@ impl Offers {
         if is_news && is_overruled(offers) {
             tracing::warn!(%kind, "rules loaded in code have no effect: the source has a document of this kind");
         }
-        registry.load(offers.values().flatten().next().unwrap_or(&Rules::empty(kind)));
+        let none = Rules::empty(kind);
+        let own = offers.iter().filter(|(by, _)| *by != Supplier::Inherited);
+        let own = own.filter_map(|(_, rules)| rules.as_ref()).next().unwrap_or(&none);
+        registry.load(&own.over(offers[Supplier::Inherited].as_ref().unwrap_or(&none)));
     }
 }

@@ -1,6 +1,6 @@
 use std::marker::PhantomData;
 
-use rulecast_base::{BoxError, Converter};
+use rulecast_base::{BoxError, Converter, DocumentName};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
@@ -58,6 +58,21 @@ impl Converter<str, Rules> for Kind {
 
     fn may_be_unfinished(&self, text: &str, new: &Rules, old: &Rules) -> bool {
         read::is_open_ended(text) && for_any_kind!(Rules, new, new => lacks_a_role(new, old.of()))
+    }
+}
+
+/// Reads rules of the document's kind, which then know their [layer](crate::rule::Rule::layer).
+impl Converter<str, Rules> for DocumentName {
+    fn convert(&self, text: &str) -> Result<Rules, BoxError> {
+        Ok(self.convert_with_warnings(text)?.value)
+    }
+
+    fn convert_with_warnings(&self, text: &str) -> Result<Parsed<Rules>, BoxError> {
+        Ok(Rules::read(self.kind, text.as_bytes())?.map(|rules| rules.in_layer(&self.layer)))
+    }
+
+    fn may_be_unfinished(&self, text: &str, new: &Rules, old: &Rules) -> bool {
+        self.kind.may_be_unfinished(text, new, old)
     }
 }
 

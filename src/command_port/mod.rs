@@ -101,10 +101,12 @@ impl CommandPort {
             }
             None => return Err(refuse("it cannot be writable on a read-only store".into())),
         };
-        let engine = engine.clone();
+        let (engine, app) = (engine.clone(), layout.app().to_owned());
         let serve = move |status: watch::Receiver<_>| {
             let shown = Default::default();
-            Port { engine, instance, control, status, shown }.serve(listener, heartbeat).boxed()
+            Port { engine, app, instance, control, status, shown }
+                .serve(listener, heartbeat)
+                .boxed()
         };
         Ok((address, Box::new(serve)))
     }
@@ -123,6 +125,7 @@ impl CommandPort {
 
 struct Port {
     engine: Engine,
+    app: String,
     instance: String,
     /// Only a writable port has one.
     control: Option<Control>,

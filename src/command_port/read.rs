@@ -1,6 +1,10 @@
 //! The commands that only ask.
 
-use std::{collections::BTreeMap, fmt::Write, iter::Sum};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt::Write,
+    iter::Sum,
+};
 
 use rulecast_engine::internal;
 use serde_json::{Value, json};
@@ -9,7 +13,7 @@ use super::{Caller, Parameters, Port, SENTINEL_VERSION, write::key_of};
 use crate::{
     diff::Printable,
     engine::{Counts, Stats},
-    rule::Kind,
+    rule::{Kind, Rules},
 };
 
 const DEFAULT_CONTEXT: &str = "sentinel_default_context";
@@ -28,6 +32,7 @@ impl Port {
         parameters: &Parameters,
         caller: Caller,
     ) -> Result<String, String> {
+        let layer = parameters.get("layer").unwrap_or(&self.app);
         Ok(match command {
             "getRules" | "getParamFlowRules" => {
                 let kind = kind_of(command, parameters)?;
@@ -35,7 +40,8 @@ impl Port {
                 if caller == Caller::Dashboard {
                     self.show(kind);
                 }
-                self.engine.rules(kind).to_json()
+                // An edit sends this list back, and must not copy inherited rules into the app's own.
+                self.engine.rules(kind).own_to(&self.app).to_json()
             }
             "metric" => self.metric_lines(parameters)?,
             "jsonTree" => self.tree().to_string(),
@@ -45,8 +51,8 @@ impl Port {
             })
             .to_string(),
             "version" => SENTINEL_VERSION.into(),
-            "rulecast/traffic" => self.traffic().to_string(),
-            "rulecast/stable" => self.stable(kind_of(command, parameters)?)?.to_string(),
+            "rulecast/traffic" => self.traffic(layer).to_string(),
+            "rulecast/stable" => self.stable(layer, kind_of(command, parameters)?)?.to_string(),
             _ => return Err(format!("Unknown command `{}`", Printable(command))),
         })
     }
@@ -143,18 +149,18 @@ impl Port {
 
     /// Rulecast's own command, for `restore`: the stable document that this instance holds. A canary
     /// does not give its candidate.
-    fn stable(&self, kind: Kind) -> Result<Value, String> {
+    fn stable(&self, layer: &str, kind: Kind) -> Result<Value, String> {
         let status = self.status.borrow();
-        let held = key_of(&status, kind).and_then(|key| {
+        let held = key_of(&status, layer, kind).and_then(|key| {
             let stable = key.choice.stable.as_ref()?;
             Some(json!({ "key": key.key, "version": stable.digest?.short(), "text": stable.value.to_json() }))
         });
         held.ok_or_else(|| format!("this instance holds no {kind} document"))
     }
 
-    /// Rulecast's own command: each resource's last whole second and minute, and the rules that no
-    /// call has reached, by their place in the document whose version is given.
-    fn traffic(&self) -> Value {
+    /// Rulecast's own command: each resource's last whole second and minute, and the rules of `layer`
+    /// that no call has reached, by their place in the document whose version is given.
+    fn traffic(&self, layer: &str) -> Value {
         let last = self.engine.now().as_secs().saturating_sub(1);
         let resource = |stats: crate::engine::ResourceStats| {
             let second = stats.all.seconds.last().filter(|(second, _)| *second == last);
@@ -166,20 +172,35 @@ impl Port {
             })
         };
         let status = self.status.borrow().clone();
-        let reach = status.kinds().map(|(kind, key)| {
-            let version = key.choice.running.as_ref().and_then(|running| running.digest);
-            let reached = internal::reach(&self.engine, kind).1;
-            let unreached: Vec<_> = (0..reached.len()).filter(|&index| !reached[index]).collect();
+        let reach = status.layer(layer).map(|(kind, key)| {
+            let running = key.choice.running.as_ref();
+            let version = running.and_then(|running| running.digest);
+            let unreached = running.map_or_else(Vec::new, |running| self.unreached(&running.value));
             (
                 kind,
                 json!({ "version": version.map(|digest| digest.short()), "unreached": unreached }),
             )
         });
+        let identity = status.layer(layer).find_map(|(_, key)| key.identity.as_ref());
         json!({
-            "instance": self.instance,
+            "instance": identity.map_or(&self.instance, |identity| &identity.id),
             "resources": self.engine.stats_where(|_| true).into_iter().map(resource).collect::<Value>(),
             "kinds": reach.collect::<BTreeMap<_, _>>(),
         })
+    }
+
+    /// The places of the rules in `document` that no call has reached, those that a higher layer
+    /// replaces included.
+    fn unreached(&self, document: &Rules) -> Vec<usize> {
+        let (in_force, reached) = internal::reach(&self.engine, document.kind());
+        let reached: Vec<_> = in_force.iter().zip(reached).filter(|(_, is_so)| *is_so).collect();
+        let reached: HashSet<_> =
+            reached.iter().map(|(rule, _)| (rule.layer(), rule.role())).collect();
+        let places = document.iter().enumerate();
+        places
+            .filter(|(_, rule)| !reached.contains(&(rule.layer(), rule.role())))
+            .map(|(place, _)| place)
+            .collect()
     }
 }
 

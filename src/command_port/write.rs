@@ -16,7 +16,7 @@ use crate::{
     control::Plan,
     diff::RuleChange,
     rule::{Kind, Rules, table_of},
-    status::{Digest, KeyStatus, Status},
+    status::{Digest, DocumentName, KeyStatus, Status},
 };
 
 /// The Dashboard gives up after 5 s.
@@ -28,7 +28,7 @@ pub(super) type Shown = Mutex<EnumMap<Kind, Option<Digest>>>;
 impl Port {
     /// Notes that the Dashboard is given the rules of this kind that are now in force.
     pub(super) fn show(&self, kind: Kind) {
-        self.shown.lock()[kind] = running(&self.status.borrow(), kind);
+        self.shown.lock()[kind] = self.running(&self.status.borrow(), kind);
     }
 
     pub(super) async fn set_rules(
@@ -41,19 +41,19 @@ impl Port {
         let data = parameters.get("data").ok_or("no data; send [] to remove every rule")?;
         let mut rules = read(kind, data)?;
         if caller == Caller::Dashboard {
-            rules = with_patterns_of(&self.engine.rules(kind), rules)?;
+            rules = with_patterns_of(&self.engine.rules(kind).own_to(&self.app), rules)?;
         }
         let plan = control.plan_publish(&rules).await.map_err(|error| error.to_string())?;
 
         let mut status = self.status.clone();
-        if key_of(&status.borrow(), kind).is_some_and(|key| key.choice.trial.is_some()) {
+        if key_of(&status.borrow(), &self.app, kind).is_some_and(|key| key.choice.trial.is_some()) {
             return Err("a rollout is open; promote or abort it first".into());
         }
         // As when one list is sent to every machine of an app.
         if plan.is_empty() {
             return Ok(());
         }
-        if running(&status.borrow(), kind) != plan.base {
+        if self.running(&status.borrow(), kind) != plan.base {
             return Err(
                 "this instance does not run the stored rules, so the edit would undo them".into()
             );
@@ -67,22 +67,26 @@ impl Port {
         }
         let receipt = control.apply(&plan, "edited in the Sentinel Dashboard").await;
         let version = receipt.map_err(|error| error.to_string())?.version;
-        let reloaded =
-            status.wait_for(|status| running(status, kind).map(|digest| digest.short()) == version);
+        let reloaded = status
+            .wait_for(|status| self.running(status, kind).map(|digest| digest.short()) == version);
         let is_in_force = timeout(RELOAD_WAIT, reloaded).await.is_ok();
         if caller == Caller::Dashboard && is_in_force {
             self.show(kind);
         }
         Ok(())
     }
+
+    fn running(&self, status: &Status<Rules>, kind: Kind) -> Option<Digest> {
+        key_of(status, &self.app, kind)?.choice.running.as_ref()?.digest
+    }
 }
 
-pub(super) fn key_of(status: &Status<Rules>, kind: Kind) -> Option<&KeyStatus<Rules>> {
-    status.kinds().find_map(|(of, key)| (of == kind).then_some(key))
-}
-
-fn running(status: &Status<Rules>, kind: Kind) -> Option<Digest> {
-    key_of(status, kind)?.choice.running.as_ref()?.digest
+pub(super) fn key_of<'a>(
+    status: &'a Status<Rules>,
+    layer: &str,
+    kind: Kind,
+) -> Option<&'a KeyStatus<Rules>> {
+    status.of(&DocumentName { layer: layer.into(), kind })
 }
 
 fn read(kind: Kind, text: &str) -> Result<Rules, String> {

@@ -9,25 +9,36 @@ use rulecast_engine::internal::{self, Supplier};
 
 use super::meter::Meter;
 use crate::{
-    Engine,
+    Engine, Layout,
     rule::{Kind, Rules},
     status::{Channel, Provenance},
 };
 
 pub(crate) struct Composer {
     engine: Engine,
+    app: Arc<str>,
+    /// For each kind, what each layer is to run, in the order of their rank.
+    choices: EnumMap<Kind, Mutex<Vec<Option<Choice<Rules>>>>>,
     meters: EnumMap<Kind, Mutex<Option<Arc<Meter>>>>,
 }
 
 impl Composer {
-    pub fn new(engine: Engine) -> Self {
-        Self { engine, meters: EnumMap::default() }
+    /// `layers` are the app's own, and then those that it inherits, each outranking the next.
+    pub fn new(engine: Engine, layers: &[Layout]) -> Self {
+        let choices = EnumMap::from_fn(|_| Mutex::new(vec![None; layers.len()]));
+        Self { engine, app: layers[0].app().into(), choices, meters: EnumMap::default() }
     }
 
-    /// Puts `choice` in force, and starts counting if it is a new step of a rollout.
-    pub fn apply(&self, kind: Kind, choice: &Choice<Rules>) {
+    /// Puts in force what the layer of this `rank` is to run, and starts counting if it is a new
+    /// step of a rollout.
+    pub fn apply(&self, rank: usize, kind: Kind, choice: &Choice<Rules>) {
+        let mut choices = self.choices[kind].lock();
+        choices[rank] = Some(choice.clone());
+        self.compose(kind, choices[0].as_ref(), &choices[1..]);
+        if rank > 0 {
+            return;
+        }
         let mut meter = self.meters[kind].lock();
-        compose(&self.engine, kind, choice);
         let previous = meter.take();
         *meter = choice.trial.as_ref().map(|trial| match previous {
             Some(meter) if meter.step == step_of(choice) => meter,
@@ -41,18 +52,49 @@ impl Composer {
         let meter = self.meters[kind].lock().clone()?;
         (meter.step == step_of(choice)).then(|| meter.read(&self.engine))
     }
+
+    /// Offers the engine what the sync loop chose. Of the app's own rules, the source's document
+    /// outranks those that the program loads itself, and those outrank the bundled fallback.
+    fn compose(
+        &self,
+        kind: Kind,
+        own: Option<&Choice<Rules>>,
+        inherited: &[Option<Choice<Rules>>],
+    ) {
+        let (source, fallback) = match own.and_then(|own| own.running.as_ref()) {
+            Some(running) if running.from == Provenance::Fallback => (None, Some(&*running.value)),
+            running => (running.map(|running| &*running.value), None),
+        };
+        let inherited = || inherited.iter().flatten();
+        let shared = inherited().filter_map(enforced).fold(Rules::empty(kind), lay_over);
+        let offers = [
+            (Supplier::Source, source),
+            (Supplier::Fallback, fallback),
+            (Supplier::Inherited, Some(&shared)),
+        ];
+        internal::offer(&self.engine, kind, &offers);
+
+        // A shadow runs what the instance would, were each shadowed candidate in force.
+        let shadow = own.into_iter().chain(inherited()).any(|layer| shadowed(layer).is_some());
+        let shadow = shadow.then(|| {
+            let own = own.and_then(shadowed).cloned();
+            let own = own.unwrap_or_else(|| self.engine.rules(kind).own_to(&self.app));
+            inherited().filter_map(|layer| shadowed(layer).or(enforced(layer))).fold(own, lay_over)
+        });
+        internal::set_shadow(&self.engine, kind, shadow.as_ref());
+    }
 }
 
-/// Offers the engine what the sync loop chose. The source's document outranks the rules that the
-/// program loads itself, and those outrank the bundled fallback.
-fn compose(engine: &Engine, kind: Kind, choice: &Choice<Rules>) {
-    let (source, fallback) = match &choice.running {
-        Some(running) if running.from == Provenance::Fallback => (None, Some(&*running.value)),
-        running => (running.as_ref().map(|running| &*running.value), None),
-    };
-    internal::offer(engine, kind, &[(Supplier::Source, source), (Supplier::Fallback, fallback)]);
-    let shadowed = choice.trial.as_ref().filter(|trial| trial.shadowed);
-    internal::set_shadow(engine, kind, shadowed.map(|trial| &*trial.candidate));
+fn lay_over(upper: Rules, lower: &Rules) -> Rules {
+    upper.over(lower)
+}
+
+fn enforced(choice: &Choice<Rules>) -> Option<&Rules> {
+    Some(&choice.running.as_ref()?.value)
+}
+
+fn shadowed(choice: &Choice<Rules>) -> Option<&Rules> {
+    Some(&choice.trial.as_ref().filter(|trial| trial.shadowed)?.candidate)
 }
 
 /// The rollout's sequence number, and this instance's part in it.

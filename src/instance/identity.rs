@@ -1,9 +1,11 @@
 //! Who this process is, from its settings, its environment and its host.
 
-use std::{env, io, net::IpAddr};
+use std::{env, io, net::IpAddr, sync::Arc};
+
+use rulecast_core::sync::Layer;
 
 use crate::{
-    SetupError,
+    Layout, SetupError,
     status::{Digest, Identity},
     store::Key,
 };
@@ -75,6 +77,20 @@ pub(crate) fn complete(
     }
     given.check()?;
     Ok((given, claim))
+}
+
+/// Who the instance is in the fleet of each layer, of which the first is its own app.
+pub(crate) fn in_each_layer(
+    own: Option<&Identity>,
+    layouts: &[Layout],
+) -> Result<Vec<Layer>, SetupError> {
+    let inheriting = own.map(|own| own.inheriting(layouts[0].app()));
+    let layer = |(rank, layout): (usize, &Layout)| {
+        let identity = if rank == 0 { own } else { inheriting.as_ref() };
+        identity.map(Identity::check).transpose()?;
+        Ok(Layer { layout: layout.clone(), identity: identity.cloned().map(Arc::new) })
+    };
+    layouts.iter().enumerate().map(layer).collect()
 }
 
 pub(crate) fn variable(name: &str) -> Option<String> {

@@ -1,4 +1,4 @@
-//! Telling the fleet what this instance runs and what it refused.
+//! Telling a layer's fleet what this instance runs of that layer, and what it refused.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -30,9 +30,12 @@ const REASSERT_FOR: Duration = Duration::from_secs(5);
 pub(crate) struct Reporter {
     pub store: Store,
     pub layout: Layout,
-    pub identity: Identity,
+    pub identity: Arc<Identity>,
+    /// See [`PresenceRecord::inherits`].
+    pub inherits: Vec<String>,
     pub port: Option<SocketAddr>,
-    pub composer: Arc<Composer>,
+    /// Gives the counts of a rollout, for the app's own layer.
+    pub composer: Option<Arc<Composer>>,
 }
 
 impl Reporter {
@@ -70,10 +73,12 @@ impl Reporter {
     }
 
     fn record(&self, status: &Status<Rules>) -> String {
-        let kinds =
-            status.kinds().map(|(kind, key)| (kind.name().into(), self.kind_report(kind, key)));
+        let kinds = status
+            .layer(self.layout.app())
+            .map(|(kind, key)| (kind.name().into(), self.kind_report(kind, key)));
         PresenceRecord {
-            identity: self.identity.clone(),
+            identity: (*self.identity).clone(),
+            inherits: self.inherits.clone(),
             port: self.port,
             unsaved: status.keys.iter().any(|key| key.snapshot_error.is_some()),
             kinds: kinds.collect(),
@@ -82,7 +87,9 @@ impl Reporter {
     }
 
     fn kind_report(&self, kind: Kind, status: &KeyStatus<Rules>) -> KindReport {
-        KindReport { counts: self.composer.counts(kind, &status.choice), ..status.into() }
+        let counts =
+            self.composer.as_ref().and_then(|composer| composer.counts(kind, &status.choice));
+        KindReport { counts, ..status.into() }
     }
 }
 

@@ -7,6 +7,7 @@ mod layer;
 mod metrics;
 mod one_writer;
 mod reloads;
+mod shared_rules;
 
 use std::{
     fs,

@@ -1,8 +1,10 @@
 //! Commands and rollouts on each real store, with real instances. A test is named `STORE::BEHAVIOUR`.
 
+mod company;
 mod faults;
 mod fleet;
 mod java;
+mod layers;
 mod losses;
 mod site;
 mod steps;
@@ -49,6 +51,12 @@ fn main() -> ExitCode {
         }));
     }
     let on_a_shared_center = named![
+        layers::an_apps_rule_replaces_one_with_its_role_and_the_rest_add_up,
+        layers::later_layers_and_the_programs_rules_outrank_the_platforms,
+        layers::a_shared_document_is_rolled_out_and_back_across_apps_with_equal_ids,
+        layers::a_shadow_of_either_layer_runs_the_composed_rules,
+        layers::a_lost_shared_key_is_known_from_the_instances_of_other_apps,
+        layers::both_layers_outlast_a_restart_in_an_outage,
         losses::a_new_instance_runs_the_last_valid_version_in_the_history,
         losses::a_new_instance_is_not_ready_without_what_the_others_enforce,
         losses::restore_brings_back_what_a_wiped_center_had,

@@ -98,7 +98,7 @@ impl Control {
         let mut outcomes = vec![Err(Silence::Late); instances.len()];
         let mut sums = Sums::default();
         let ask = async |(index, instance): (usize, Instance)| {
-            (index, probe::ask(&instance.identity.id, instance.port).await)
+            (index, probe::ask(self.layout.app(), &instance.identity.id, instance.port).await)
         };
         let mut reports =
             stream::iter(instances.clone()).enumerate().map(ask).buffer_unordered(ASKED_AT_ONCE);

@@ -79,14 +79,17 @@ impl Counts {
     }
 }
 
-pub async fn ask(id: &str, port: Option<SocketAddr>) -> Result<Report, Silence> {
-    let report = timeout(TIME_LIMIT, fetch(port.ok_or(Silence::NoPort)?)).await;
+/// `id` is who the instance is in the fleet of `layer`.
+pub async fn ask(layer: &str, id: &str, port: Option<SocketAddr>) -> Result<Report, Silence> {
+    let report = timeout(TIME_LIMIT, fetch(layer, port.ok_or(Silence::NoPort)?)).await;
     let report = report.or(Err(Silence::Late))??;
     if report.instance == id { Ok(report) } else { Err(Silence::SomeoneElse) }
 }
 
-async fn fetch(port: SocketAddr) -> Result<Report, Silence> {
-    let uri = format!("http://{port}/rulecast/traffic").parse().or(Err(Silence::Unreachable))?;
+async fn fetch(layer: &str, port: SocketAddr) -> Result<Report, Silence> {
+    let uri = format!("http://{port}/rulecast/traffic?layer={layer}")
+        .parse()
+        .or(Err(Silence::Unreachable))?;
     let client = Client::builder(TokioExecutor::new()).build_http::<String>();
     let response = client.get(uri).await.or(Err(Silence::Unreachable))?;
     let body = Limited::new(response.into_body(), MAX_BYTES).collect().await;

@@ -1,13 +1,13 @@
 //! The real sync loop, following the flow rules of a simulated store on the test's own runtime.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc};
 
 use futures_util::FutureExt;
 use rulecast_base::Digest;
 use rulecast_core::{
     fleet::PresenceRecord,
     store::Store,
-    sync::{Choice, Feed, Following, KeyStatus, Status, SyncOptions, keep_announced},
+    sync::{Choice, Feed, Following, KeyStatus, Layer, Status, SyncOptions, keep_announced},
 };
 use rulecast_rules::rule::{Kind, Rules};
 use tokio::sync::watch;
@@ -39,14 +39,12 @@ impl Instance {
         };
         let presence = store.clone();
         let options = SyncOptions {
-            identity: Some(identity(number)),
-            fleet: Some(layout().fleet().clone()),
+            layers: vec![Layer { layout: layout(), identity: Some(identity(number).into()) }],
             state_dir,
-            first_load_timeout: Duration::from_secs(5),
-            on_event: None,
             companion: Some(Box::new(move |status| report(presence, number, status).boxed())),
             clock,
             single_threaded: true,
+            ..SyncOptions::default()
         };
         Self { number, following: Following::start(store, vec![feed], options).unwrap() }
     }

@@ -5,6 +5,7 @@ use std::{
     thread,
 };
 
+use derive_where::derive_where;
 use rulecast_base::Printable;
 
 use super::{Refusal, Running};
@@ -33,6 +34,7 @@ pub enum SourceEvent<T> {
 }
 
 /// Logs events, and hands them to the user's listener where it can delay nothing.
+#[derive_where(Clone)]
 pub(super) struct Events<T>(Option<mpsc::SyncSender<SourceEvent<T>>>);
 
 impl<T: Send + Sync + 'static> Events<T> {

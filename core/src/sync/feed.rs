@@ -8,10 +8,9 @@ use tokio::sync::watch;
 
 use super::{Choice, SourceEvent, Status};
 use crate::{
-    Location,
+    Layout, Location,
     clock::{self, WallClock},
     fleet::Identity,
-    key::Key,
 };
 
 /// Puts a choice in force. It may block.
@@ -35,12 +34,19 @@ pub struct Feed<T> {
     pub apply: Apply<T>,
 }
 
+/// An app whose documents are followed. Its fleet shows whether a missing key is still enforced.
+#[derive(Clone, Debug)]
+pub struct Layer {
+    /// Its keys.
+    pub layout: Layout,
+    /// Who this instance is in its fleet. With an identity, it follows the layer's rollouts too.
+    pub identity: Option<Arc<Identity>>,
+}
+
 /// The settings that all the documents of one source share.
 pub struct SyncOptions<T> {
-    /// Who this instance is. With an identity, it follows rollouts too.
-    pub identity: Option<Identity>,
-    /// Where the other instances are listed. They show whether a missing key is still enforced.
-    pub fleet: Option<Key>,
+    /// The layers that the feeds' documents belong to.
+    pub layers: Vec<Layer>,
     /// Where snapshots are kept. The default is `RULECAST_STATE_DIR`, else `rulecast` in the user's
     /// state directory (`~/.local/state` on Linux).
     pub state_dir: Option<PathBuf>,
@@ -62,8 +68,7 @@ impl<T> Default for SyncOptions<T> {
         let named = env::var_os("RULECAST_STATE_DIR").filter(|directory| !directory.is_empty());
         let usual = || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("rulecast"));
         Self {
-            identity: None,
-            fleet: None,
+            layers: Vec::new(),
             state_dir: named.map(PathBuf::from).or_else(usual),
             first_load_timeout: Duration::from_secs(5),
             on_event: None,

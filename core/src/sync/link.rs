@@ -38,7 +38,8 @@ pub(super) enum Wake {
 
 pub(super) struct Mailbox {
     location: Location,
-    rollout: Key,
+    /// The key of the rollout, if the follower takes part in those.
+    rollout: Option<Key>,
     pending: Mutex<Wake>,
     arrived: Notify,
     failures: mpsc::Sender<StoreError>,
@@ -68,19 +69,18 @@ impl Mailbox {
 
 pub(super) struct Link<T> {
     shared: Arc<Shared<T>>,
-    with_rollouts: bool,
     mailboxes: Vec<Arc<Mailbox>>,
     failures: (mpsc::Sender<StoreError>, mpsc::Receiver<StoreError>),
 }
 
 impl<T: Send + Sync + 'static> Link<T> {
-    pub fn new(shared: Arc<Shared<T>>, with_rollouts: bool) -> Self {
-        Self { shared, with_rollouts, mailboxes: Vec::new(), failures: mpsc::channel(1) }
+    pub fn new(shared: Arc<Shared<T>>) -> Self {
+        Self { shared, mailboxes: Vec::new(), failures: mpsc::channel(1) }
     }
 
-    pub fn mailbox_for(&mut self, location: Location) -> Arc<Mailbox> {
+    pub fn mailbox_for(&mut self, location: Location, with_rollouts: bool) -> Arc<Mailbox> {
         let mailbox = Arc::new(Mailbox {
-            rollout: location.key.rollout(),
+            rollout: with_rollouts.then(|| location.key.rollout()),
             location,
             pending: Mutex::default(),
             arrived: Notify::new(),
@@ -121,7 +121,7 @@ impl<T: Send + Sync + 'static> Link<T> {
         for Mailbox { location, rollout, .. } in self.mailboxes.iter().map(Arc::as_ref) {
             stable.push(location.key.clone());
             beside.extend(location.alias.clone());
-            beside.extend(self.with_rollouts.then(|| rollout.clone()));
+            beside.extend(rollout.clone());
         }
         match self.shared.store.watch(&[&*stable, &*beside].concat()).await {
             // Credentials that cover only the stable keys still get those.
@@ -152,7 +152,9 @@ impl<T: Send + Sync + 'static> Link<T> {
             for mailbox in &self.mailboxes {
                 mailbox.post(match &change {
                     Change::Any => Wake::Both,
-                    Change::Key(key) | Change::Value(key, _) if *key == mailbox.rollout => {
+                    Change::Key(key) | Change::Value(key, _)
+                        if Some(key) == mailbox.rollout.as_ref() =>
+                    {
                         Wake::Both
                     }
                     Change::Value(key, value) if *key == mailbox.location.key => {

@@ -22,7 +22,7 @@ mod tracker;
 
 pub use self::{
     event::SourceEvent,
-    feed::{Apply, Companion, Feed, SyncOptions},
+    feed::{Apply, Companion, Feed, Layer, SyncOptions},
     presence::keep_announced,
     status::{Choice, KeyStatus, Refusal, Running, Status, Trial},
     syncer::Syncer,

@@ -1,4 +1,4 @@
-//! What the link and the followers of one source share.
+//! What the followers of one layer share. All but the fleet is the same for a whole source.
 
 use std::{sync::Arc, time::Duration};
 
@@ -34,6 +34,18 @@ pub(super) struct Shared<T> {
 }
 
 impl<T> Shared<T> {
+    /// The same, for the followers of the layer that has this fleet.
+    pub fn with_fleet(&self, fleet: &Key) -> Arc<Self> {
+        Arc::new(Self {
+            store: self.store.clone(),
+            fleet: Some(fleet.clone()),
+            events: self.events.clone(),
+            status: self.status.clone(),
+            listing: Mutex::default(),
+            ..*self
+        })
+    }
+
     /// What the fleet's live instances enforce.
     pub async fn peers(&self) -> Listing {
         let Some(fleet) = &self.fleet else { return Ok(Arc::default()) };

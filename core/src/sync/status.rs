@@ -6,7 +6,7 @@ use derive_where::derive_where;
 use rulecast_base::{Diagnostic, Digest, DocumentName, Kind};
 
 use crate::{
-    fleet::{Channel, KindReport, Provenance},
+    fleet::{Channel, Identity, KindReport, Provenance},
     key::Key,
     store::StoreError,
 };
@@ -89,6 +89,8 @@ pub struct KeyStatus<T> {
     pub document: Option<DocumentName>,
     /// The key.
     pub key: Key,
+    /// Who this instance is to the key's rollouts, unless it stays out of them.
+    pub identity: Option<Arc<Identity>>,
     /// What is in force.
     pub choice: Choice<T>,
     /// Whether the key did not exist when it was last read.
@@ -105,10 +107,15 @@ pub struct KeyStatus<T> {
 }
 
 impl<T> KeyStatus<T> {
-    pub(super) fn new(document: Option<DocumentName>, key: Key) -> Self {
+    pub(super) fn new(
+        document: Option<DocumentName>,
+        key: Key,
+        identity: Option<Arc<Identity>>,
+    ) -> Self {
         Self {
             document,
             key,
+            identity,
             choice: Choice { running: None, stable: None, trial: None, sequence: None },
             missing: false,
             behind: false,
@@ -152,7 +159,7 @@ pub struct Status<T> {
     pub connected: bool,
     /// Why not.
     pub connection_error: Option<StoreError>,
-    /// Each key that is read.
+    /// Each key that is read, the app's own before those that it inherits.
     pub keys: Vec<KeyStatus<T>>,
 }
 
@@ -167,9 +174,16 @@ impl<T> Status<T> {
         self.keys.iter().find(|key| key.document.as_ref() == Some(document))
     }
 
-    /// Each key that holds rules, with their kind.
+    /// Each key that holds rules, in any layer, with their kind.
     pub fn kinds(&self) -> impl Iterator<Item = (Kind, &KeyStatus<T>)> {
         self.keys.iter().filter_map(|key| Some((key.document.as_ref()?.kind, key)))
+    }
+
+    /// Each key of one layer, with its kind.
+    pub fn layer(&self, app: &str) -> impl Iterator<Item = (Kind, &KeyStatus<T>)> {
+        let is_its =
+            move |key: &KeyStatus<T>| key.document.as_ref().is_some_and(|name| *name.layer == *app);
+        self.kinds().filter(move |(_, key)| is_its(key))
     }
 
     pub(super) fn log_start(&self) {

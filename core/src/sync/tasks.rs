@@ -1,6 +1,6 @@
 //! The tasks that follow one source, on the current runtime.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{collections::HashMap, io, path::Path, sync::Arc, time::Duration};
 
 use rulecast_base::Printable;
 use tokio::{
@@ -34,22 +34,27 @@ pub struct Following<T> {
 impl<T: Send + Sync + 'static> Following<T> {
     /// Spawns the tasks.
     pub fn start(store: Store, feeds: Vec<Feed<T>>, options: SyncOptions<T>) -> io::Result<Self> {
-        let SyncOptions { identity, fleet, state_dir, clock, single_threaded, .. } = options;
+        let SyncOptions { layers, state_dir, clock, single_threaded, .. } = options;
         let deadline = Instant::now() + options.first_load_timeout.min(Duration::from_secs(86_400));
         let give_up = deadline.checked_sub(SETTLING_TIME).unwrap_or(deadline);
-        let source = store.to_string();
-        let unread =
-            |feed: &Feed<T>| KeyStatus::new(feed.document.clone(), feed.location.key.clone());
+        let layer_of = |feed: &Feed<T>| {
+            let name = &feed.document.as_ref()?.layer;
+            layers.iter().find(|layer| *layer.layout.app() == **name)
+        };
+        let unread = |feed: &Feed<T>| {
+            let identity = layer_of(feed).and_then(|layer| layer.identity.clone());
+            KeyStatus::new(feed.document.clone(), feed.location.key.clone(), identity)
+        };
         let keys = feeds.iter().map(unread).collect();
         let (sender, status) = watch::channel(Status {
-            source: source.clone(),
+            source: store.to_string(),
             connected: false,
             connection_error: None,
             keys,
         });
         let shared = Arc::new(Shared {
             store: store.clone(),
-            fleet,
+            fleet: None,
             clock,
             single_threaded,
             events: Events::start(options.on_event)?,
@@ -58,19 +63,16 @@ impl<T: Send + Sync + 'static> Following<T> {
         });
 
         let mut tasks = JoinSet::new();
-        let mut link = Link::new(shared.clone(), identity.is_some());
+        let mut link = Link::new(shared.clone());
+        let mut by_fleet = HashMap::new();
         for feed in feeds {
-            let (unread, key) = (unread(&feed), &feed.location.key);
-            let instance = identity.as_ref().map(|identity| identity.id.clone());
-            let snapshot = (state_dir.as_deref()).map(|directory| {
-                SnapshotFile::new(directory, source.clone(), key.clone(), instance)
-            });
-            let partial = store.shows_partial_writes();
-            let tracker =
-                Tracker::new(key.clone(), feed.converter, identity.clone(), feed.fallback, partial);
-            let keeper = Keeper::new(shared.clone(), tracker, unread, feed.apply, snapshot);
-            let mailbox = link.mailbox_for(feed.location.clone());
-            tasks.spawn(Follower::new(shared.clone(), keeper, feed.location).run(mailbox, give_up));
+            let shared =
+                layer_of(&feed).map(|layer| layer.layout.fleet()).map_or(&shared, |fleet| {
+                    by_fleet.entry(fleet).or_insert_with(|| shared.with_fleet(fleet))
+                });
+            let unread = unread(&feed);
+            let mailbox = link.mailbox_for(feed.location.clone(), unread.identity.is_some());
+            tasks.spawn(follower(shared, feed, unread, state_dir.as_deref()).run(mailbox, give_up));
         }
         tasks.spawn(link.run());
         let companion = options.companion.map(|companion| tokio::spawn(companion(status.clone())));
@@ -112,4 +114,20 @@ impl<T: Send + Sync + 'static> Following<T> {
             let _ = timeout(GOODBYE_TIME, companion).await;
         }
     }
+}
+
+fn follower<T: Send + Sync + 'static>(
+    shared: &Arc<Shared<T>>,
+    feed: Feed<T>,
+    unread: KeyStatus<T>,
+    state_dir: Option<&Path>,
+) -> Follower<T> {
+    let (store, key, identity) = (&shared.store, &unread.key, unread.identity.as_deref().cloned());
+    let instance = identity.as_ref().map(|identity| identity.id.clone());
+    let snapshot = state_dir
+        .map(|directory| SnapshotFile::new(directory, store.to_string(), key.clone(), instance));
+    let partial = store.shows_partial_writes();
+    let tracker = Tracker::new(key.clone(), feed.converter, identity, feed.fallback, partial);
+    let keeper = Keeper::new(shared.clone(), tracker, unread, feed.apply, snapshot);
+    Follower::new(shared.clone(), keeper, feed.location)
 }

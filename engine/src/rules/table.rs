@@ -123,7 +123,9 @@ impl<S: Spec> Table<S> {
                 continue;
             };
             self.loaded[index].get_or_init(|| match &self.rules[index] {
-                rule if previous.rule == *rule => previous.clone(),
+                rule if previous.rule == *rule && previous.rule.layer() == rule.layer() => {
+                    previous.clone()
+                }
                 rule => Loaded::new(rule, previous.is_reached()),
             });
         }

@@ -25,6 +25,8 @@ mod param;
 pub(crate) mod pattern;
 #[macro_use]
 mod set;
+// After `set`, whose macro it uses.
+mod layers;
 mod system;
 
 use std::{fmt::Debug, ops::Deref, sync::Arc};
@@ -93,13 +95,14 @@ pub trait Spec: Described + Clone + Debug + PartialEq + Serialize + Send + Sync 
 /// A rule that is known to be valid. [`FlowRule`] and its siblings are aliases of it.
 ///
 /// One that was read keeps its id and the fields that Rulecast does not use, and is written with
-/// them. They make no difference to equality.
+/// them. Neither they nor its [`layer`](Self::layer) make a difference to equality.
 #[derive(Clone, Debug)]
 pub struct Rule<S> {
     /// The Dashboard's id.
     pub(crate) id: Option<i64>,
     pub(crate) spec: S,
     pub(crate) pattern: Option<Arc<Pattern>>,
+    layer: Option<Arc<str>>,
 }
 
 impl<S: Spec> Rule<S> {
@@ -110,7 +113,7 @@ impl<S: Spec> Rule<S> {
         let Role { resource, regex, .. } = spec.role();
         let pattern = regex.then(|| Pattern::compile(resource).map(Arc::new)).transpose();
         let pattern = pattern.map_err(|finding| RuleError::new(common::RESOURCE.name, finding))?;
-        Ok(Self { id: None, spec, pattern })
+        Ok(Self { id: None, spec, pattern, layer: None })
     }
 
     pub(crate) fn written(&self) -> Written<'_> {
