@@ -1,12 +1,14 @@
 //! The commands.
 
+use std::path::PathBuf;
+
 use clap::{Parser, Subcommand};
 use rulecast::rule::Kind;
 
 use crate::{
-    console, demo,
+    console, demo, documents,
     options::{Place, RuleFile, Write, kind},
-    replay, restore, rollout, watch,
+    replay, restore, rollout, tree, watch,
 };
 
 const EXAMPLES: &str = "\
@@ -15,6 +17,7 @@ Examples:
   rulecast check flow flow.yaml
   export RULECAST_SOURCE=nacos://localhost:8848 RULECAST_APP=order-service RULECAST_ENV=prod
   rulecast publish flow flow.yaml -m 'room for the sale'
+  rulecast apply rules/ --dry-run
   rulecast rollout run flow flow.yaml --steps 1,25%,100% --bake 2m
 
 Exit status: 0 on success, 1 on a refusal or failure, 2 on wrong usage.";
@@ -39,8 +42,8 @@ pub struct Cli {
 pub enum Command {
     /// Show the whole story on a temporary directory, with nothing to install
     Demo(demo::Options),
-    /// Validate a rule file; with --json, print it as Java Sentinel reads it
-    Check(RuleFile),
+    /// Validate a rule file, or a tree of them; with --json, print a file as Java Sentinel reads it
+    Check(documents::CheckOptions),
     /// Show what rules would have done to recorded traffic
     Replay(replay::Options),
     /// Print the stored rules
@@ -53,7 +56,13 @@ pub enum Command {
         raw: bool,
     },
     /// Compare a rule file with the stored rules
-    Diff(RuleFile),
+    Diff {
+        #[command(flatten)]
+        file: RuleFile,
+        /// Exit with 1 if they differ
+        #[arg(long)]
+        exit_code: bool,
+    },
     /// Replace the stored rules, for every instance at once
     Publish {
         #[command(flatten)]
@@ -61,11 +70,24 @@ pub enum Command {
         #[command(flatten)]
         write: Write,
     },
+    /// Publish the files of a tree that differ from the stored rules
+    ///
+    /// It stops at a key that was changed in another way since it was last applied.
+    Apply(tree::ApplyOptions),
+    /// Write the stored rules of every app as a tree, for `apply`
+    Export {
+        /// A new directory, or a tree to bring up to date
+        dir: PathBuf,
+    },
     /// Release rules to a few instances first
     #[command(subcommand)]
     Rollout(rollout::Step),
-    /// Show what is stored, who runs what, and what needs attention
-    Status,
+    /// Show what is stored, who runs what, and what needs attention; without --app, of every app
+    Status {
+        /// Exit with 1 if anything needs attention
+        #[arg(long)]
+        check: bool,
+    },
     /// Show who changed the rules, when, why and how
     History {
         /// The kind of rule

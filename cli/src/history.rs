@@ -17,11 +17,13 @@ pub async fn show(control: &Control, kind: Kind, out: Output) -> Result<()> {
     })
 }
 
-fn describe(HistoryEntry { revision, changes, problem, .. }: &HistoryEntry) -> String {
+/// When, which version, who and why.
+pub fn headline(revision: &Revision) -> String {
     let Revision { number, author, message, .. } = revision;
     let rollout = revision.rollout.as_deref().unwrap_or_default();
     let what = match revision.cause {
         Cause::Publish => format!("published by {author}"),
+        Cause::Apply => format!("applied by {author}"),
         Cause::Promote => format!("promoted by {author}"),
         Cause::Rollback { to: 0 } => format!("rolled back to no rules by {author}"),
         Cause::Rollback { to } => format!("rolled back to {to} by {author}"),
@@ -35,7 +37,11 @@ fn describe(HistoryEntry { revision, changes, problem, .. }: &HistoryEntry) -> S
     let time = revision.at.map_or_else(|| "time unknown".into(), |at| output::time(at).to_string());
     let version = revision.digest.map_or_else(|| "deleted".into(), |digest| digest.short());
     let why = if message.is_empty() { String::new() } else { format!(": {message}") };
-    let mut lines = vec![format!("{number}  {time}  {version}  {what}{fate}{why}")];
+    format!("{number}  {time}  {version}  {what}{fate}{why}")
+}
+
+fn describe(HistoryEntry { revision, changes, problem, .. }: &HistoryEntry) -> String {
+    let mut lines = vec![headline(revision)];
     let details =
         changes.iter().map(ToString::to_string).chain(problem.iter().map(ToString::to_string));
     lines.extend(details.map(|detail| format!("    {detail}")));

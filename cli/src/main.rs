@@ -8,11 +8,13 @@ mod documents;
 mod history;
 mod options;
 mod output;
+mod overview;
 mod replay;
 mod restore;
 mod rollout;
 mod signals;
 mod status;
+mod tree;
 mod watch;
 
 use std::{io, process::ExitCode};
@@ -47,7 +49,10 @@ fn main() -> ExitCode {
 fn run(Cli { command, place, json, .. }: Cli) -> Result<()> {
     let out = Output { json };
     match command {
-        Command::Check(file) => documents::check(&file, out),
+        Command::Check(options) => match options.rule_file()? {
+            Some(file) => documents::check(&file, options.strict, out),
+            None => tree::check(&options.subject, &place.scope(), options.strict, out),
+        },
         Command::Replay(options) => replay::run(&options, out),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -55,7 +60,11 @@ fn run(Cli { command, place, json, .. }: Cli) -> Result<()> {
             output::print(&script)
         }
         Command::Get { kind, raw } => block_on(documents::get(&place.control()?, kind, raw)),
-        Command::Diff(file) => block_on(documents::diff(&place.control()?, &file, out)),
+        Command::Diff { file, exit_code } => {
+            block_on(documents::diff(&place.control()?, &file, exit_code, out))
+        }
+        Command::Apply(options) => block_on(tree::apply(&place, &options, out)),
+        Command::Export { dir } => block_on(tree::export(&place, &dir, out)),
         Command::Publish { file, write } => {
             block_on(change::publish(&place.control()?, &file, &write, out))
         }
@@ -69,7 +78,10 @@ fn run(Cli { command, place, json, .. }: Cli) -> Result<()> {
                 .await
         }),
         Command::Rollout(step) => block_on(rollout::run(&place.control()?, step, out)),
-        Command::Status => block_on(status::show(&place.control()?, out)),
+        Command::Status { check } => match place.app {
+            Some(_) => block_on(status::show(&place.control()?, check, out)),
+            None => block_on(overview::show(&place.apps()?, check, out)),
+        },
         Command::History { kind } => block_on(history::show(&place.control()?, kind, out)),
         Command::Watch(options) => block_on(watch::run(&place, options, out)),
         Command::Console(options) => block_on(console::run(place, options, out)),

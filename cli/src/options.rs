@@ -8,7 +8,13 @@ use clap::{
     builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
     error::ErrorKind,
 };
-use rulecast::{Layout, control::Control, rule::Kind, source::Naming, store::Store};
+use rulecast::{
+    Layout,
+    control::{Apps, Control, Scope},
+    rule::Kind,
+    source::Naming,
+    store::Store,
+};
 
 #[derive(Args)]
 pub struct RuleFile {
@@ -87,6 +93,20 @@ impl Place {
 
     pub fn naming(&self) -> Naming {
         Naming { template: self.template.clone(), keys: self.keys.clone() }
+    }
+
+    /// For a command on many apps, `--app` and `--env` narrow it to one.
+    pub fn scope(&self) -> Scope {
+        Scope { naming: self.naming(), app: self.app.clone(), env: self.env.clone() }
+    }
+
+    pub fn apps(&self) -> Result<Apps> {
+        let mut forms = self.template.iter().chain(self.keys.iter().map(|(_, key)| key));
+        // Such a key does not say whose it is.
+        if forms.any(|form| !form.contains("{app}")) {
+            self.app()?;
+        }
+        Ok(Apps::new(self.store()?, self.scope(), &author()))
     }
 
     pub fn control(&self) -> Result<Control> {

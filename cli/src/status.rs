@@ -1,17 +1,23 @@
 //! `status`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rulecast::{
-    control::{Control, FleetStatus, Instance, KindStatus, RolloutStatus},
+    control::{Control, FleetStatus, Instance, KindStatus, Problem, RolloutStatus},
     diff::Printable,
     status::{Channel, Provenance},
 };
 
 use crate::output::{self, Output, counted, names, table};
 
-pub async fn show(control: &Control, out: Output) -> Result<()> {
+pub async fn show(control: &Control, check: bool, out: Output) -> Result<()> {
     let status = control.status().await?;
-    out.result(&status, || describe(&status))
+    let printed = out.result(&status, || describe(&status));
+    require_no_problems(check, status.problems.len()).and(printed)
+}
+
+pub fn require_no_problems(check: bool, problems: usize) -> Result<()> {
+    ensure!(!check || problems == 0, "{}", counted(problems, "problem"));
+    Ok(())
 }
 
 fn describe(status: &FleetStatus) -> String {
@@ -25,15 +31,18 @@ fn describe(status: &FleetStatus) -> String {
         0 => "no live instances\n".into(),
         _ => table(["INSTANCE", "IP", "LABELS", "RUNS"], status.instances.iter().map(instance_row)),
     });
-    let problems = status.problems.iter().map(|problem| {
-        let kind = problem.kind.map(|kind| format!("{kind}: ")).unwrap_or_default();
-        match &*problem.instances {
-            [] => format!("! {kind}{}\n", problem.message),
-            instances => format!("! {kind}{} ({})\n", problem.message, names(instances)),
-        }
-    });
+    let problems =
+        status.problems.iter().map(|problem| format!("! {}\n", describe_problem(problem)));
     parts.push(problems.collect());
     parts.join("\n")
+}
+
+pub fn describe_problem(problem: &Problem) -> String {
+    let kind = problem.kind.map(|kind| format!("{kind}: ")).unwrap_or_default();
+    match &*problem.instances {
+        [] => format!("{kind}{}", problem.message),
+        instances => format!("{kind}{} ({})", problem.message, names(instances)),
+    }
 }
 
 fn kind_row(status: &KindStatus) -> [String; 4] {

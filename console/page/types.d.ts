@@ -171,6 +171,7 @@ export type FleetTraffic = { live: number, answered: number, silent: { [key in S
 export type Health = { canaries: Traffic, stable: Traffic, stable_block_rate: number };
 
 export type HistoryEntry = { changes: Array<RuleChange>, problem: Message | null, number: number, at: number | null, author: string, message: string, rollout: string | null, overwritten: boolean, digest: Digest | null, text: string | null } & ({ "cause": "publish" }
+  | { "cause": "apply" }
   | { "cause": "promote" }
   | { "cause": "rollback", to: number }
   | { "cause": "restore" }

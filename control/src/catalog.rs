@@ -1,6 +1,6 @@
 //! The apps and environments that a source has.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rulecast_core::{
@@ -32,7 +32,16 @@ impl From<&Layout> for Place {
     }
 }
 
-/// Who has rules in a source.
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.env {
+            Some(env) => write!(f, "{} in {env}", self.app),
+            None => f.write_str(&self.app),
+        }
+    }
+}
+
+/// Who has rules in a source, or had: a deleted key's last rules are still enforced.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Catalog {
@@ -52,7 +61,8 @@ impl Catalog {
         known: Option<Place>,
     ) -> Result<Self, StoreError> {
         let app = known.as_ref().map(|known| known.app.as_str());
-        let keys = store.keys().await?.into_iter();
+        let keys = store.keys().await?.into_iter().map(document_of);
+        let keys = keys.collect::<BTreeSet<_>>().into_iter();
         let claimed: Vec<_> = keys.map(|key| (naming.claimants(&key, app), key)).collect();
         let mut catalog = Self { places: known.into_iter().collect(), ..Self::default() };
 
@@ -82,6 +92,11 @@ impl Catalog {
         }
         Ok(catalog)
     }
+}
+
+/// The key whose history this is, or else the key itself.
+fn document_of(key: Key) -> Key {
+    key.as_str().strip_suffix(".history").and_then(|home| home.parse().ok()).unwrap_or(key)
 }
 
 /// Narrows several claimants to the one that the history names, or else to those with live instances.

@@ -17,6 +17,7 @@
 //! ```
 
 mod acks;
+mod apps;
 mod catalog;
 mod document;
 mod enforced;
@@ -35,6 +36,7 @@ mod run;
 mod status;
 mod target;
 pub mod traffic;
+pub mod tree;
 mod vetting;
 
 use std::fmt;
@@ -53,6 +55,7 @@ pub use rulecast_core::{
 
 pub use self::{
     acks::{Ack, Acks, Receipt},
+    apps::{AppStatus, Apps, Overview, Scope},
     catalog::{Catalog, Place},
     document::Document,
     error::{ControlError, Lateness},

@@ -38,6 +38,9 @@ pub struct Plan {
     pub(crate) rollout_digest: Option<Digest>,
     #[serde(skip)]
     pub(crate) action: Action,
+    /// Whether the key is broken, or is deleted while rules are enforced.
+    #[serde(skip)]
+    pub(crate) is_lost: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -79,6 +82,7 @@ impl Plan {
             rollout_id: view.open().map(|rollout| rollout.id.clone()),
             rollout_digest: view.rollout_digest(),
             action,
+            is_lost: false,
         }
     }
 
@@ -100,6 +104,11 @@ impl Plan {
     /// killed has left, such as an entry of the history.
     pub fn is_empty(&self) -> bool {
         matches!(self.action, Action::Nothing(_))
+    }
+
+    /// Whether the key lacks these rules. A lost key does, though the same rules may be enforced.
+    pub fn differs(&self) -> bool {
+        self.is_lost || !self.changes.is_empty()
     }
 
     /// Is equal for two plans exactly when they would do the same from the same state. A server can

@@ -9,6 +9,7 @@ use crate::{
     document::View,
     enforced::Enforced,
     plan::{Action, NewText, changes},
+    vetting::warnings,
 };
 
 impl Control {
@@ -22,7 +23,9 @@ impl Control {
     pub async fn compare(&self, rules: &Rules) -> Result<Plan, ControlError> {
         let view = self.view(rules.kind()).await?;
         let enforced = self.enforced(&view).await?;
-        Ok(self.describe_write(&view, &enforced, &enforced.continued_by(rules)).await)
+        let mut plan = self.describe_write(&view, &enforced, &enforced.continued_by(rules));
+        plan.notes.extend(self.if_new(&view, &enforced).await.into_iter().flatten());
+        Ok(plan)
     }
 
     pub(crate) async fn plan_write(
@@ -33,18 +36,21 @@ impl Control {
         cause: Cause,
     ) -> Result<Plan, ControlError> {
         // A version that is brought back has just the fields that it had.
-        let rules =
-            if cause == Cause::Publish { enforced.continued_by(rules) } else { rules.clone() };
-        let mut plan = self.describe_write(view, enforced, &rules).await;
+        let is_new = matches!(cause, Cause::Publish | Cause::Apply);
+        let rules = if is_new { enforced.continued_by(rules) } else { rules.clone() };
+        let mut plan = self.describe_write(view, enforced, &rules);
+        // The plan of a tree says this once for each app, without listing the store for each key.
+        if cause != Cause::Apply {
+            plan.notes.extend(self.if_new(view, enforced).await.into_iter().flatten());
+        }
         if view.rules().is_none() || !plan.changes.is_empty() {
             // Putting back what instances enforce changes no rule, whatever is wrong with it.
-            let mends =
-                cause == Cause::Restore || cause != Cause::Publish && plan.changes.is_empty();
+            let mends = cause == Cause::Restore || !is_new && plan.changes.is_empty();
             if !mends {
                 rules.check_writable().map_err(Box::new)?;
             }
             self.require_own_key(view, enforced).await?;
-            let text = self.text_for(&rules, cause != Cause::Publish)?;
+            let text = self.text_for(&rules, !is_new)?;
             let follows_loss = view.rules().is_none() && enforced.version().is_some();
             plan.action =
                 Action::Publish(NewText { text, cause, needs_history: false, follows_loss });
@@ -52,13 +58,15 @@ impl Control {
         Ok(plan)
     }
 
-    async fn describe_write(&self, view: &View, enforced: &Enforced, rules: &Rules) -> Plan {
+    fn describe_write(&self, view: &View, enforced: &Enforced, rules: &Rules) -> Plan {
         let changes = changes(view.kind(), enforced.rules.as_ref(), Some(rules));
         let mut plan =
             Plan { changes, ..Plan::nothing(view, Receipt::stable(view.kind(), view.digest())) };
+        plan.is_lost =
+            view.rules().is_none() && (view.stable.is_some() || enforced.version().is_some());
         let writes = view.rules().is_none() || !plan.changes.is_empty();
         if writes {
-            plan.notes = self.cautions(view, enforced, rules).await;
+            plan.notes = warnings(view, enforced, rules);
         }
         if let Some(open) = view.open() {
             let id = open.id.clone();

@@ -81,7 +81,10 @@ impl Control {
         // Only a command's own write shows that the key had no rules before.
         let is_whole = index.history.entries.first().is_some_and(|first| first.number == 1);
         match &*versions {
-            [only] if is_whole && matches!(only.cause, Cause::Publish | Cause::Promote) => {
+            [only]
+                if is_whole
+                    && matches!(only.cause, Cause::Publish | Cause::Apply | Cause::Promote) =>
+            {
                 Ok((0, Rules::empty(kind)))
             }
             _ => Err(ControlError::NoEarlierVersion(view.key().clone())),

@@ -7,7 +7,7 @@ use rulecast_rules::{
     rule::{Kind, Rules},
 };
 
-use crate::{Control, ControlError, Note, document::View, enforced::Enforced};
+use crate::{Control, ControlError, Note, Place, document::View, enforced::Enforced};
 
 /// What a document leaves free of the store's limit, for the rollout that may come to hold it.
 const ROLLOUT_ROOM: usize = 16 << 10;
@@ -66,35 +66,14 @@ impl Control {
         enforced: &Enforced,
         rules: &Rules,
     ) -> Vec<Message> {
-        let (kind, mut notes) = (view.kind(), Vec::new());
-        if let Some(stable) = &view.stable {
-            let invalid = stable.rules.as_ref().err();
-            notes.extend(invalid.map(|error| Note::StoredInvalid { reason: Message::of(error) }));
-            let key = stable.key.clone();
-            notes.extend(
-                (invalid.is_none() && has_comments(&stable.text))
-                    .then_some(Note::LosesComments { key }),
-            );
-        }
-        notes.extend(match (enforced.unrecorded.clone(), enforced.number) {
-            (Some((version, instances)), _) => {
-                Some(Note::AgainstUnknown { kind, version, instances })
-            }
-            (None, number) => number.map(|number| Note::AgainstHistory { number }),
-        });
-        let had_rules = enforced.unrecorded.is_some()
-            || enforced.rules.as_ref().is_some_and(|old| !old.is_empty());
-        notes.extend((had_rules && rules.is_empty()).then_some(Note::RemovesEveryRule { kind }));
-
-        let mut notes: Vec<Message> = notes.into_iter().map(Into::into).collect();
-        if view.stable.is_none() && enforced.version().is_none() {
-            notes.extend(self.if_new().await.into_iter().flatten());
-        }
+        let mut notes = warnings(view, enforced, rules);
+        notes.extend(self.if_new(view, enforced).await.into_iter().flatten());
         notes
     }
 
     /// Says so if this app and environment have neither a key nor an instance, as after a misspelling.
-    async fn if_new(&self) -> Option<Vec<Message>> {
+    pub(crate) async fn if_new(&self, view: &View, enforced: &Enforced) -> Option<Vec<Message>> {
+        (view.stable.is_none() && enforced.version().is_none()).then_some(())?;
         for kind in Kind::ALL {
             self.layout.location(kind).read(&self.store).await.ok()?.is_none().then_some(())?;
         }
@@ -102,14 +81,33 @@ impl Control {
         let keys = Kind::ALL.map(|kind| self.layout.key(kind).clone());
         let (findings, nearest) =
             tokio::join!(self.store.findings(&keys, None), absence::nearest(&self.store, &keys));
-        let app = match self.layout.env() {
-            Some(env) => format!("{} in {env}", self.layout.app()),
-            None => self.layout.app().into(),
-        };
+        let app = Place::from(&self.layout).to_string();
         let keys: Vec<_> = nearest.into_iter().map(|(_, near)| near.to_string()).collect();
         let mut notes = vec![Note::CreatesApp { app }.into()];
         notes.extend((!keys.is_empty()).then(|| Note::SimilarKeys { keys }.into()));
         notes.extend(findings.iter().map(Message::of));
         Some(notes)
     }
+}
+
+/// Those of the [cautions](Control::cautions) that take no further read.
+pub(crate) fn warnings(view: &View, enforced: &Enforced, rules: &Rules) -> Vec<Message> {
+    let (kind, mut notes) = (view.kind(), Vec::new());
+    if let Some(stable) = &view.stable {
+        let invalid = stable.rules.as_ref().err();
+        notes.extend(invalid.map(|error| Note::StoredInvalid { reason: Message::of(error) }));
+        let key = stable.key.clone();
+        notes.extend(
+            (invalid.is_none() && has_comments(&stable.text))
+                .then_some(Note::LosesComments { key }),
+        );
+    }
+    notes.extend(match (enforced.unrecorded.clone(), enforced.number) {
+        (Some((version, instances)), _) => Some(Note::AgainstUnknown { kind, version, instances }),
+        (None, number) => number.map(|number| Note::AgainstHistory { number }),
+    });
+    let had_rules =
+        enforced.unrecorded.is_some() || enforced.rules.as_ref().is_some_and(|old| !old.is_empty());
+    notes.extend((had_rules && rules.is_empty()).then_some(Note::RemovesEveryRule { kind }));
+    notes.into_iter().map(Into::into).collect()
 }

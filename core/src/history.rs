@@ -22,6 +22,8 @@ use crate::{
 pub enum Cause {
     /// A version was published.
     Publish,
+    /// A version was applied from a tree of files.
+    Apply,
     /// A rollout's candidate became the stable version.
     Promote,
     /// An earlier version was published again.
@@ -178,6 +180,9 @@ pub struct History {
     /// Writes that were about to be made. One becomes an entry if the key turns out to hold it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub announced: Vec<IndexEntry>,
+    /// See [`last_applied`](Self::last_applied). It outlasts the entry of that number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<u64>,
     /// The one such write that format 1 has.
     #[serde(default, skip_serializing)]
     pending: Option<IndexEntry>,
@@ -193,6 +198,12 @@ impl History {
         let mut history: Self = versioned::decode(bytes)?;
         history.announced.extend(history.pending.take());
         Ok(history)
+    }
+
+    /// The number of the latest version that an apply wrote, or found equal to its file.
+    pub fn last_applied(&self) -> Option<u64> {
+        let written = self.versions().find(|entry| entry.cause == Cause::Apply);
+        self.applied.max(written.map(|entry| entry.number))
     }
 
     /// The values that the key has had, newest first.

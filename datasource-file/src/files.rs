@@ -82,6 +82,10 @@ impl Files {
             )));
         }
         fs::create_dir_all(&self.root).map_err(|error| store_error(&self.root, &error))?;
+        // Before the lock, so that writers of many keys wait together and not in turn.
+        if !is_history_text(key.as_str()) {
+            self.let_the_clock_tick();
+        }
         // Keeps other Rulecast writers out. Editors take no lock, and some systems cannot lock a
         // directory; for those, comparing just before the write has to do.
         let _lock = File::open(&self.root).inspect(|directory| drop(directory.lock()));
@@ -91,9 +95,6 @@ impl Files {
         }
         let path = path.or_else(|| self.candidates(key).into_iter().next());
         let path = path.ok_or(StoreError::Lacks(Ability::Write))?;
-        if !is_history_text(key.as_str()) {
-            self.let_the_clock_tick();
-        }
         replace_file(&path, bytes).map_err(|error| store_error(&path, &error))
     }
 

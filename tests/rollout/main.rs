@@ -8,6 +8,7 @@ mod layers;
 mod losses;
 mod site;
 mod steps;
+mod tree;
 mod upgrade;
 mod writes;
 
@@ -68,6 +69,16 @@ fn main() -> ExitCode {
         losses::a_misspelt_environment_is_shown_the_key_that_exists,
         losses::default_ids_differ_on_one_host_and_last_over_a_restart,
         losses::restore_takes_no_stale_snapshot_for_what_the_fleet_enforces,
+        tree::apply_writes_only_what_differs_and_instances_confirm_it,
+        tree::apply_undoes_no_hotfix_unless_forced,
+        tree::apply_leaves_a_rollout_and_its_promotion_alone,
+        tree::a_first_apply_takes_a_key_over_unless_its_file_is_outdated,
+        tree::apply_puts_a_lost_key_back_only_if_forced,
+        tree::only_prune_clears_a_key,
+        tree::export_and_then_apply_changes_nothing,
+        tree::a_killed_apply_finishes_when_run_again,
+        tree::racing_applies_lose_no_write,
+        tree::the_overview_has_an_app_whose_only_key_is_deleted,
         upgrade::released_instances_and_commands_work_beside_todays,
         writes::a_second_rollback_writes_nothing,
         writes::the_first_version_can_be_undone_unless_it_was_only_found,

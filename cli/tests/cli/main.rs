@@ -2,11 +2,13 @@
 
 mod changes;
 mod replay;
+mod tree;
 mod usage;
 
 use std::{
     fs,
     io::{BufRead, BufReader},
+    path::PathBuf,
     process::{Child, Command, Stdio},
     sync::mpsc,
     thread,
@@ -17,7 +19,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// A working directory, whose `rules` is the source of the app `shop` in `prod`.
-struct Sandbox(TempDir);
+struct Sandbox(TempDir, &'static [(&'static str, &'static str)]);
 
 #[derive(Debug)]
 struct Ran {
@@ -30,25 +32,31 @@ impl Sandbox {
     fn new() -> Self {
         let directory = TempDir::new().unwrap();
         fs::create_dir(directory.path().join("rules")).unwrap();
-        Self(directory)
+        Self(directory, &[("RULECAST_APP", "shop"), ("RULECAST_ENV", "prod")])
+    }
+
+    /// With no app or environment given.
+    fn for_every_app(self) -> Self {
+        Self(self.0, &[])
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
     }
 
     fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(name), content).unwrap();
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
     }
 
     fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
+        fs::read_to_string(self.path(name)).unwrap()
     }
 
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rulecast"));
         command.args(line.split_whitespace()).current_dir(&self.0).stdin(Stdio::null());
-        command.envs([
-            ("RULECAST_SOURCE", "rules"),
-            ("RULECAST_APP", "shop"),
-            ("RULECAST_ENV", "prod"),
-        ]);
+        command.env("RULECAST_SOURCE", "rules").envs(self.1.iter().copied());
         command.envs([("RULECAST_STATE_DIR", "state"), ("RULECAST_AUTHOR", "operator")]);
         command
     }

@@ -31,12 +31,16 @@ fn check_validates_and_prints_what_java_reads() {
 #[test]
 fn wrong_usage_exits_with_2() {
     let sandbox = Sandbox::new();
-    for line in
-        ["check flows x", "rollout start flow x", "rollout widen flow --percent 0", "publish flow"]
-    {
+    for line in [
+        "check flows x",
+        "check flow",
+        "rollout start flow x",
+        "rollout widen flow --percent 0",
+        "publish flow",
+    ] {
         assert_eq!(sandbox.run(line).code, 2, "{line}");
     }
-    let ran = Ran::of(sandbox.command("status").env_remove("RULECAST_APP"));
+    let ran = Ran::of(sandbox.command("get flow").env_remove("RULECAST_APP"));
     assert!(ran.code == 2 && ran.err.contains("RULECAST_APP"), "{ran:?}");
 }
 

@@ -268,6 +268,7 @@ export const CHINESE = {
   "Show {n} changes": "显示 {n} 处变更",
   "Rolled back to #{to}": "回滚到 #{to}",
   "Rolled back to before the first version": "回滚到第一个版本之前",
+  "Applied from files": "从文件目录应用",
   "Restored from an instance": "从实例恢复",
   "Rollout started": "开始灰度",
   "Rollout widened": "扩大灰度范围",

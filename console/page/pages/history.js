@@ -21,6 +21,7 @@ const SHORT_DIFF = 8;
 /** @type {Record<HistoryEntry["cause"], Phrase>} */
 const CAUSES = {
   publish: "Published",
+  apply: "Applied from files",
   promote: "Promoted",
   rollback: "Rolled back to #{to}",
   restore: "Restored from an instance",

@@ -168,6 +168,7 @@ impl Index {
 
     /// Drops the oldest entries and texts beyond the bounds, and returns the slots to be emptied.
     pub fn trim(&mut self) -> Vec<TextSlot> {
+        self.history.applied = self.history.last_applied();
         let entries = &mut self.history.entries;
         let steps = entries.iter().filter(|entry| entry.step.is_some()).count();
         let mut excess =

@@ -94,6 +94,21 @@ pub struct HistoryEntry {
 }
 
 impl Revision {
+    pub(crate) fn of(entry: &IndexEntry, bytes: Option<Arc<[u8]>>) -> Self {
+        Self {
+            number: entry.number,
+            at: Some(entry.at).filter(|&at| at > 0),
+            author: entry.author.clone(),
+            message: entry.message.clone(),
+            cause: entry.cause,
+            rollout: entry.step.as_ref().map(|step| step.rollout.clone()),
+            overwritten: entry.overwritten,
+            digest: entry.digest,
+            text: bytes.as_deref().map(text_of),
+            bytes,
+        }
+    }
+
     /// Its rules.
     pub fn rules(&self, kind: Kind) -> Result<Rules, Unusable> {
         match (&self.bytes, self.digest) {
@@ -165,17 +180,6 @@ impl Control {
             Some(stable) if entry.digest == Some(stable.digest) => Some(stable.bytes.clone()),
             _ => entry.document(&self.store, &view.home).await?,
         };
-        Ok(Revision {
-            number: entry.number,
-            at: Some(entry.at).filter(|&at| at > 0),
-            author: entry.author.clone(),
-            message: entry.message.clone(),
-            cause: entry.cause,
-            rollout: entry.step.as_ref().map(|step| step.rollout.clone()),
-            overwritten: entry.overwritten,
-            digest: entry.digest,
-            text: bytes.as_deref().map(text_of),
-            bytes,
-        })
+        Ok(Revision::of(entry, bytes))
     }
 }

@@ -126,6 +126,31 @@ impl Control {
         notes
     }
 
+    /// Records that a tree agrees with the version of this digest. Only an outage is an error,
+    /// since a second run can mend that.
+    pub(crate) async fn record_agreement(
+        &self,
+        view: &View,
+        digest: Digest,
+    ) -> Result<Vec<Message>, ControlError> {
+        let mut notes = Vec::new();
+        let recorded = self.update_history(view, &[], &mut notes, |index, stable| {
+            index.catch_up(stable, view.latest().as_slice(), (self.clock)());
+            let agreed = index.history.versions().find(|entry| entry.digest == Some(digest));
+            let agreed = agreed.map(|entry| entry.number);
+            if agreed <= index.history.last_applied() {
+                return Update::Leave;
+            }
+            index.history.applied = agreed;
+            Update::Write
+        });
+        match recorded.await {
+            Err(error) if error.is_transient() => return Err(error),
+            recorded => notes.extend(recorded.err().map(not_recorded)),
+        }
+        Ok(notes)
+    }
+
     /// Changes the index, given what the key holds just then. Then keeps that value, and `texts`,
     /// in the slots that the index has for them.
     async fn update_history(

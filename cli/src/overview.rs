@@ -1,0 +1,56 @@
+//! `status` without `--app`: a line for each app, and all that needs attention.
+
+use anyhow::Result;
+use rulecast::{
+    control::{AppStatus, Apps, Overview},
+    diff::Printable,
+};
+
+use crate::{
+    output::{Output, table},
+    status,
+};
+
+pub async fn show(apps: &Apps, check: bool, out: Output) -> Result<()> {
+    let overview = apps.status().await?;
+    let printed = out.result(&overview, || describe(&overview));
+    status::require_no_problems(check, overview.problems()).and(printed)
+}
+
+fn describe(Overview { source, apps, unclear, .. }: &Overview) -> String {
+    let header = ["APP", "ENV", "RULES", "INSTANCES", "ROLLOUTS", "PROBLEMS"];
+    let rows =
+        if apps.is_empty() { "no apps\n".into() } else { table(header, apps.iter().map(row)) };
+    let mut problems = Vec::new();
+    for AppStatus { place, status, error, .. } in apps {
+        let known = status.iter().flat_map(|status| &status.problems).map(status::describe_problem);
+        let all = known.chain(error.iter().map(ToString::to_string));
+        problems.extend(all.map(|problem| format!("! {place}: {problem}\n")));
+    }
+    problems.extend(unclear.iter().map(|key| {
+        format!("! {key} fits several apps, and is not looked into; name its own with --app\n")
+    }));
+    format!("{}\n\n{rows}\n{}", Printable(source), problems.concat())
+}
+
+fn row(AppStatus { place, status, .. }: &AppStatus) -> [String; 6] {
+    let [rules, instances, rollouts, problems] = match status {
+        None => ["unknown"; 4].map(String::from),
+        Some(status) => {
+            let (mut rules, mut rollouts) = (Vec::new(), Vec::new());
+            for of in &status.kinds {
+                match of.stored.as_ref().map(|stored| stored.rules) {
+                    Some(Some(count)) => rules.push(format!("{} {count}", of.kind)),
+                    Some(None) => rules.push(format!("{} not valid", of.kind)),
+                    None if of.enforced.is_some() => rules.push(format!("{} deleted", of.kind)),
+                    None => {}
+                }
+                let is_open = of.rollout.as_ref().is_some_and(|rollout| rollout.under_way);
+                rollouts.extend(is_open.then(|| of.kind.name()));
+            }
+            let (instances, problems) = (status.instances.len(), status.problems.len());
+            [rules.join(", "), instances.to_string(), rollouts.join(", "), problems.to_string()]
+        }
+    };
+    [place.app.clone(), place.env.clone().unwrap_or_default(), rules, instances, rollouts, problems]
+}

@@ -1,0 +1,134 @@
+//! Whether writing a file's rules would undo what someone else did to its key.
+//!
+//! The history of a key says which version a tree last agreed with. What has changed since then is
+//! someone else's, and the file may replace it only if it has those changes too.
+
+use rulecast_base::Printable;
+use rulecast_core::history::IndexEntry;
+use rulecast_rules::{
+    diff::{RuleChange, diff},
+    merge::Choices,
+    rule::Rules,
+};
+use serde::Serialize;
+
+use crate::{Control, ControlError, Revision, document::View, enforced::Enforced, history::Index};
+
+/// How many earlier versions a file is compared with before its key's first apply.
+const RECENT: usize = 10;
+
+/// Why a key is not written unless that is forced.
+#[derive(Clone, Debug, Serialize, thiserror::Error)]
+#[serde(tag = "code", content = "params", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Hold {
+    /// The key has changes that the tree lacks.
+    #[error("it has changed since the tree last had its rules")]
+    ChangedSince {
+        /// The versions since then, oldest first, without their texts.
+        versions: Vec<Revision>,
+        /// What they changed together, if the history still tells.
+        changes: Vec<RuleChange>,
+    },
+    /// A write would end the rollout.
+    #[error("rollout {} is open, and would be aborted", Printable(.id))]
+    OpenRollout {
+        /// Its id.
+        id: String,
+    },
+    /// The key is lost, and only the instances have its rules.
+    #[error("instances enforce version {}, which neither the key nor its history has", Printable(.version))]
+    UnknownRules {
+        /// That version.
+        version: String,
+    },
+}
+
+/// All that is read of one key.
+pub(super) struct Survey {
+    pub view: View,
+    pub index: Index,
+    pub enforced: Enforced,
+}
+
+impl Survey {
+    pub fn has_rules(&self) -> bool {
+        self.enforced.rules.as_ref().is_some_and(|rules| !rules.is_empty())
+    }
+
+    pub fn was_applied(&self) -> bool {
+        self.index.history.last_applied().is_some()
+    }
+
+    fn changed_since(&self, number: u64, old: Option<&Rules>) -> Hold {
+        let later = self.index.history.versions().take_while(|entry| entry.number > number);
+        let mut versions: Vec<_> = later.map(|entry| Revision::of(entry, None)).collect();
+        versions.reverse();
+        let changes = old.zip(self.enforced.rules.as_ref()).map(|(old, new)| diff(old, new));
+        Hold::ChangedSince { versions, changes: changes.unwrap_or_default() }
+    }
+
+    /// The hold on a key that someone created beside those that a tree manages.
+    pub fn created_since(&self) -> Hold {
+        self.changed_since(0, Some(&Rules::empty(self.view.kind())))
+    }
+}
+
+impl Control {
+    /// What stands against replacing the rules of `survey` with `wanted`, which differ from them.
+    pub(super) async fn hold(
+        &self,
+        survey: &Survey,
+        wanted: &Rules,
+    ) -> Result<Option<Hold>, ControlError> {
+        let Survey { view, index, enforced } = survey;
+        if let Some(open) = view.open().filter(|open| !view.supersedes(open)) {
+            return Ok(Some(Hold::OpenRollout { id: open.id.clone() }));
+        }
+        if let Some((version, _)) = enforced.unrecorded.clone() {
+            return Ok(Some(Hold::UnknownRules { version }));
+        }
+        let Some(number) = index.history.last_applied() else {
+            return self.hold_if_outdated(survey, wanted).await;
+        };
+        let applied = match index.history.versions().find(|entry| entry.number == number) {
+            Some(entry) => self.rules_at(view, entry).await?,
+            None => None,
+        };
+        // A key that was deleted or broken has no rules that the file could have taken over.
+        let undoes_nothing = applied.as_ref().zip(view.rules()).is_some_and(|(applied, stored)| {
+            let wanted = wanted.keeping_unknown_fields_of(stored);
+            let merged = applied.merge(&wanted, stored, &Choices::new());
+            diff(applied, stored).is_empty()
+                || merged.is_ok_and(|merged| diff(&merged, &wanted).is_empty())
+        });
+        Ok((!undoes_nothing).then(|| survey.changed_since(number, applied.as_ref())))
+    }
+
+    /// A first apply takes the key over, unless the file is a version that has been replaced since.
+    async fn hold_if_outdated(
+        &self,
+        survey: &Survey,
+        wanted: &Rules,
+    ) -> Result<Option<Hold>, ControlError> {
+        let is_wanted =
+            |rules: &Rules| diff(rules, &wanted.keeping_unknown_fields_of(rules)).is_empty();
+        if wanted.is_empty() || survey.enforced.rules.as_ref().is_none_or(is_wanted) {
+            return Ok(None);
+        }
+        for entry in survey.index.history.versions().take(RECENT).collect::<Vec<_>>() {
+            if let Some(old) = self.rules_at(&survey.view, entry).await?.filter(is_wanted) {
+                return Ok(Some(survey.changed_since(entry.number, Some(&old))));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn rules_at(
+        &self,
+        view: &View,
+        entry: &IndexEntry,
+    ) -> Result<Option<Rules>, ControlError> {
+        Ok(self.revision(view, entry).await?.rules(view.kind()).ok())
+    }
+}
