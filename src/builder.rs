@@ -4,12 +4,12 @@ use std::{mem, net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use enum_map::EnumMap;
 use futures_util::{FutureExt, future::join_all};
-use rulecast_core::sync::{Companion, Feed, Layer, SyncOptions, Syncer};
+use rulecast_core::sync::{Companion, Feed, Layer, SwitchOptions, SyncOptions, Syncer};
 use rulecast_engine::internal;
 
 use crate::{
     Engine, Event, Instance, Layout, Rulecast, SetupError,
-    instance::{Composer, Reporter, identity},
+    instance::{Composer, Reporter, identity, local_switches},
     open_store,
     read::Diagnostic,
     rule::{Kind, Rules},
@@ -140,8 +140,8 @@ impl Builder {
         self
     }
 
-    /// Where snapshots are kept; `None` keeps none. It is `RULECAST_STATE_DIR`, else `rulecast` in
-    /// the user's state directory, unless set.
+    /// Where snapshots and local switches are kept; `None` keeps none. It is `RULECAST_STATE_DIR`,
+    /// else `rulecast` in the user's state directory, unless set.
     pub fn state_dir(mut self, directory: Option<PathBuf>) -> Self {
         self.options.state_dir = directory;
         self
@@ -204,6 +204,11 @@ impl Builder {
         let layers = identity::in_each_layer(identity.as_ref(), &layouts)?;
         let composer = Arc::new(Composer::new(engine.clone(), &layouts));
         let feeds = feeds(&layouts, &self.fallbacks, &composer)?;
+        let (state_dir, switched) = (self.options.state_dir.as_deref(), composer.clone());
+        self.options.switches = Some(SwitchOptions {
+            local: state_dir.and_then(|directory| local_switches(directory).ok()),
+            apply: Arc::new(move |layers| switched.switch(layers)),
+        });
 
         let mut companions: Vec<Companion<Rules>> = Vec::new();
         #[cfg(feature = "metrics")]

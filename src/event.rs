@@ -5,7 +5,7 @@ use rulecast_core::sync::SourceEvent;
 use crate::{
     Layout,
     rule::Rules,
-    status::{DocumentName, Refusal, Running},
+    status::{DocumentName, LayerSwitches, Refusal, Running},
     store::{Key, StoreError},
 };
 
@@ -26,6 +26,8 @@ pub enum Event {
     /// This key is deleted or broken, and other instances enforce rules that this one cannot get.
     /// It is not ready until the key is mended.
     Behind(DocumentName, Key),
+    /// A layer has other switches in force, or their document was refused.
+    Switched(LayerSwitches),
 }
 
 impl Event {
@@ -39,6 +41,7 @@ impl Event {
             SourceEvent::Rejected(key, refusal) => Self::Rejected(name(&key)?, refusal),
             SourceEvent::Missing(key) => Self::Missing(name(&key)?, key),
             SourceEvent::Behind(key) => Self::Behind(name(&key)?, key),
+            SourceEvent::Switched(switches) => Self::Switched(switches),
             _ => return None,
         })
     }

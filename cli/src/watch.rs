@@ -8,7 +8,7 @@ use rulecast::{
     Builder, Event,
     diff::{Printable, diff},
     rule::{Kind, Rules},
-    status::{DocumentName, Provenance},
+    status::{DocumentName, LayerSwitches, Provenance, SwitchInForce},
 };
 use serde_json::json;
 use tokio::sync::mpsc;
@@ -153,6 +153,21 @@ fn print(
                     text += &format!("\n    and {} more", changes.len() - CHANGES_SHOWN);
                 }
                 text
+            })
+        }
+        Event::Switched(LayerSwitches { layer, key, refusal, in_force, .. }) => {
+            let error = refusal.as_ref().map(|refusal| &refusal.reason);
+            let switches: Vec<_> = in_force.iter().map(|one| json!({ "switch": one.switch, "local": one.local })).collect();
+            let json = json!({ "event": "switched", "layer": layer, "key": key, "switches": switches, "error": error });
+            out.result(&json, || {
+                let rejected = error.map(|error| format!("rejected {key}, keeping the last good switches: {error}"));
+                let off = in_force.iter().map(|SwitchInForce { switch, local, .. }| {
+                    let until = switch.until.map(|until| format!(" until {}", output::time(until)));
+                    let place = if *local { " here" } else { "" };
+                    format!("{layer}: disabled{place}{}: {switch}", until.unwrap_or_default())
+                });
+                let lines = rejected.into_iter().chain(off).map(line);
+                lines.reduce(|all, one| format!("{all}\n{one}")).unwrap_or_else(|| line(format!("{layer}: every rule is enabled")))
             })
         }
         _ => Ok(()),

@@ -1,6 +1,6 @@
 //! Who an instance is, and the record in which it says what it runs.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{collections::BTreeMap, mem::take, net::IpAddr};
 
 use rulecast_base::{Kind, text::json};
 use serde::{Deserialize, Serialize};
@@ -139,6 +139,30 @@ pub struct KindReport {
     pub counts: Option<StepCounts>,
 }
 
+/// What an instance says of its switches in one layer.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SwitchReport {
+    /// The short digest of the document that it has.
+    #[serde(rename = "d", skip_serializing_if = "Option::is_none")]
+    pub runs: Option<String>,
+    /// Why it refused, or could not read, the document. It may be cut short.
+    #[serde(rename = "e", skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// How many of that document's switches are in force on it.
+    #[serde(rename = "n", skip_serializing_if = "is_default")]
+    pub stored: usize,
+    /// For each of those that there is room for, by its scope's id, the calls that it let through.
+    #[serde(rename = "w", skip_serializing_if = "BTreeMap::is_empty")]
+    pub would_block: BTreeMap<String, u64>,
+    /// How many switches from its state directory are in force.
+    #[serde(rename = "l", skip_serializing_if = "is_default")]
+    pub local: usize,
+    /// The calls that those let through.
+    #[serde(rename = "v", skip_serializing_if = "is_default")]
+    pub local_would_block: u64,
+}
+
 /// An instance's presence record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PresenceRecord {
@@ -154,6 +178,9 @@ pub struct PresenceRecord {
     /// In its own app's fleet, the apps that it inherits from. Each outranks those before it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inherits: Vec<String>,
+    /// Its switches. The first release knows none, and does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub switches: Option<SwitchReport>,
     /// What it runs, by the kind's name, since a later version may know more kinds than this one.
     /// A kind with nothing to say is left out.
     #[serde(default)]
@@ -163,12 +190,16 @@ pub struct PresenceRecord {
 impl Versioned for PresenceRecord {}
 
 /// What a record that is too long does without, in order. Each tells whether it removed anything.
-const ECONOMIES: [fn(&mut KindReport) -> bool; 5] = [
-    |kind| kind.reason.as_mut().is_some_and(shorten),
-    |kind| kind.counts.take().is_some(),
-    |kind| kind.reason.take().is_some(),
-    |kind| kind.from.take().is_some(),
-    |kind| kind.refused.take().is_some(),
+const ECONOMIES: [fn(&mut PresenceRecord) -> bool; 9] = [
+    |record| record.switches.as_mut().and_then(|own| own.would_block.pop_last()).is_some(),
+    |record| record.switches.as_mut().and_then(|own| own.reason.as_mut()).is_some_and(shorten),
+    |record| record.economize(|kind| kind.reason.as_mut().is_some_and(shorten)),
+    |record| record.economize(|kind| kind.counts.take().is_some()),
+    |record| record.economize(|kind| kind.reason.take().is_some()),
+    |record| record.economize(|kind| kind.from.take().is_some()),
+    |record| record.inherits.pop().is_some(),
+    |record| record.switches.as_mut().is_some_and(|own| take(&mut own.local_would_block) > 0),
+    |record| record.economize(|kind| kind.refused.take().is_some()),
 ];
 
 fn shorten(reason: &mut String) -> bool {
@@ -188,12 +219,9 @@ impl PresenceRecord {
         self.kinds.retain(|_, kind| !is_default(kind));
         let mut record = versioned::encode(&self);
         for economy in ECONOMIES {
-            while record.len() > RECORD_LIMIT && self.economize(economy) {
+            while record.len() > RECORD_LIMIT && economy(&mut self) {
                 record = versioned::encode(&self);
             }
-        }
-        while record.len() > RECORD_LIMIT && self.inherits.pop().is_some() {
-            record = versioned::encode(&self);
         }
         record
     }
@@ -236,17 +264,34 @@ mod tests {
                 ..StepCounts::default()
             }),
         };
+        let switches = SwitchReport {
+            runs: kind.runs.clone(),
+            reason: kind.reason.clone(),
+            stored: 100,
+            would_block: (0..100).map(|id| (format!("{id:06}"), u64::MAX)).collect(),
+            local: 100,
+            local_would_block: u64::MAX,
+        };
         let port = identity.ip.map(|ip| (ip, 65535).into());
         let known = Kind::ALL.map(Kind::name).into_iter();
-        for later in [&[][..], &["gw-flow", "gw-api-group", "switches"]] {
+        for later in [&[][..], &["gw-flow", "gw-api-group"]] {
             let names = known.clone().chain(later.iter().copied());
             let kinds = names.map(|name| (name.to_owned(), kind.clone())).collect();
             let (identity, inherits) = (identity.clone(), vec!["platform".repeat(20); 4]);
-            let record = PresenceRecord { identity, port, unsaved: true, inherits, kinds }.encode();
+            let record = PresenceRecord {
+                identity,
+                port,
+                unsaved: true,
+                inherits,
+                switches: Some(switches.clone()),
+                kinds,
+            }
+            .encode();
             assert!(record.len() <= RECORD_LIMIT, "{}", record.len());
             let read: PresenceRecord = versioned::decode(record.as_bytes()).unwrap();
             assert_eq!(read.kinds.len(), Kind::ALL.len() + later.len());
             assert!(read.kinds.values().all(|read| read.runs == kind.runs));
+            assert_eq!(read.switches.unwrap().runs, switches.runs);
             assert!(!later.is_empty() || read.kinds.values().all(|read| read.refused.is_some()));
         }
     }

@@ -19,6 +19,7 @@ pub mod rollout;
 pub mod snapshot;
 mod source;
 pub mod store;
+pub mod switches;
 pub mod sync;
 pub mod versioned;
 

@@ -1,5 +1,7 @@
 //! One resource's rules, each with its state. This is where a reload keeps that state.
 
+use std::mem::take;
+
 use rulecast_rules::rule::pair;
 
 use crate::{
@@ -7,6 +9,7 @@ use crate::{
     clock::Nanos,
     rules::{Coverage, Table},
     slots::{self, Bound, Check, Need, Services, Split, with_kinds},
+    switches::RuleUse,
 };
 
 macro_rules! binding {
@@ -17,6 +20,13 @@ macro_rules! binding {
             pub generation: u64,
             pub meters: Meters,
             $(pub $field: Box<[Bound<slots::$check>]>,)+
+            pub unchecked: Option<Box<Unchecked>>,
+        }
+
+        /// The rules of a resource that switches keep out of its routes.
+        #[derive(Default)]
+        pub(crate) struct Unchecked {
+            $(pub $field: Box<[Bound<slots::$check>]>,)+
         }
 
         impl Binding {
@@ -24,14 +34,21 @@ macro_rules! binding {
             pub fn update(&mut self, book: &RuleBook, coverage: &Coverage, services: &Services) {
                 if self.generation < book.generation {
                     (self.generation, self.meters) = (book.generation, book.meters.clone());
-                    $(self.$field = bind::<slots::$check>(&book.$field, coverage, &self.$field, services);)+
+                    let mut unchecked = self.unchecked.take().map_or_else(Unchecked::default, |all| *all);
+                    $(
+                        let mut old = take(&mut self.$field).into_vec();
+                        old.extend(take(&mut unchecked.$field));
+                        let all = bind::<slots::$check>(&book.$field, coverage, &old, services);
+                        [self.$field, unchecked.$field] = split::<slots::$check>(all, book, coverage);
+                    )+
+                    self.unchecked = ($(!unchecked.$field.is_empty())||+).then(|| unchecked.into());
                 }
             }
 
             /// The most that any rule needs of this origin or context.
             pub fn need(&self, split: Split, name: &str) -> Need {
                 let mut need = Need::Statistics;
-                $(for (loaded, _) in &self.$field {
+                $(for (loaded, _) in self.$field() {
                     need = need.max(slots::$check::need(&loaded.rule, split, name));
                 })+
                 need
@@ -40,7 +57,7 @@ macro_rules! binding {
             /// For how long after a call the rules' state may still tell of it.
             pub fn memory(&self) -> Nanos {
                 let mut memory = 0;
-                $(for (loaded, _) in &self.$field {
+                $(for (loaded, _) in self.$field() {
                     memory = memory.max(slots::$check::memory(&loaded.rule));
                 })+
                 memory
@@ -48,8 +65,15 @@ macro_rules! binding {
 
             /// Whether any rule is about this resource in particular.
             pub fn has_own_rules(&self) -> bool {
-                $(!slots::$check::COVERS_EVERY_RESOURCE && !self.$field.is_empty())||+
+                $(!slots::$check::COVERS_EVERY_RESOURCE && self.$field().next().is_some())||+
             }
+
+            $(
+                /// The rules of one kind, checked or not.
+                fn $field(&self) -> impl Iterator<Item = &Bound<slots::$check>> {
+                    self.$field.iter().chain(self.unchecked.iter().flat_map(|all| &all.$field))
+                }
+            )+
         }
     };
 }
@@ -79,4 +103,17 @@ fn bind<C: Check>(
         (loaded, state)
     });
     with_state.collect()
+}
+
+/// The rules that routes check, and those that they do not.
+fn split<C: Check>(
+    all: Box<[Bound<C>]>,
+    book: &RuleBook,
+    coverage: &Coverage,
+) -> [Box<[Bound<C>]>; 2] {
+    let Some(switching) = &book.switching else { return [all, Box::default()] };
+    let resource = if let Coverage::Name(name) = coverage { Some(&**name) } else { None };
+    let is_checked = |(loaded, _): &Bound<C>| switching.checks(RuleUse::of(&loaded.rule, resource));
+    let (checked, unchecked): (Vec<_>, Vec<_>) = all.into_iter().partition(is_checked);
+    [checked.into(), unchecked.into()]
 }

@@ -8,6 +8,7 @@ use crate::{
     meter::Meter,
     rules::{Table, Texts},
     slots::{self, Check, Services, with_kinds},
+    switches::Switching,
 };
 
 /// The meters of the rollouts that are under way.
@@ -23,6 +24,8 @@ macro_rules! rule_book {
             /// Rises with each reload.
             pub generation: u64,
             pub meters: Meters,
+            /// Set while any rule is switched off.
+            pub switching: Option<Switching>,
             $(pub $field: Arc<Table<rule::$spec>>,)+
         }
 
@@ -57,9 +60,10 @@ macro_rules! rule_book {
                 }
             }
 
-            /// Whether a rule spells out this resource's name.
+            /// Whether a rule or a switch spells out this resource's name.
             pub fn names(&self, name: &str) -> bool {
                 $(self.$field.names(name))||+
+                    || self.switching.as_ref().is_some_and(|switching| switching.board.names(name))
             }
 
             /// The patterns of any kind that match a name, sorted.

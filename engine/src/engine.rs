@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use enum_map::EnumMap;
 use parking_lot::Mutex;
 use rulecast_rules::rule::{Kind, Rules};
@@ -29,10 +29,11 @@ use crate::{
     resource::ResourceStats,
     route::Route,
     slots::{
-        Attempt, BreakerChange, BreakerListener, HostProbe, LastStep, LoadProbe, ParamTable,
+        Attempt, BreakerChange, BreakerListener, Draft, HostProbe, LastStep, LoadProbe, ParamTable,
         Services, Slot, ValuesInFlight, Waiting,
     },
     stats::Stats,
+    switches::{Switchboard, Switching},
     thread_cache::HeldRoute,
 };
 
@@ -50,14 +51,17 @@ pub(crate) struct Inner {
     /// The property that each kind's manager follows.
     pub registrations: EnumMap<Kind, Mutex<Option<Registration>>>,
     pub shadows: ArcSwap<EnumMap<Kind, Option<Engine>>>,
+    /// While rules are switched off, the engine that checks only those.
+    twin: ArcSwapOption<Inner>,
+    /// Is held to change the shadows or the twin.
     pub changing_shadows: Mutex<()>,
     last_step: Option<Arc<LastStep>>,
     probe_is_users: bool,
     /// Whether routes may stay behind in the threads' caches. Those of a shadow may not, nor those
     /// with custom slots: both must be freed with their engine.
-    pub may_be_plain: bool,
-    /// Whether that holds and there are no shadows, so that the route alone decides a call.
-    pub is_plain: AtomicBool,
+    may_be_plain: bool,
+    /// Whether that holds and there is no shadow and no twin, so that the route alone decides a call.
+    is_plain: AtomicBool,
 }
 
 /// Stops following a property when it is dropped.
@@ -77,7 +81,41 @@ impl Drop for Inner {
 
 impl Inner {
     pub fn load(&self, rules: &Rules) {
-        self.offers.set(&self.registry, rules.kind(), &[(Supplier::Program, Some(rules))]);
+        self.offer(rules.kind(), &[(Supplier::Program, Some(rules))]);
+    }
+
+    pub fn offer(&self, kind: Kind, changes: &[(Supplier, Option<&Rules>)]) {
+        self.offers.set(kind, changes, |rules| {
+            self.registry.load(rules);
+            self.twin.load().iter().for_each(|twin| twin.registry.follow(&self.registry));
+        });
+    }
+
+    pub fn switch_off(&self, board: Option<Arc<dyn Switchboard>>) {
+        let _one_at_a_time = self.changing_shadows.lock();
+        self.offers.between_loads(|| {
+            let twin =
+                board.as_ref().map(|_| self.twin.load_full().unwrap_or_else(|| self.new_twin()));
+            self.registry.switch(board.map(|board| Switching { board, is_twin: false }));
+            twin.iter().for_each(|twin| twin.registry.follow(&self.registry));
+            self.twin.store(twin);
+        });
+        self.review_plainness();
+    }
+
+    /// The rules that are off stay loaded here, so this engine's probe runs if the twin needs it.
+    fn new_twin(&self) -> Arc<Self> {
+        let Services { clock, probe, .. } = self.registry.services();
+        let (clock, probe) = (Some(clock.clone()), probe.clone());
+        let twin = EngineBuilder { clock, is_shadow: true, ..EngineBuilder::default() };
+        twin.load_probe(move || probe.read()).build().inner
+    }
+
+    /// Notes a change of the shadows or the twin.
+    pub fn review_plainness(&self) {
+        let is_alone =
+            self.twin.load().is_none() && self.shadows.load().values().all(Option::is_none);
+        self.is_plain.store(self.may_be_plain && is_alone, Relaxed);
     }
 
     /// Decides a call. `now` wraps an entry that may run at once, and `later` is given any other
@@ -126,6 +164,7 @@ impl Inner {
             mirrored.iter_mut().for_each(|entry| entry.set_outcome(Outcome::Blocked));
             return Err(Blocked::new(route, step, call.resource));
         }
+        mirrored.extend(self.show_to_twin(&route, attempt));
         let needs_name = route.is_shared && !attempt.services.slots.is_empty();
         let mut entry = Entry::new(route, attempt);
         if needs_name || !mirrored.is_empty() {
@@ -143,7 +182,7 @@ impl Inner {
         attempt: &Attempt<'_>,
         blamed: Option<Option<Kind>>,
     ) -> Vec<Entry> {
-        let waiting = if attempt.may_wait() { Waiting::LeftToCaller } else { Waiting::Never };
+        let waiting = waiting_of_a_copy(attempt);
         let show = |(kind, shadow): (Kind, &Option<Engine>)| {
             let shadow = &shadow.as_ref()?.inner;
             let enter = || {
@@ -157,6 +196,25 @@ impl Inner {
         };
         self.shadows.load().iter().filter_map(show).collect()
     }
+
+    /// The twin's entry for a call that is let in. If the twin blocks the call, that is counted.
+    fn show_to_twin(&self, route: &Route, attempt: &Attempt<'_>) -> Option<Entry> {
+        let (twin, call) = (self.twin.load(), attempt.call);
+        let twin = twin.as_ref()?;
+        let mut copy = Attempt::new(call, twin.registry.services(), waiting_of_a_copy(attempt));
+        let (mut its_route, verdict) = twin.walk_route(&mut copy);
+        its_route.leave_no_spare();
+        let Err(step) = verdict else { return Some(Entry::new(its_route, &mut copy)) };
+        route.gates[Draft::RESOURCE_GATE].node.count_would_block(call.count);
+        let rule = its_route.steps[step].rule_use(Some(call.resource))?;
+        twin.registry.book.load().switching.as_ref()?.board.count(rule, call.count);
+        None
+    }
+}
+
+/// A shadow or a twin gives a call its turn in a queue, and nobody waits for that.
+fn waiting_of_a_copy(attempt: &Attempt<'_>) -> Waiting {
+    if attempt.may_wait() { Waiting::LeftToCaller } else { Waiting::Never }
 }
 
 /// The settings of an [`Engine`].
@@ -229,6 +287,7 @@ impl EngineBuilder {
             offers: Offers::default(),
             registrations: EnumMap::default(),
             shadows: ArcSwap::default(),
+            twin: ArcSwapOption::empty(),
             changing_shadows: Mutex::default(),
             last_step: self.last_step,
             probe_is_users,
@@ -310,7 +369,7 @@ impl Engine {
         self.inner.load(rules);
     }
 
-    /// The rules of one kind that are in force.
+    /// The rules of one kind that are in force, inherited ones and those that are switched off too.
     pub fn rules(&self, kind: Kind) -> Rules {
         self.book().rules(kind)
     }

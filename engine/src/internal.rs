@@ -1,9 +1,6 @@
 //! What Rulecast's other crates need of an engine. It is no part of the API.
 
-use std::{
-    any::Any,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
+use std::{any::Any, sync::Arc};
 
 use rulecast_rules::{
     rule::{Kind, Rules},
@@ -19,7 +16,12 @@ use crate::{
     slots::LastStep,
 };
 pub use crate::{
-    entry::Watched, meter::Reading, offers::Supplier, rules::PatternIndex, slots::Pending,
+    entry::Watched,
+    meter::Reading,
+    offers::Supplier,
+    rules::PatternIndex,
+    slots::Pending,
+    switches::{RuleUse, Switchboard},
 };
 
 /// A handle on the same engine that also keeps `owner` alive, as do its clones.
@@ -29,7 +31,13 @@ pub fn keeping(engine: &Engine, owner: Arc<dyn Any + Send + Sync>) -> Engine {
 
 /// Replaces or withdraws, in one step, what some suppliers offer as the rules of `kind`.
 pub fn offer(engine: &Engine, kind: Kind, changes: &[(Supplier, Option<&Rules>)]) {
-    engine.inner.offers.set(&engine.inner.registry, kind, changes);
+    engine.inner.offer(kind, changes);
+}
+
+/// Stops checking the rules that `board` turns off, and counts what they would block. With `None`,
+/// every rule is checked again.
+pub fn switch_off(engine: &Engine, board: Option<Arc<dyn Switchboard>>) {
+    engine.inner.switch_off(board);
 }
 
 /// The rules of one kind that are in force, and for each whether any call has reached it.
@@ -49,9 +57,8 @@ pub fn set_shadow(engine: &Engine, kind: Kind, candidate: Option<&Rules>) {
         shadow.load(candidate);
         shadow
     });
-    let is_shadowed = shadows.values().any(Option::is_some);
     inner.shadows.store(Arc::new(shadows));
-    inner.is_plain.store(inner.may_be_plain && !is_shadowed, Relaxed);
+    inner.review_plainness();
 }
 
 /// The engine that shadows this kind.

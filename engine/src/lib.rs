@@ -45,6 +45,7 @@ mod route;
 mod rules;
 mod slots;
 mod stats;
+mod switches;
 mod thread_cache;
 
 pub use self::{

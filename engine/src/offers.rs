@@ -4,8 +4,6 @@ use enum_map::{Enum, EnumMap};
 use parking_lot::Mutex;
 use rulecast_rules::rule::{Kind, Rules};
 
-use crate::registry::Registry;
-
 /// A supplier of rules. For each kind, the first of these that has a document gives the app's own
 /// rules, which are laid over the inherited ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
@@ -31,8 +29,13 @@ impl Offers {
         change();
     }
 
-    /// Changes the offers of some suppliers, all at once, and puts the winner in force.
-    pub fn set(&self, registry: &Registry, kind: Kind, changes: &[(Supplier, Option<&Rules>)]) {
+    /// Changes the offers of some suppliers, all at once, and has `load` put the outcome in force.
+    pub fn set(
+        &self,
+        kind: Kind,
+        changes: &[(Supplier, Option<&Rules>)],
+        load: impl FnOnce(&Rules),
+    ) {
         let offers = &mut self.0.lock()[kind];
         let is_overruled = |offers: &EnumMap<_, Option<_>>| {
             offers[Supplier::Source].is_some() && offers[Supplier::Program].is_some()
@@ -46,6 +49,6 @@ impl Offers {
         let none = Rules::empty(kind);
         let own = offers.iter().filter(|(by, _)| *by != Supplier::Inherited);
         let own = own.filter_map(|(_, rules)| rules.as_ref()).next().unwrap_or(&none);
-        registry.load(&own.over(offers[Supplier::Inherited].as_ref().unwrap_or(&none)));
+        load(&own.over(offers[Supplier::Inherited].as_ref().unwrap_or(&none)));
     }
 }

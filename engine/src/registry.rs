@@ -30,6 +30,7 @@ use crate::{
     route::Route,
     rules::Coverage,
     slots::{Need, Services},
+    switches::Switching,
 };
 
 /// The name under which statistics list the doubtful names that no rule covers.
@@ -231,6 +232,20 @@ impl Registry {
         let mut book = RuleBook::clone(&self.book.load());
         change(Arc::make_mut(&mut book.meters));
         self.swap(RuleBook { generation: book.generation + 1, ..book });
+    }
+
+    /// Changes which rules are checked. The caller makes one change at a time.
+    pub fn switch(&self, switching: Option<Switching>) {
+        let book = RuleBook::clone(&self.book.load());
+        self.swap(RuleBook { generation: book.generation + 1, switching, ..book });
+    }
+
+    /// Takes the rules of the engine whose twin this is, to check those that are off there.
+    pub fn follow(&self, original: &Self) {
+        let book = RuleBook::clone(&original.book.load());
+        let switching =
+            book.switching.clone().map(|switching| Switching { is_twin: true, ..switching });
+        self.swap(RuleBook { meters: Arc::default(), switching, ..book });
     }
 
     /// No call sees half of a swap: every cached route loses its stamp before any call can see the

@@ -41,8 +41,10 @@ pub struct ResourceStats {
     pub origins: BTreeMap<Arc<str>, Stats>,
     /// The calls that named a context.
     pub contexts: BTreeMap<Arc<str>, Stats>,
-    /// The state of each of its breakers.
+    /// The state of each of its breakers that is not switched off.
     pub breakers: Vec<BreakerState>,
+    /// Of the calls that have passed, those that a rule which was switched off would have blocked.
+    pub would_block: u64,
 }
 
 /// What all the resources of one engine share.
@@ -269,7 +271,8 @@ impl Resource {
         let [origins, contexts] = nodes
             .map(|nodes| nodes.into_iter().map(|(name, node)| (name, node.stats(now))).collect());
         let (resource, all) = (self.name.clone(), self.node.stats(now));
-        ResourceStats { resource, has_rules, all, origins, contexts, breakers }
+        let would_block = self.node.would_block();
+        ResourceStats { resource, has_rules, all, origins, contexts, breakers, would_block }
     }
 }
 

@@ -19,8 +19,12 @@ use crate::{
     clock::{Clock, Nanos},
     meter::Taps,
     outcome::Outcome,
-    slots::{self, Attempt, Check, Draft, HeldValues, Slot, ValuesInFlight, with_kinds},
+    slots::{
+        self, Attempt, Bound, Check, Draft, HeldValues, Need, Slot, Split, ValuesInFlight,
+        with_kinds,
+    },
     stats::Gate,
+    switches::RuleUse,
 };
 
 macro_rules! steps {
@@ -36,7 +40,8 @@ macro_rules! steps {
                 let mut steps = Vec::new();
                 $(
                     draft.first_step = steps.len();
-                    let checks = slots::$check::compile(&binding.$field, draft);
+                    let unchecked = binding.unchecked.as_ref().map_or(&[][..], |all| &all.$field);
+                    let checks = compile::<slots::$check>(&binding.$field, unchecked, draft);
                     steps.extend(checks.into_iter().map(Self::$kind));
                 )+
                 steps.extend(draft.services.slots.iter().cloned().map(Self::Custom));
@@ -75,6 +80,13 @@ macro_rules! steps {
                 }
             }
 
+            pub fn rule_use<'a>(&'a self, resource: Option<&'a str>) -> Option<RuleUse<'a>> {
+                match self {
+                    $(Self::$kind(check) => Some(RuleUse::of(&check.loaded().rule, resource)),)+
+                    Self::Custom(_) => None,
+                }
+            }
+
             pub fn rule(&self) -> Option<AnyRule> {
                 match self {
                     $(Self::$kind(check) => Some(check.loaded().rule.clone().into()),)+
@@ -86,6 +98,16 @@ macro_rules! steps {
 }
 
 with_kinds!(steps);
+
+/// An origin that an `unchecked` rule names is still none of the `other` origins.
+fn compile<C: Check>(rules: &[Bound<C>], unchecked: &[Bound<C>], draft: &mut Draft<'_>) -> Vec<C> {
+    let need = |(loaded, _): &Bound<C>| C::need(&loaded.rule, Split::Origin, draft.origin);
+    if unchecked.iter().all(|rule| need(rule) != Need::Named) {
+        return C::compile(rules, draft);
+    }
+    let rules: Vec<_> = rules.iter().filter(|rule| need(rule) != Need::Covered).cloned().collect();
+    C::compile(&rules, draft)
+}
 
 /// How a call ended, for the steps that admitted it.
 pub(crate) struct Ending<'a> {

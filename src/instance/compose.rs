@@ -1,4 +1,4 @@
-//! The one place that hands a source's rules to a started engine.
+//! The one place that hands a source's rules and switches to a started engine.
 
 use std::sync::Arc;
 
@@ -7,11 +7,11 @@ use parking_lot::Mutex;
 use rulecast_core::{fleet, sync::Choice};
 use rulecast_engine::internal::{self, Supplier};
 
-use super::meter::Meter;
+use super::{meter::Meter, switchboard::Board};
 use crate::{
     Engine, Layout,
     rule::{Kind, Rules},
-    status::{Channel, Provenance},
+    status::{Channel, LayerSwitches, Provenance},
 };
 
 pub(crate) struct Composer {
@@ -44,6 +44,11 @@ impl Composer {
             Some(meter) if meter.step == step_of(choice) => meter,
             _ => Arc::new(Meter::start(&self.engine, trial, step_of(choice), previous.as_deref())),
         });
+    }
+
+    /// Puts the switches of every layer in force.
+    pub fn switch(&self, layers: &[LayerSwitches]) {
+        internal::switch_off(&self.engine, Board::of(layers).map(|board| Arc::new(board) as _));
     }
 
     /// The traffic since `choice` was put in force, if it is a step of a rollout.

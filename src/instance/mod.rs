@@ -4,5 +4,7 @@ mod compose;
 pub(crate) mod identity;
 mod meter;
 mod report;
+mod switchboard;
 
+pub use self::switchboard::local_switches;
 pub(crate) use self::{compose::Composer, report::Reporter};

@@ -15,12 +15,12 @@ use super::Composer;
 use crate::{
     Layout,
     rule::{Kind, Rules},
-    status::{Identity, KeyStatus, Status},
+    status::{Identity, KeyStatus, LayerSwitches, Status},
     store::Store,
 };
 
-/// During a rollout the counts are sent again after a quarter of the step's age, within these
-/// bounds: a bad step shows at once, and a long one costs the center little.
+/// During a rollout, or under a switch, the counts are sent again after a quarter of the latest
+/// change's age, within these bounds: a bad step shows at once, and a long one costs the center little.
 const COUNTS_EVERY: (Duration, Duration) = (Duration::from_millis(400), Duration::from_secs(5));
 
 /// Whoever deletes a key may be deleting everything, this record included, and new instances learn
@@ -41,7 +41,7 @@ pub(crate) struct Reporter {
 impl Reporter {
     /// Keeps the record listed until `status` closes.
     pub async fn run(self, mut status: watch::Receiver<Status<Rules>>) {
-        let loaded = status.wait_for(|status| status.keys.iter().all(|key| key.settled));
+        let loaded = status.wait_for(Status::settled);
         let Ok(first) = loaded.await.map(|status| status.clone()) else { return };
         let (record, latest) = watch::channel(self.record(&first));
         let announce = keep_announced(&self.store, self.layout.fleet(), &self.identity.id, latest);
@@ -57,13 +57,14 @@ impl Reporter {
         let mut changed_at = Instant::now();
         loop {
             let on_trial = status.keys.iter().any(|key| key.choice.trial.is_some());
+            let is_switched = self.switches(&status).is_some_and(|own| !own.in_force.is_empty());
             let pause = (changed_at.elapsed() / 4).clamp(COUNTS_EVERY.0, COUNTS_EVERY.1);
             tokio::select! {
                 changed = changes.changed() => match changed {
                     Ok(()) => (status, changed_at) = (changes.borrow_and_update().clone(), Instant::now()),
                     Err(_) => return,
                 },
-                () = sleep(pause), if on_trial || is_reasserting(&status, changed_at) => {}
+                () = sleep(pause), if on_trial || is_switched || is_reasserting(&status, changed_at) => {}
             }
             let new = self.record(&status);
             if *record.borrow() != new || is_reasserting(&status, changed_at) {
@@ -81,9 +82,14 @@ impl Reporter {
             inherits: self.inherits.clone(),
             port: self.port,
             unsaved: status.keys.iter().any(|key| key.snapshot_error.is_some()),
+            switches: self.switches(status).map(Into::into),
             kinds: kinds.collect(),
         }
         .encode()
+    }
+
+    fn switches<'a>(&self, status: &'a Status<Rules>) -> Option<&'a LayerSwitches> {
+        status.switches.iter().find(|switches| *switches.layer == *self.layout.app())
     }
 
     fn kind_report(&self, kind: Kind, status: &KeyStatus<Rules>) -> KindReport {

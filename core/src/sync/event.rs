@@ -8,7 +8,7 @@ use std::{
 use derive_where::derive_where;
 use rulecast_base::Printable;
 
-use super::{Refusal, Running};
+use super::{LayerSwitches, Refusal, Running, SwitchInForce};
 use crate::{fleet::Provenance, key::Key, store::StoreError};
 
 /// Events that a slow listener may fall behind by before it misses some.
@@ -31,15 +31,23 @@ pub enum SourceEvent<T> {
     /// The key is deleted or broken, and other instances enforce a document that this one cannot
     /// get. It is not ready until the key is mended.
     Behind(Key),
+    /// A layer has other switches in force, or their document was refused.
+    Switched(LayerSwitches),
 }
 
 /// Logs events, and hands them to the user's listener where it can delay nothing.
 #[derive_where(Clone)]
-pub(super) struct Events<T>(Option<mpsc::SyncSender<SourceEvent<T>>>);
+pub(super) struct Events<T> {
+    listener: Option<mpsc::SyncSender<SourceEvent<T>>>,
+    logs: bool,
+}
 
 impl<T: Send + Sync + 'static> Events<T> {
+    /// For followers whose news is told by another task.
+    pub const UNTOLD: Self = Self { listener: None, logs: false };
+
     pub fn start(listener: Option<Box<dyn FnMut(SourceEvent<T>) + Send>>) -> io::Result<Self> {
-        let Some(mut listener) = listener else { return Ok(Self(None)) };
+        let Some(mut listener) = listener else { return Ok(Self { listener: None, logs: true }) };
         let (sender, events) = mpsc::sync_channel(BACKLOG);
         thread::Builder::new().name("rulecast-events".into()).spawn(move || {
             for event in events {
@@ -48,12 +56,14 @@ impl<T: Send + Sync + 'static> Events<T> {
                 }
             }
         })?;
-        Ok(Self(Some(sender)))
+        Ok(Self { listener: Some(sender), logs: true })
     }
 
     pub fn emit(&self, event: SourceEvent<T>) {
-        log(&event);
-        if self.0.as_ref().is_some_and(|sender| sender.try_send(event).is_err()) {
+        if self.logs {
+            log(&event);
+        }
+        if self.listener.as_ref().is_some_and(|sender| sender.try_send(event).is_err()) {
             tracing::warn!("the event listener is too slow, and missed an event");
         }
     }
@@ -76,6 +86,17 @@ fn log<T>(event: &SourceEvent<T>) {
         }
         SourceEvent::Rejected(_, Refusal { key, reason, .. }) => {
             tracing::error!(%key, reason = %Printable(reason), "refused; keeping the last good rules");
+        }
+        SourceEvent::Switched(LayerSwitches { key, refusal, in_force, .. }) => {
+            if let Some(Refusal { reason, .. }) = refusal {
+                tracing::warn!(%key, reason = %Printable(reason), "cannot take the stored switches; keeping the last good ones");
+            } else if in_force.is_empty() {
+                tracing::info!(%key, "no rule is switched off");
+            }
+            for SwitchInForce { switch, local, .. } in in_force {
+                let (rules, by) = (switch.to_string(), Printable(&switch.author));
+                tracing::warn!(%key, rules = %Printable(&rules), %by, local, until = switch.until, "switched off");
+            }
         }
         SourceEvent::Missing(key) => tracing::info!(%key, "the key does not exist"),
         SourceEvent::Behind(key) => tracing::error!(

@@ -1,20 +1,24 @@
 //! What to follow, and how.
 
-use std::{env, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use rulecast_base::{Converter, DocumentName, ListenerPanicked};
 use tokio::sync::watch;
 
-use super::{Choice, SourceEvent, Status};
+use super::{Choice, LayerSwitches, SourceEvent, Status, default_state_dir};
 use crate::{
     Layout, Location,
     clock::{self, WallClock},
     fleet::Identity,
+    store::Store,
 };
 
 /// Puts a choice in force. It may block.
 pub type Apply<T> = Box<dyn Fn(&Choice<T>) -> Result<(), ListenerPanicked> + Send + Sync>;
+
+/// Puts the switches of every layer in force. It may block.
+pub type ApplySwitches = Arc<dyn Fn(&[LayerSwitches]) + Send + Sync>;
 
 /// A task that runs beside the followers. It should end soon after its channel closes.
 pub type Companion<T> =
@@ -43,12 +47,21 @@ pub struct Layer {
     pub identity: Option<Arc<Identity>>,
 }
 
+/// How the switches of the layers are followed.
+pub struct SwitchOptions {
+    /// Where those are that hold only on this host.
+    pub local: Option<Store>,
+    /// Takes each change.
+    pub apply: ApplySwitches,
+}
+
 /// The settings that all the documents of one source share.
 pub struct SyncOptions<T> {
     /// The layers that the feeds' documents belong to.
     pub layers: Vec<Layer>,
-    /// Where snapshots are kept. The default is `RULECAST_STATE_DIR`, else `rulecast` in the user's
-    /// state directory (`~/.local/state` on Linux).
+    /// With this, the layers' switches are followed too.
+    pub switches: Option<SwitchOptions>,
+    /// Where snapshots are kept; [`default_state_dir`] unless set.
     pub state_dir: Option<PathBuf>,
     /// How long starting waits for the first load.
     pub first_load_timeout: Duration,
@@ -65,11 +78,10 @@ pub struct SyncOptions<T> {
 
 impl<T> Default for SyncOptions<T> {
     fn default() -> Self {
-        let named = env::var_os("RULECAST_STATE_DIR").filter(|directory| !directory.is_empty());
-        let usual = || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("rulecast"));
         Self {
             layers: Vec::new(),
-            state_dir: named.map(PathBuf::from).or_else(usual),
+            switches: None,
+            state_dir: default_state_dir(),
             first_load_timeout: Duration::from_secs(5),
             on_event: None,
             companion: None,

@@ -40,6 +40,8 @@ pub(super) struct Mailbox {
     location: Location,
     /// The key of the rollout, if the follower takes part in those.
     rollout: Option<Key>,
+    /// Whether it is for switches, which credentials that are older than those may not cover.
+    is_optional: bool,
     pending: Mutex<Wake>,
     arrived: Notify,
     failures: mpsc::Sender<StoreError>,
@@ -79,9 +81,23 @@ impl<T: Send + Sync + 'static> Link<T> {
     }
 
     pub fn mailbox_for(&mut self, location: Location, with_rollouts: bool) -> Arc<Mailbox> {
+        self.add_mailbox(location, with_rollouts, false)
+    }
+
+    pub fn mailbox_for_switches(&mut self, key: Key) -> Arc<Mailbox> {
+        self.add_mailbox(key.into(), false, true)
+    }
+
+    fn add_mailbox(
+        &mut self,
+        location: Location,
+        with_rollouts: bool,
+        is_optional: bool,
+    ) -> Arc<Mailbox> {
         let mailbox = Arc::new(Mailbox {
             rollout: with_rollouts.then(|| location.key.rollout()),
             location,
+            is_optional,
             pending: Mutex::default(),
             arrived: Notify::new(),
             failures: self.failures.0.clone(),
@@ -116,19 +132,23 @@ impl<T: Send + Sync + 'static> Link<T> {
         }
     }
 
+    /// Credentials that cover only some of the keys still get the most vital of them.
     async fn open(&self) -> Result<Changes, StoreError> {
-        let (mut stable, mut beside) = (Vec::new(), Vec::new());
-        for Mailbox { location, rollout, .. } in self.mailboxes.iter().map(Arc::as_ref) {
-            stable.push(location.key.clone());
+        let (mut keys, mut beside, mut optional) = (Vec::new(), Vec::new(), Vec::new());
+        for Mailbox { location, rollout, is_optional, .. } in self.mailboxes.iter().map(Arc::as_ref)
+        {
+            if *is_optional { &mut optional } else { &mut keys }.push(location.key.clone());
             beside.extend(location.alias.clone());
             beside.extend(rollout.clone());
         }
-        match self.shared.store.watch(&[&*stable, &*beside].concat()).await {
-            // Credentials that cover only the stable keys still get those.
-            Err(StoreError::Forbidden(_)) if !beside.is_empty() => {
-                self.shared.store.watch(&stable).await
+        let mut lesser = vec![keys.len(), keys.len() + beside.len()];
+        keys.extend(beside.into_iter().chain(optional));
+        loop {
+            lesser.retain(|&length| length < keys.len());
+            match (self.shared.store.watch(&keys).await, lesser.pop()) {
+                (Err(StoreError::Forbidden(_)), Some(length)) => keys.truncate(length),
+                (outcome, _) => return outcome,
             }
-            outcome => outcome,
         }
     }
 

@@ -2,7 +2,7 @@
 //! another on a volume finds it, and the directory does not grow with the pods.
 
 use std::{
-    fs, io,
+    env, fs, io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -19,6 +19,14 @@ use crate::{
 
 /// When another instance's file of release 0.1 is removed. Until then that instance may need it.
 const ABANDONED_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// Where snapshots are kept unless a setting says otherwise: `RULECAST_STATE_DIR`, else `rulecast` in
+/// the user's state directory (`~/.local/state` on Linux).
+pub fn default_state_dir() -> Option<PathBuf> {
+    let named = env::var_os("RULECAST_STATE_DIR").filter(|directory| !directory.is_empty());
+    let usual = || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("rulecast"));
+    named.map(PathBuf::from).or_else(usual)
+}
 
 pub(super) struct SnapshotFile {
     directory: PathBuf,
@@ -89,6 +97,10 @@ impl SnapshotFile {
     }
 
     pub fn save(&mut self, snapshot: Snapshot) -> io::Result<()> {
+        if snapshot.stable.is_none() && self.key.is_reserved() {
+            // Readiness does not wait for switches, so that there are none is not worth a file.
+            return Ok(());
+        }
         let snapshot = Snapshot { source: Some(self.source.clone()), ..snapshot };
         let is_saved =
             |saved: &Snapshot| *saved == Snapshot { seen_at: saved.seen_at, ..snapshot.clone() };

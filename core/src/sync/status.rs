@@ -5,6 +5,7 @@ use std::sync::Arc;
 use derive_where::derive_where;
 use rulecast_base::{Diagnostic, Digest, DocumentName, Kind};
 
+use super::LayerSwitches;
 use crate::{
     fleet::{Channel, Identity, KindReport, Provenance},
     key::Key,
@@ -161,9 +162,16 @@ pub struct Status<T> {
     pub connection_error: Option<StoreError>,
     /// Each key that is read, the app's own before those that it inherits.
     pub keys: Vec<KeyStatus<T>>,
+    /// Each layer's switches, in the same order. They have no say in readiness.
+    pub switches: Vec<LayerSwitches>,
 }
 
 impl<T> Status<T> {
+    /// Whether the first load has ended, one way or another.
+    pub fn settled(&self) -> bool {
+        self.keys.iter().all(|key| key.settled) && self.switches.iter().all(|layer| layer.settled)
+    }
+
     /// Whether every key has its value, or is known to have none.
     pub fn ready(&self) -> bool {
         self.keys.iter().all(KeyStatus::ready)

@@ -1,12 +1,12 @@
 //! A thread and a runtime for the tasks that follow one source.
 
-use std::{io, sync::mpsc, thread, time::Duration};
+use std::{io, sync::mpsc, thread};
 
 use futures_channel::oneshot;
 use parking_lot::Mutex;
 use tokio::{runtime, sync::watch};
 
-use super::{Feed, Following, Status, SyncOptions, tasks::GOODBYE_TIME};
+use super::{Feed, Following, Status, SyncOptions, switchboard::LOOK_EVERY, tasks::GOODBYE_TIME};
 use crate::store::Store;
 
 /// Keeps some keys of one store in sync. Dropping it ends its thread, tasks and connections.
@@ -92,6 +92,6 @@ fn new_runtime() -> io::Result<runtime::Runtime> {
     runtime::Builder::new_current_thread()
         .enable_all()
         .thread_name("rulecast-apply")
-        .thread_keep_alive(Duration::from_secs(1))
+        .thread_keep_alive(2 * LOOK_EVERY)
         .build()
 }

@@ -10,10 +10,11 @@ use tokio::{
 };
 
 use super::{
-    Feed, KeyStatus, Status, SyncOptions, event::Events, follower::Follower, keeper::Keeper,
-    link::Link, shared::Shared, snapshot_file::SnapshotFile, tracker::Tracker,
+    Feed, KeyStatus, Layer, LayerSwitches, Status, SwitchOptions, SyncOptions, event::Events,
+    follower::Follower, keeper::Keeper, link::Link, shared::Shared, snapshot_file::SnapshotFile,
+    switchboard::Switchboard, tracker::Tracker,
 };
-use crate::{absence, store::Store};
+use crate::{absence, store::Store, switches::Switches, versioned};
 
 /// What followers keep of the first-load timeout to put their snapshots in force.
 const SETTLING_TIME: Duration = Duration::from_millis(200);
@@ -46,12 +47,11 @@ impl<T: Send + Sync + 'static> Following<T> {
             KeyStatus::new(feed.document.clone(), feed.location.key.clone(), identity)
         };
         let keys = feeds.iter().map(unread).collect();
-        let (sender, status) = watch::channel(Status {
-            source: store.to_string(),
-            connected: false,
-            connection_error: None,
-            keys,
-        });
+        let switched =
+            layers.iter().filter(|_| options.switches.is_some()).map(|layer| &layer.layout);
+        let switches =
+            switched.map(|of| LayerSwitches::unread(of.app(), of.switches().clone())).collect();
+        let (sender, status) = watch::channel(Status { switches, ..unconnected(&store, keys) });
         let shared = Arc::new(Shared {
             store: store.clone(),
             fleet: None,
@@ -74,6 +74,14 @@ impl<T: Send + Sync + 'static> Following<T> {
             let mailbox = link.mailbox_for(feed.location.clone(), unread.identity.is_some());
             tasks.spawn(follower(shared, feed, unread, state_dir.as_deref()).run(mailbox, give_up));
         }
+        if let Some(SwitchOptions { local, apply }) = options.switches {
+            let (followers, stored) = switch_followers(&shared, &layers, state_dir.as_deref());
+            for (follower, layer) in followers.into_iter().zip(&layers) {
+                let mailbox = link.mailbox_for_switches(layer.layout.switches().clone());
+                tasks.spawn(follower.run(mailbox, give_up));
+            }
+            tasks.spawn(Switchboard { shared, layers: layers.clone(), stored, apply }.run(local));
+        }
         tasks.spawn(link.run());
         let companion = options.companion.map(|companion| tokio::spawn(companion(status.clone())));
         Ok(Self { store, status, deadline, tasks, companion })
@@ -87,7 +95,7 @@ impl<T: Send + Sync + 'static> Following<T> {
     /// Waits for the first load or its timeout, and logs how it went.
     pub async fn first_load(&self) {
         let mut status = self.status();
-        let settled = status.wait_for(|status| status.keys.iter().all(|key| key.settled));
+        let settled = status.wait_for(Status::settled);
         let _ = timeout_at(self.deadline, settled).await;
         let status = status.borrow().clone();
         status.log_start();
@@ -114,6 +122,42 @@ impl<T: Send + Sync + 'static> Following<T> {
             let _ = timeout(GOODBYE_TIME, companion).await;
         }
     }
+}
+
+fn unconnected<T>(store: &Store, keys: Vec<KeyStatus<T>>) -> Status<T> {
+    let (source, switches) = (store.to_string(), Vec::new());
+    Status { source, connected: false, connection_error: None, keys, switches }
+}
+
+/// A follower for each layer's switches. They put nothing in force, and only report what they read.
+fn switch_followers<T>(
+    source: &Shared<T>,
+    layers: &[Layer],
+    state_dir: Option<&Path>,
+) -> (Vec<Follower<Switches>>, watch::Receiver<Status<Switches>>) {
+    let unread = |layer: &Layer| KeyStatus::new(None, layer.layout.switches().clone(), None);
+    let (status, stored) =
+        watch::channel(unconnected(&source.store, layers.iter().map(unread).collect()));
+    let shared = Arc::new(Shared {
+        store: source.store.clone(),
+        fleet: None,
+        clock: source.clock,
+        single_threaded: source.single_threaded,
+        events: Events::UNTOLD,
+        status,
+        listing: Default::default(),
+    });
+    let follow = |unread: KeyStatus<Switches>| {
+        let feed = Feed {
+            document: None,
+            location: unread.key.clone().into(),
+            converter: Arc::new(|text: &str| versioned::decode(text.as_bytes())),
+            fallback: None,
+            apply: Box::new(|_| Ok(())),
+        };
+        follower(&shared, feed, unread, state_dir)
+    };
+    (layers.iter().map(unread).map(follow).collect(), stored)
 }
 
 fn follower<T: Send + Sync + 'static>(

@@ -34,6 +34,8 @@ pub(crate) struct Node {
     rt_before_window: AtomicU64,
     /// The shortest response time of this bucket.
     min_rt_micros: AtomicU64,
+    /// The calls that were let in, and that a rule which is switched off would have blocked.
+    would_block: AtomicU64,
     pub(super) stripes: Stripes,
     ledger: Mutex<Ledger>,
     is_retired: AtomicBool,
@@ -62,6 +64,7 @@ impl Node {
             completed_before_window: AtomicU64::new(0),
             rt_before_window: AtomicU64::new(0),
             min_rt_micros: AtomicU64::new(u64::MAX),
+            would_block: AtomicU64::new(0),
             stripes: Stripes::default(),
             is_retired: AtomicBool::new(false),
             ledger: Mutex::new(Ledger {
@@ -279,6 +282,14 @@ impl Node {
     pub fn retire(&self) {
         self.is_retired.store(true, Relaxed);
         self.ledger.lock().history = History::default();
+    }
+
+    pub fn count_would_block(&self, count: u32) {
+        self.would_block.fetch_add(count.into(), Relaxed);
+    }
+
+    pub fn would_block(&self) -> u64 {
+        self.would_block.load(Relaxed)
     }
 
     pub fn is_retired(&self) -> bool {

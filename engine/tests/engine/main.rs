@@ -9,6 +9,7 @@ mod observing;
 mod patterns;
 mod races;
 mod reloads;
+mod switching;
 mod waiting;
 
 use std::time::Duration;
