@@ -8,7 +8,7 @@ use rulecast::rule::Kind;
 use crate::{
     console, demo, documents,
     options::{Place, RuleFile, Write, kind},
-    replay, restore, rollout, tree, watch,
+    record, replay, restore, rollout, tree, watch,
 };
 
 const EXAMPLES: &str = "\
@@ -46,6 +46,12 @@ pub enum Command {
     Check(documents::CheckOptions),
     /// Show what rules would have done to recorded traffic
     Replay(replay::Options),
+    /// Print the requests that the live instances get, for `replay` and `suggest`
+    ///
+    /// It asks their command ports. The values of arguments are hashed.
+    Record(record::Options),
+    /// Print flow rules that leave room above the peaks of recorded traffic
+    Suggest(replay::suggest::Options),
     /// Print the stored rules
     Get {
         /// The kind of rule

@@ -9,6 +9,7 @@ mod history;
 mod options;
 mod output;
 mod overview;
+mod record;
 mod replay;
 mod restore;
 mod rollout;
@@ -54,6 +55,8 @@ fn run(Cli { command, place, json, .. }: Cli) -> Result<()> {
             None => tree::check(&options.subject, &place.scope(), options.strict, out),
         },
         Command::Replay(options) => replay::run(&options, out),
+        Command::Record(options) => block_on(record::run(&place.control()?, &options, out)),
+        Command::Suggest(options) => replay::suggest::run(&options, out),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "rulecast", &mut script);

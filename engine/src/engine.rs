@@ -25,6 +25,7 @@ use crate::{
     lookup,
     offers::{Offers, Supplier},
     outcome::Outcome,
+    recorder::{Recorder, Ticket},
     registry::Registry,
     resource::ResourceStats,
     route::Route,
@@ -53,14 +54,15 @@ pub(crate) struct Inner {
     pub shadows: ArcSwap<EnumMap<Kind, Option<Engine>>>,
     /// While rules are switched off, the engine that checks only those.
     twin: ArcSwapOption<Inner>,
-    /// Is held to change the shadows or the twin.
+    pub recorders: ArcSwap<Vec<Arc<dyn Recorder>>>,
+    /// Is held to change the shadows, the twin or the recorders.
     pub changing_shadows: Mutex<()>,
     last_step: Option<Arc<LastStep>>,
     probe_is_users: bool,
     /// Whether routes may stay behind in the threads' caches. Those of a shadow may not, nor those
     /// with custom slots: both must be freed with their engine.
     may_be_plain: bool,
-    /// Whether that holds and there is no shadow and no twin, so that the route alone decides a call.
+    /// Whether that holds and there is no shadow, twin or recorder, so that only the route sees a call.
     is_plain: AtomicBool,
 }
 
@@ -111,10 +113,11 @@ impl Inner {
         twin.load_probe(move || probe.read()).build().inner
     }
 
-    /// Notes a change of the shadows or the twin.
+    /// Notes a change of the shadows, the twin or the recorders.
     pub fn review_plainness(&self) {
-        let is_alone =
-            self.twin.load().is_none() && self.shadows.load().values().all(Option::is_none);
+        let is_alone = self.twin.load().is_none()
+            && self.recorders.load().is_empty()
+            && self.shadows.load().values().all(Option::is_none);
         self.is_plain.store(self.may_be_plain && is_alone, Relaxed);
     }
 
@@ -147,7 +150,7 @@ impl Inner {
         (route, verdict)
     }
 
-    /// Shows a decided call to the shadows, and then asks the last step.
+    /// Shows a decided call to the shadows and the recorders, and then asks the last step.
     #[cold]
     fn conclude(
         &self,
@@ -160,16 +163,19 @@ impl Inner {
         }
         let (call, blamed) = (attempt.call, verdict.err().map(|step| route.steps[step].kind()));
         let mut mirrored = self.mirror(&route, attempt, blamed);
+        let tickets = Ticket::issue(&self.recorders.load(), &route, attempt);
         if let Err(step) = verdict {
+            tickets.iter().for_each(|ticket| ticket.end(Duration::ZERO, Outcome::Blocked));
             mirrored.iter_mut().for_each(|entry| entry.set_outcome(Outcome::Blocked));
             return Err(Blocked::new(route, step, call.resource));
         }
         mirrored.extend(self.show_to_twin(&route, attempt));
         let needs_name = route.is_shared && !attempt.services.slots.is_empty();
         let mut entry = Entry::new(route, attempt);
-        if needs_name || !mirrored.is_empty() {
+        if needs_name || !mirrored.is_empty() || !tickets.is_empty() {
             let extras = entry.extras.get_or_insert_default();
             (extras.name, extras.shadows) = (needs_name.then(|| call.resource.into()), mirrored);
+            extras.tickets = tickets;
         }
         Ok(Admission::of(entry, self.last_step.as_ref().and_then(|step| (step.confirm)(call))))
     }
@@ -288,6 +294,7 @@ impl EngineBuilder {
             registrations: EnumMap::default(),
             shadows: ArcSwap::default(),
             twin: ArcSwapOption::empty(),
+            recorders: ArcSwap::default(),
             changing_shadows: Mutex::default(),
             last_step: self.last_step,
             probe_is_users,

@@ -14,6 +14,7 @@ use crate::{
     clock::Nanos,
     meter::Sample,
     outcome::Outcome,
+    recorder::Ticket,
     route::{Ending, Route},
     slots::{Attempt, HeldValues},
     thread_cache::HeldRoute,
@@ -51,6 +52,8 @@ pub(crate) struct Extras {
     pub shadows: Vec<Entry>,
     /// The counters of a rollout that have picked the call.
     pub samples: Vec<Sample>,
+    /// The recorders that are to be told how it ends.
+    pub tickets: Vec<Ticket>,
 }
 
 impl Extras {
@@ -168,6 +171,8 @@ impl Drop for Entry {
         if let Some(extras) = &mut self.extras {
             extras.shadows.iter_mut().for_each(|shadow| shadow.set_outcome(outcome));
             extras.samples.iter().for_each(|sample| sample.end(outcome, elapsed));
+            let ran = Duration::from_nanos(elapsed.saturating_sub(self.wait));
+            extras.tickets.iter().for_each(|ticket| ticket.end(ran, outcome));
         }
     }
 }

@@ -19,6 +19,7 @@ pub use crate::{
     entry::Watched,
     meter::Reading,
     offers::Supplier,
+    recorder::Recorder,
     rules::PatternIndex,
     slots::Pending,
     switches::{RuleUse, Switchboard},
@@ -92,6 +93,33 @@ impl Metering {
 impl Drop for Metering {
     fn drop(&mut self) {
         self.change(|meters| meters.retain(|meter| !Arc::ptr_eq(meter, &self.1)));
+    }
+}
+
+/// Shows an engine's calls to a recorder, until it is dropped.
+pub struct Recording(Engine, Arc<dyn Recorder>);
+
+impl Recording {
+    /// Starts with the next call.
+    pub fn start(engine: &Engine, recorder: Arc<dyn Recorder>) -> Self {
+        let recording = Self(engine.clone(), recorder);
+        recording.change(|recorders| recorders.push(recording.1.clone()));
+        recording
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Vec<Arc<dyn Recorder>>)) {
+        let inner = &self.0.inner;
+        let _one_at_a_time = inner.changing_shadows.lock();
+        let mut recorders = (**inner.recorders.load()).clone();
+        change(&mut recorders);
+        inner.recorders.store(Arc::new(recorders));
+        inner.review_plainness();
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.change(|recorders| recorders.retain(|recorder| !Arc::ptr_eq(recorder, &self.1)));
     }
 }
 

@@ -39,6 +39,7 @@ mod offers;
 mod outcome;
 mod panics;
 mod pool;
+mod recorder;
 mod registry;
 mod resource;
 mod route;

@@ -2,6 +2,7 @@
 
 mod heartbeat;
 mod read;
+mod record;
 mod write;
 
 use std::{
@@ -19,6 +20,7 @@ use axum::{
     http::{Method, StatusCode, header, request::Parts, uri::Authority},
 };
 use futures_util::FutureExt;
+use rulecast_base::text::json;
 use rulecast_core::sync::Companion;
 use tokio::{sync::watch, time::timeout};
 
@@ -103,8 +105,8 @@ impl CommandPort {
         };
         let (engine, app) = (engine.clone(), layout.app().to_owned());
         let serve = move |status: watch::Receiver<_>| {
-            let shown = Default::default();
-            Port { engine, app, instance, control, status, shown }
+            let (shown, recordings) = Default::default();
+            Port { engine, app, instance, control, status, shown, recordings }
                 .serve(listener, heartbeat)
                 .boxed()
         };
@@ -131,6 +133,7 @@ struct Port {
     control: Option<Control>,
     status: watch::Receiver<Status<Rules>>,
     shown: write::Shown,
+    recordings: record::Recordings,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -196,10 +199,14 @@ impl Port {
                 })?;
                 Ok("success".into())
             }
-            // Thousands of resources take a while to list, and reloads share this thread.
-            _ => tokio::task::spawn_blocking(move || self.read(&command, &parameters, caller))
-                .await
-                .map_err(|error| error.to_string())?,
+            "rulecast/record" if !is_post => Err("a recording is asked for by POST".into()),
+            // Thousands of resources or calls take a while to list, and reloads share this thread.
+            _ => tokio::task::spawn_blocking(move || match &*command {
+                "rulecast/record" => self.record(&parameters).map(|batch| json(&batch)),
+                _ => self.read(&command, &parameters, caller),
+            })
+            .await
+            .map_err(|error| error.to_string())?,
         }
     }
 }

@@ -181,12 +181,18 @@ impl Port {
                 json!({ "version": version.map(|digest| digest.short()), "unreached": unreached }),
             )
         });
-        let identity = status.layer(layer).find_map(|(_, key)| key.identity.as_ref());
         json!({
-            "instance": identity.map_or(&self.instance, |identity| &identity.id),
+            "instance": self.id_in(layer),
             "resources": self.engine.stats_where(|_| true).into_iter().map(resource).collect::<Value>(),
             "kinds": reach.collect::<BTreeMap<_, _>>(),
         })
+    }
+
+    /// Who this instance is in the fleet of `layer`.
+    pub(super) fn id_in(&self, layer: &str) -> String {
+        let status = self.status.borrow();
+        let identity = status.layer(layer).find_map(|(_, key)| key.identity.as_ref());
+        identity.map_or(&self.instance, |identity| &identity.id).clone()
     }
 
     /// The places of the rules in `document` that no call has reached, those that a higher layer

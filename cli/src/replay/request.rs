@@ -21,6 +21,8 @@ pub struct Request<'a> {
     origin: Option<Text<'a>>,
     #[serde(borrow)]
     context: Option<Text<'a>>,
+    #[serde(borrow)]
+    instance: Option<Text<'a>>,
     #[serde(borrow, default, deserialize_with = "arguments")]
     args: Vec<Arg<'a>>,
     count: Option<u32>,
@@ -50,6 +52,11 @@ impl TryFrom<f64> for Millis {
 }
 
 impl Request<'_> {
+    /// Empty if the traffic does not say.
+    pub fn instance(&self) -> &str {
+        self.instance.as_ref().map_or("", |instance| &instance.0)
+    }
+
     pub fn call(&self) -> Call<'_> {
         let call = Call::new(&self.resource)
             .origin(self.origin.as_ref().map_or("", |origin| &origin.0))

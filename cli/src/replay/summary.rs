@@ -4,10 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use anyhow::Result;
 use foldhash::HashMap;
-use rulecast::{
-    Engine,
-    rule::{AnyRule, Kind},
-};
+use rulecast::rule::{AnyRule, Kind};
 use serde::Serialize;
 use serde_json::json;
 
@@ -92,13 +89,12 @@ impl Summary {
             .count(decision);
     }
 
-    pub fn show(&self, engine: &Engine, out: Output) -> Result<()> {
+    pub fn show(&self, unreached: &[AnyRule], out: Output) -> Result<()> {
         let mut rows: Vec<_> =
             self.resources.iter().map(|(resource, tally)| Row { resource, tally }).collect();
         rows.sort_by_key(|row| (Reverse((row.tally.blocked, row.tally.requests)), row.resource));
-        let unreached = Kind::ALL.into_iter().flat_map(|kind| engine.unreached(kind));
         let unreached: Vec<_> =
-            unreached.map(|rule: AnyRule| format!("{} {}", rule.kind(), rule.resource())).collect();
+            unreached.iter().map(|rule| format!("{} {}", rule.kind(), rule.resource())).collect();
 
         let json = json!({ "resources": rows, "total": self.total, "unreached": unreached });
         out.result(&json, || {

@@ -1,6 +1,7 @@
 //! The `rulecast` binary, on files.
 
 mod changes;
+mod recording;
 mod replay;
 mod tree;
 mod usage;

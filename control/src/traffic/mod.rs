@@ -1,6 +1,9 @@
-//! The fleet's traffic by resource, and the rules that none of it has reached.
+//! The fleet's traffic by resource, the rules that none of it has reached, and recording it.
 
+#[doc(hidden)]
+pub mod batch;
 mod probe;
+mod record;
 
 use std::{
     cmp::Reverse,
@@ -15,7 +18,11 @@ use tokio::time::{Instant, timeout_at};
 
 use self::probe::Report;
 
-pub use self::probe::{Counts, Silence};
+pub use self::{
+    batch::MAX_SPAN,
+    probe::{Counts, Silence},
+    record::{Gap, Limits, RecordError, Recording},
+};
 use crate::{Control, ControlError, Instance};
 
 const ASKED_AT_ONCE: usize = 32;

@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
+use http::{Request, request::Builder};
 use http_body_util::{BodyExt, Limited};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use rulecast_base::Kind;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
 
 const TIME_LIMIT: Duration = Duration::from_secs(3);
@@ -81,18 +82,26 @@ impl Counts {
 
 /// `id` is who the instance is in the fleet of `layer`.
 pub async fn ask(layer: &str, id: &str, port: Option<SocketAddr>) -> Result<Report, Silence> {
-    let report = timeout(TIME_LIMIT, fetch(layer, port.ok_or(Silence::NoPort)?)).await;
-    let report = report.or(Err(Silence::Late))??;
+    let request = Request::get(format!(
+        "http://{}/rulecast/traffic?layer={layer}",
+        port.ok_or(Silence::NoPort)?
+    ));
+    let report: Report = fetch(request, String::new(), MAX_BYTES).await?;
     if report.instance == id { Ok(report) } else { Err(Silence::SomeoneElse) }
 }
 
-async fn fetch(layer: &str, port: SocketAddr) -> Result<Report, Silence> {
-    let uri = format!("http://{port}/rulecast/traffic?layer={layer}")
-        .parse()
-        .or(Err(Silence::Unreachable))?;
-    let client = Client::builder(TokioExecutor::new()).build_http::<String>();
-    let response = client.get(uri).await.or(Err(Silence::Unreachable))?;
-    let body = Limited::new(response.into_body(), MAX_BYTES).collect().await;
-    serde_json::from_slice(&body.or(Err(Silence::Unreadable))?.to_bytes())
-        .or(Err(Silence::Unreadable))
+/// Sends a request to a command port, and reads an answer of at most `limit` bytes.
+pub async fn fetch<T: DeserializeOwned>(
+    request: Builder,
+    body: String,
+    limit: usize,
+) -> Result<T, Silence> {
+    let answer = async {
+        let request = request.body(body).or(Err(Silence::Unreachable))?;
+        let client = Client::builder(TokioExecutor::new()).build_http::<String>();
+        let response = client.request(request).await.or(Err(Silence::Unreachable))?;
+        Limited::new(response.into_body(), limit).collect().await.or(Err(Silence::Unreadable))
+    };
+    let body = timeout(TIME_LIMIT, answer).await.or(Err(Silence::Late))??;
+    serde_json::from_slice(&body.to_bytes()).or(Err(Silence::Unreadable))
 }

@@ -1,5 +1,6 @@
 //! Runs Rulecast and its peers on the same work, in turns, and prints the table.
 
+mod apply;
 mod calls;
 mod chart;
 mod fleet;
@@ -34,7 +35,7 @@ struct Options {
     /// Also draw the per-call figures, as SVG
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
-    /// The works to run [default: all but `fleet` and `tools`]
+    /// The works to run [default: all but `apply`, `fleet` and `tools`]
     works: Vec<String>,
 }
 
@@ -48,20 +49,21 @@ struct Effort {
 type Work = (&'static str, Box<dyn Fn(Effort) -> Result<Vec<Row>>>);
 
 /// Works that take minutes and have no peer.
-const ON_REQUEST: [&str; 2] = ["fleet", "tools"];
+const ON_REQUEST: [&str; 3] = ["apply", "fleet", "tools"];
 
 fn works() -> Vec<Work> {
     let contest =
         |contest: Contest| -> Work { (contest.work, Box::new(move |effort| contest.run(effort))) };
     let mut works: Vec<_> =
         calls::contests().into_iter().chain(reloads::contests()).map(contest).collect();
-    works.extend::<[Work; 8]>([
+    works.extend::<[Work; 9]>([
         ("load-scaling", Box::new(reloads::scaling)),
         ("file-to-enforced-p99", Box::new(reloads::file_tail)),
         ("entry-during-reloads", Box::new(reloads::entry_during_reloads)),
         ("macro", Box::new(calls::through_the_macro)),
         ("axum", Box::new(server::under_wrk)),
         ("centers", Box::new(centers)),
+        ("apply", Box::new(apply::run)),
         ("fleet", Box::new(fleet::run)),
         ("tools", Box::new(tools::run)),
     ]);

@@ -1,8 +1,13 @@
 //! The command line, from the start of its process to its end, on small and large inputs.
 
-use std::{fmt::Write, fs, process::Stdio, time::Instant};
+use std::{
+    fmt::Write,
+    fs,
+    process::{Command, Stdio},
+    time::Instant,
+};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rulecast_benches::{
     Row,
     documents::{flow_json, resource},
@@ -30,7 +35,11 @@ pub fn run(effort: Effort) -> Result<Vec<Row>> {
 
     let time = |work: &str, line: &str| -> Result<Row> {
         let mut command = sibling("rulecast")?;
-        command.args(line.split(' ')).current_dir(&directory).stdout(Stdio::null());
+        command
+            .args(line.split(' '))
+            .current_dir(&directory)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         let millis = samples(effort.span, |_| {
             let began = Instant::now();
             assert!(command.status().is_ok_and(|status| status.success()), "{line}");
@@ -45,6 +54,15 @@ pub fn run(effort: Effort) -> Result<Vec<Row>> {
     rows.push(time("diff-10000", "diff flow 10000.json --source . --app app")?);
     rows.push(time("replay-100", "replay small.jsonl --rules flow=10.json")?);
     rows.push(time("replay-1000000", "replay large.jsonl --rules flow=10000.json")?.within(1000.0));
+    rows.push(time("suggest-1000000", "suggest large.jsonl")?.within(2000.0));
+
+    // GNU time gives the most memory that was resident, in KiB.
+    let mut measured = Command::new("time");
+    measured.args(["-f", "%M", "-o", "memory"]).arg(sibling("rulecast")?.get_program());
+    let ran = measured.args(["suggest", "large.jsonl"]).current_dir(&directory).output()?;
+    ensure!(ran.status.success(), "{measured:?} failed");
+    let kib: f64 = fs::read_to_string(directory.path().join("memory"))?.trim().parse()?;
+    rows.push(Row::new("suggest-1000000-memory", kib * 1024.0 / 1e6, "MB").within(100.0));
     Ok(rows)
 }
 
