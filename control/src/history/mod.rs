@@ -2,6 +2,7 @@
 
 mod index;
 mod record;
+mod recorded;
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use rulecast_rules::{
 };
 use serde::Serialize;
 
-pub(crate) use self::index::Index;
+pub(crate) use self::{index::Index, recorded::Recorded};
 use crate::{
     Control, ControlError,
     document::{View, text_of},
@@ -25,7 +26,7 @@ use crate::{
 };
 
 /// How many slots are read or written at once.
-const AT_ONCE: usize = 8;
+pub(crate) const AT_ONCE: usize = 8;
 
 /// One value that a key has had, or one step of a rollout.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -154,8 +155,8 @@ impl Control {
     }
 
     /// The index as the next command will write it, so that its numbers last.
-    pub(crate) async fn index(&self, view: &View) -> Result<Index, ControlError> {
-        let key = view.home.history();
+    pub(crate) async fn index(&self, view: &impl Recorded) -> Result<Index, ControlError> {
+        let key = view.location(&self.layout).key.history();
         let history = self.store.read(&key).await?.map(|stored| History::decode(&stored.bytes));
         let history = history.transpose().map_err(|error| ControlError::of_history(key, &error))?;
         let mut index = Index { history: history.unwrap_or_default() };
@@ -164,7 +165,7 @@ impl Control {
     }
 
     /// [`index`](Self::index), for a command that goes on without a history that it cannot open.
-    pub(crate) async fn index_if_any(&self, view: &View) -> Result<Index, ControlError> {
+    pub(crate) async fn index_if_any(&self, view: &impl Recorded) -> Result<Index, ControlError> {
         self.index(view)
             .await
             .or_else(|error| if error.is_transient() { Err(error) } else { Ok(Index::default()) })

@@ -15,7 +15,7 @@ use rulecast_core::{
     versioned::{self, FormatError},
 };
 
-use super::{AT_ONCE, index::Index};
+use super::{AT_ONCE, Recorded, index::Index};
 use crate::{Control, ControlError, Note, document::View, note::clipped, plan::NewText};
 
 /// How often an update is tried against other writers.
@@ -37,7 +37,7 @@ impl Control {
     /// note, unless the write needs it.
     pub(crate) async fn write_recorded(
         &self,
-        view: &mut View,
+        view: &mut impl Recorded,
         &NewText { ref text, cause, needs_history, follows_loss }: &NewText,
         message: &str,
     ) -> Result<Vec<Message>, ControlError> {
@@ -69,7 +69,7 @@ impl Control {
         };
 
         let replaced = view.stored();
-        let written = self.write_stable(view, key, text).await;
+        let written = view.replace(self, key, text).await;
         write.overwritten = matches!(written, Err(StoreError::Overwritten(_)));
         write.order =
             view.stored().filter(|_| written.is_ok()).and_then(|stored| stored.version.order());
@@ -100,15 +100,19 @@ impl Control {
     }
 
     /// A document that was deleted comes back under the name that it had.
-    fn last_key(&self, view: &View, index: &Index) -> Key {
+    fn last_key(&self, view: &impl Recorded, index: &Index) -> Key {
         let recorded = index.history.owner.as_ref().map(|owner| owner.key.as_str());
-        let mut keys = self.layout.location(view.kind()).keys();
-        keys.find(|key| Some(key.as_str()) == recorded).unwrap_or(&view.home).clone()
+        let location = view.location(&self.layout);
+        location.keys().find(|key| Some(key.as_str()) == recorded).unwrap_or(&location.key).clone()
     }
 
     /// Records the step that `view`'s rollout is at, and the one `before` it if that was missed, and
     /// whatever else a killed command left undone. No failure of this undoes the step.
-    pub(crate) async fn record_steps(&self, view: &View, before: Option<&Rollout>) -> Vec<Message> {
+    pub(crate) async fn record_steps(
+        &self,
+        view: &impl Recorded,
+        before: Option<&Rollout>,
+    ) -> Vec<Message> {
         let steps: Vec<_> = before.into_iter().chain(view.latest()).collect();
         let mut notes = Vec::new();
         let recorded = self.update_history(view, &[], &mut notes, |index, stable| {
@@ -155,12 +159,13 @@ impl Control {
     /// in the slots that the index has for them.
     async fn update_history(
         &self,
-        view: &View,
+        view: &impl Recorded,
         texts: &[&[u8]],
         notes: &mut Vec<Message>,
         mut change: impl FnMut(&mut Index, Option<&Stored>) -> Update,
     ) -> Result<(), ControlError> {
-        let (home, key) = (&view.home, view.home.history());
+        let location = view.location(&self.layout);
+        let (home, key) = (&location.key, location.key.history());
         for _ in 0..ATTEMPTS {
             let stored = self.store.read(&key).await?;
             let (history, damaged) =
@@ -172,14 +177,13 @@ impl Control {
                     }
                     Some((Err(error), _)) => return Err(ControlError::of_history(key, &error)),
                 };
-            let (holder, stable) =
-                self.layout.location(view.kind()).read(&self.store).await?.unzip();
+            let (holder, stable) = location.read(&self.store).await?.unzip();
             let unchanged = Index { history };
             let mut index = unchanged.clone();
             let moved = index.move_texts_out();
             let stable_bytes = stable.as_ref().map(|stored| &*stored.bytes);
             match change(&mut index, stable.as_ref()) {
-                Update::Stale => return Err(view.conflict()),
+                Update::Stale => return Err(StoreError::Conflict(view.key().clone()).into()),
                 Update::Leave => return self.keep_texts(home, &unchanged, stable_bytes).await,
                 Update::Write => {}
             }
@@ -198,7 +202,7 @@ impl Control {
             index.history.owner = Some(Owner {
                 app: self.layout.app().into(),
                 env: self.layout.env().map(Into::into),
-                kind: view.kind().name().into(),
+                kind: view.content().into(),
                 key: holder.unwrap_or_else(|| self.last_key(view, &index)).to_string(),
             });
             let version = stored.as_ref().map(|stored| &stored.version);
