@@ -8,10 +8,12 @@
 //! | `rulecast_passed_total`, `rulecast_blocked_total` | counter | `resource` |
 //! | `rulecast_completed_total`, `rulecast_errors_total` | counter | `resource` |
 //! | `rulecast_response_time_microseconds_total` | counter; divide by completed for the mean | `resource` |
+//! | `rulecast_would_block_total` | counter: passes that a rule which is switched off would have blocked | `resource` |
 //! | `rulecast_in_flight` | gauge | `resource` |
 //! | `rulecast_breaker_state` | gauge: 0 closed, 1 half-open, 2 open | `resource` |
 //! | `rulecast_reloads_total` | counter | `kind`, `outcome` (`applied`, `refused`) |
 //! | `rulecast_document_refused` | gauge: 1 while a stored document is refused | `kind` |
+//! | `rulecast_switches` | gauge: the switches in force | |
 //! | `rulecast_source_connected`, `rulecast_ready` | gauge: 0 or 1 | |
 //!
 //! 500 resources with rules and 100 without get a label of their own. The rest share `(other)`.
@@ -50,12 +52,15 @@ pub struct EngineMetrics {
     labelled: HashSet<Arc<str>>,
     labels_used: [usize; 2],
     recorded: Readings,
+    /// The totals of `would_block`, which are kept as blocked calls.
+    spared: Readings,
 }
 
 /// What the resources that share one label have done since the last recording.
 #[derive(Default)]
 struct LabelSample {
     counts: Counts,
+    would_block: u64,
     in_flight: u64,
     breaker: Option<BreakerState>,
 }
@@ -69,6 +74,7 @@ impl EngineMetrics {
             labelled: HashSet::new(),
             labels_used: [0; 2],
             recorded: Readings::default(),
+            spared: Readings::default(),
         }
     }
 
@@ -77,17 +83,28 @@ impl EngineMetrics {
         let resources = self.engine.stats_where(|_| true);
         let totals = resources.iter().map(|stats| (stats.resource.clone(), stats.all.total));
         let mut added = self.recorded.advance(totals);
+        let mut spared = self.spared.advance(
+            resources.iter().filter(|stats| stats.would_block > 0).map(|stats| {
+                let mut counts = Counts::default();
+                counts.blocked = stats.would_block;
+                (stats.resource.clone(), counts)
+            }),
+        );
         let mut by_label: HashMap<Arc<str>, LabelSample> = HashMap::new();
         for stats in &resources {
             let sample = by_label.entry(self.label_of(stats)).or_default();
             sample.counts = sample.counts + added.remove(&stats.resource).unwrap_or_default();
+            sample.would_block += spared.remove(&stats.resource).unwrap_or_default().blocked;
             sample.in_flight += stats.all.in_flight;
             sample.breaker = sample.breaker.max(stats.breakers.iter().copied().max());
         }
-        for (name, LabelSample { counts, in_flight, breaker }) in by_label {
+        for (name, LabelSample { counts, would_block, in_flight, breaker }) in by_label {
             let labels = [self.app.clone(), Label::new("resource", Printable(&name).to_string())];
             counter!("rulecast_passed_total", labels.iter()).increment(counts.passed);
             counter!("rulecast_blocked_total", labels.iter()).increment(counts.blocked);
+            if would_block > 0 {
+                counter!("rulecast_would_block_total", labels.iter()).increment(would_block);
+            }
             counter!("rulecast_completed_total", labels.iter()).increment(counts.completed);
             counter!("rulecast_errors_total", labels.iter()).increment(counts.errors);
             counter!("rulecast_response_time_microseconds_total", labels.iter())
@@ -137,6 +154,8 @@ fn count_reloads(app: &Label, document: &DocumentName, outcome: &'static str, re
 fn record_source(app: &Label, status: &Status<Rules>) {
     gauge!("rulecast_source_connected", [app.clone()].iter()).set(u8::from(status.connected));
     gauge!("rulecast_ready", [app.clone()].iter()).set(u8::from(status.ready()));
+    let switches = status.switches.iter().map(|layer| layer.in_force.len()).sum::<usize>();
+    gauge!("rulecast_switches", [app.clone()].iter()).set(switches as f64);
     for (document, key) in status.keys.iter().filter_map(|key| Some((key.document.as_ref()?, key)))
     {
         let labels = document_labels(app, document);

@@ -65,6 +65,9 @@ impl Catalog {
         let keys = keys.collect::<BTreeSet<_>>().into_iter();
         let claimed: Vec<_> = keys.map(|key| (naming.claimants(&key, app), key)).collect();
         let mut catalog = Self { places: known.into_iter().collect(), ..Self::default() };
+        // An app that inherits all its rules has no other key than that of its switches.
+        let switched = claimed.iter().filter_map(|(_, key)| naming.owner_of_switches(key));
+        catalog.places.extend(switched.map(|layout| Place::from(&layout)));
 
         let witnessed: Vec<_> =
             claimed.into_iter().map(|(claimants, key)| by_witness(store, claimants, key)).collect();

@@ -11,11 +11,13 @@ use crate::{
 };
 
 /// What stands in a key in the place of an environment, when there is none.
-const NO_ENV: &str = "rules";
+pub(crate) const NO_ENV: &str = "rules";
 /// The default templates, with an environment and without.
 pub(crate) const TEMPLATES: [&str; 2] = ["{app}-{kind}-{env}", "{app}-{kind}-rules"];
 /// What Java projects usually call the hot-parameter rules of the second template.
 pub(crate) const PARAM_FLOW_ALIAS: &str = "{app}-param-rules";
+/// The form of the key of an app's switches, whatever the template.
+pub(crate) const SWITCHES: &str = "{app}-off-{env}.switches";
 
 /// Which keys one app's rules have in one environment.
 ///
@@ -58,7 +60,8 @@ impl Layout {
         }
         let fleet = Key::new(&format!("{app}-fleet-{}.instances", env.unwrap_or(NO_ENV)))?;
         let locations = EnumMap::from_fn(|_| fleet.clone().into());
-        let switches = Key::new(&format!("{app}-off-{}.switches", env.unwrap_or(NO_ENV)))?;
+        let switches =
+            Key::new(&SWITCHES.replace("{app}", app).replace("{env}", env.unwrap_or(NO_ENV)))?;
         let (app, forms) = (app.into(), EnumMap::default());
         let mut layout = Self { app, env: env.map(Into::into), locations, forms, fleet, switches };
         for kind in Kind::ALL {

@@ -5,7 +5,7 @@ use rulecast_base::Kind;
 use crate::{
     Layout,
     key::{Key, KeyError},
-    layout::{PARAM_FLOW_ALIAS, TEMPLATES},
+    layout::{NO_ENV, PARAM_FLOW_ALIAS, SWITCHES, TEMPLATES},
 };
 
 /// The forms that keys have, for any app and environment.
@@ -32,6 +32,14 @@ impl Naming {
             layout = layout.with_template(template)?;
         }
         self.keys.iter().try_fold(layout, |layout, (kind, key)| layout.with_key(*kind, key))
+    }
+
+    /// The app and environment whose switches this key holds, if it fits only one.
+    pub fn owner_of_switches(&self, key: &Key) -> Option<Layout> {
+        let mut splits = Vec::new();
+        split(SWITCHES, key.as_str(), Names::default(), &mut splits);
+        let [Names { app, env }] = splits[..] else { return None };
+        self.layout(app?, env.filter(|&env| env != NO_ENV)).ok()
     }
 
     /// Every app, environment and kind whose key this would be. The parts of a key are only joined

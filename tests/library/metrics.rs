@@ -16,11 +16,23 @@ fn calls_reloads_and_the_source_are_exported() {
         Kind::Degrade,
         r#"[{"resource":"b","grade":2,"count":0,"timeWindow":9,"minRequestAmount":1}]"#,
     );
+    let write = |key, text| std::fs::write(source.0.path().join(key), text).unwrap();
+    write("platform-flow-prod.json", r#"[{"resource":"off","count":1}]"#);
+    write(
+        "shop-off-prod.switches.json",
+        r#"{"format":1,"switches":[{"resource":"off","author":"","message":"","at":0}]}"#,
+    );
     let (engine, clock) = still_engine(&[]);
-    let rulecast =
-        source.builder().engine(engine).metrics(Duration::from_millis(20)).start().unwrap();
+    let rulecast = source
+        .builder()
+        .inherit("platform")
+        .engine(engine)
+        .metrics(Duration::from_millis(20))
+        .start()
+        .unwrap();
 
     passes(&rulecast, "a", 5);
+    passes(&rulecast, "off", 5);
     let mut entry = rulecast.entry("b").unwrap();
     clock.advance(Duration::from_millis(7));
     entry.set_error();
@@ -35,6 +47,9 @@ fn calls_reloads_and_the_source_are_exported() {
         r#"rulecast_reloads_total{app="shop",kind="flow",outcome="applied"} 1"#,
         r#"rulecast_reloads_total{app="shop",kind="flow",outcome="refused"} 1"#,
         r#"rulecast_document_refused{app="shop",kind="flow"} 1"#,
+        r#"rulecast_document_refused{app="shop",kind="flow",layer="platform"} 0"#,
+        r#"rulecast_would_block_total{app="shop",resource="off"} 4"#,
+        r#"rulecast_switches{app="shop"} 1"#,
         r#"rulecast_source_connected{app="shop"} 1"#,
     ] {
         eventually(|| prometheus.render().lines().any(|exported| exported == line));
