@@ -39,6 +39,19 @@ impl Admission {
         Self::Queued(Turn { entry, answer: answer.map(Mutex::new), due })
     }
 
+    pub(crate) fn entry_mut(&mut self) -> &mut Entry {
+        match self {
+            Self::Now(entry) | Self::Queued(Turn { entry, .. }) => entry,
+        }
+    }
+
+    pub(crate) async fn wait(self) -> Result<Entry, Blocked> {
+        match self {
+            Self::Now(entry) => Ok(entry),
+            Self::Queued(turn) => turn.wait().await,
+        }
+    }
+
     pub(crate) fn wait_asleep(self) -> Result<Entry, Blocked> {
         let mut turn = match self {
             Self::Now(entry) => return Ok(entry),

@@ -1,22 +1,44 @@
-use std::fmt;
+//! The error of a call that is not let in.
 
-use rulecast_rules::rule::{AnyRule, Kind};
+use std::{fmt, time::Duration};
 
-use crate::{route::Step, thread_cache::HeldRoute};
+use rulecast_rules::rule::{AnyRule, AuthorityStrategy, Kind};
+
+use crate::{
+    clock::Nanos,
+    route::Step,
+    slots::{Attempt, Retry},
+    thread_cache::HeldRoute,
+};
 
 /// A call that was not let in, and the rule or slot that stopped it.
+///
+/// It displays as `"createOrder" is blocked by its flow rule (limitApp "web", count 20)`. It never
+/// shows an argument or an authority rule's origins, so the caller may be given that text.
 #[derive(Clone)]
 pub struct Blocked {
     route: HeldRoute,
     step: usize,
     /// The name that was called, where the route does not have it.
     name: Option<Box<str>>,
+    count: u32,
+    may_wait: bool,
+    /// See [`Attempt::retry_at`].
+    retry_at: Nanos,
 }
 
 impl Blocked {
     #[inline]
-    pub(crate) fn new(route: HeldRoute, step: usize, resource: &str) -> Self {
-        Self { name: route.is_shared.then(|| resource.into()), route, step }
+    pub(crate) fn new(route: HeldRoute, step: usize, attempt: &Attempt<'_>) -> Self {
+        let name = route.is_shared.then(|| attempt.call.resource.into());
+        let (count, may_wait) = (attempt.call.count, attempt.may_wait());
+        Self { route, step, name, count, may_wait, retry_at: attempt.retry_at }
+    }
+
+    /// A call that the chain's last step refused, after it had been let in.
+    pub(crate) fn by_last_step(route: HeldRoute, resource: &str, count: u32) -> Self {
+        let (step, name) = (route.steps.len() - 1, route.is_shared.then(|| resource.into()));
+        Self { route, step, name, count, may_wait: true, retry_at: 0 }
     }
 
     /// The resource that was called.
@@ -29,7 +51,7 @@ impl Blocked {
         self.route.steps[self.step].kind()
     }
 
-    /// The rule.
+    /// The rule, of all those on the resource, that blocked the call.
     pub fn rule(&self) -> Option<AnyRule> {
         self.route.steps[self.step].rule()
     }
@@ -41,12 +63,45 @@ impl Blocked {
             step => step.kind().map_or("", Kind::name),
         }
     }
+
+    /// How long from now until the same call would be let in, if no other comes first. It allows for
+    /// the resource's other rates, queues and breakers too. No place is kept for the call.
+    ///
+    /// | Blocked by | The wait is until |
+    /// |---|---|
+    /// | A QPS limit, with or without warm-up; a system rule's `qps` | Enough passes have left the window |
+    /// | A queue | Its next turn is within `maxQueueingTimeMs`, or for `try_entry` is due |
+    /// | A hot-parameter rate | The value's bucket has the tokens |
+    /// | An open breaker | It lets a probe through |
+    ///
+    /// It is `None` where waiting cannot help, as with an authority rule or a threshold below the
+    /// call's count, and where time does not decide: a concurrency limit, a breaker's probe in
+    /// flight, the system's load, or a slot.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let now = self.route.clock.now();
+        let retry = Retry { now, count: self.count, may_wait: self.may_wait };
+        let own = match self.retry_at {
+            0 => self.route.steps[self.step].admits_from(retry)?,
+            noted => noted,
+        };
+        let others = self.route.steps.iter().enumerate().filter(|(step, _)| *step != self.step);
+        let all = others.filter_map(|(_, step)| step.admits_from(retry)).fold(own, Ord::max);
+        Some(Duration::from_nanos(all.saturating_sub(now)))
+    }
 }
 
 impl fmt::Display for Blocked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if self.kind().is_some() { "rule" } else { "slot" };
-        write!(f, "{:?} is blocked by its {} {what}", self.resource(), self.cause())
+        write!(f, "{:?} is blocked by its {} ", self.resource(), self.cause())?;
+        match self.rule() {
+            Some(AnyRule::Authority(rule)) => {
+                let denies = rule.strategy == AuthorityStrategy::Deny;
+                let list = if denies { "deny" } else { "allow" };
+                write!(f, "rule ({list} list of {})", rule.origins().count())
+            }
+            Some(rule) => write!(f, "rule ({})", rule.outline()),
+            None => f.write_str("slot"),
+        }
     }
 }
 

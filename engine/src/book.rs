@@ -66,6 +66,11 @@ macro_rules! rule_book {
                     || self.switching.as_ref().is_some_and(|switching| switching.board.names(name))
             }
 
+            /// Whether any rule's name or pattern has a colon.
+            pub fn has_prefixes(&self) -> bool {
+                $(self.$field.has_prefixes)||+
+            }
+
             /// The patterns of any kind that match a name, sorted.
             pub fn patterns_matching(&self, name: &str) -> Texts<'_> {
                 let mut texts = Texts::new();

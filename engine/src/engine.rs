@@ -18,6 +18,7 @@ use rulecast_rules::rule::{Kind, Rules};
 use crate::{
     admission::Admission,
     blocked::Blocked,
+    blocks::{BlockLog, BlockStats, BlockTable},
     book::RuleBook,
     call::Call,
     clock::{Clock, ManualClock},
@@ -63,7 +64,7 @@ pub(crate) struct Inner {
     /// with custom slots: both must be freed with their engine.
     may_be_plain: bool,
     /// Whether that holds and there is no shadow, twin or recorder, so that only the route sees a call.
-    is_plain: AtomicBool,
+    pub is_plain: AtomicBool,
 }
 
 /// Stops following a property when it is dropped.
@@ -138,7 +139,7 @@ impl Inner {
         }
         match verdict {
             Ok(()) => Ok(now(Entry::new(route, &mut attempt))),
-            Err(step) => Err(Blocked::new(route, step, call.resource)),
+            Err(step) => Err(Blocked::new(route, step, &attempt)),
         }
     }
 
@@ -167,7 +168,7 @@ impl Inner {
         if let Err(step) = verdict {
             tickets.iter().for_each(|ticket| ticket.end(Duration::ZERO, Outcome::Blocked));
             mirrored.iter_mut().for_each(|entry| entry.set_outcome(Outcome::Blocked));
-            return Err(Blocked::new(route, step, call.resource));
+            return Err(Blocked::new(route, step, attempt));
         }
         mirrored.extend(self.show_to_twin(&route, attempt));
         let needs_name = route.is_shared && !attempt.services.slots.is_empty();
@@ -280,8 +281,11 @@ impl EngineBuilder {
         self.slots.extend(self.last_step.clone().map(|step| step as Arc<dyn Slot>));
         let (probe_is_users, may_be_plain) =
             (self.probe.is_some(), self.slots.is_empty() && !self.is_shadow);
+        let clock = self.clock.unwrap_or_else(Clock::system);
+        let block_log = if self.is_shadow { BlockLog::Off } else { BlockLog::default() };
         let services = Services {
-            clock: self.clock.unwrap_or_else(Clock::system),
+            block_table: Arc::new(BlockTable::new(clock.clone(), block_log)),
+            clock,
             params: ParamTable::new(self.max_values.unwrap_or(1 << 18)),
             values_in_flight: Arc::new(ValuesInFlight::new()),
             probe: self.probe.unwrap_or_else(|| Arc::new(HostProbe::default())),
@@ -398,6 +402,20 @@ impl Engine {
         resources.sort_by(|a, b| a.name.cmp(&b.name));
         let book = self.book();
         resources.iter().map(|resource| resource.stats(&book, services)).collect()
+    }
+
+    /// Who was blocked: the counts of each resource, origin and rule, in order of resource and
+    /// origin. Those of a rule that is gone stay for a minute.
+    pub fn blocks(&self) -> Vec<BlockStats> {
+        let registry = &self.inner.registry;
+        let now = registry.services().clock.now();
+        while lookup::keep_house(registry, now) {}
+        registry.services().block_table.stats(now)
+    }
+
+    /// Sets what the log says of blocked calls from now on.
+    pub fn set_block_log(&self, detail: BlockLog) {
+        self.inner.registry.services().block_table.set_log(detail);
     }
 
     /// The statistics of all inbound calls together.

@@ -15,8 +15,8 @@ use crate::{
     meter::Sample,
     outcome::Outcome,
     recorder::Ticket,
-    route::{Ending, Route},
-    slots::{Attempt, HeldValues},
+    route::Route,
+    slots::{Attempt, Ending, HeldValues},
     thread_cache::HeldRoute,
 };
 
@@ -48,8 +48,10 @@ pub struct Entry {
 pub(crate) struct Extras {
     /// The name that was called, where a custom slot needs it and the route does not have it.
     pub name: Option<Box<str>>,
-    /// The same call in the engines that shadow this one.
+    /// The same call in the engines that shadow this one, or by another name. They end with it.
     pub shadows: Vec<Entry>,
+    /// The response time of a call that goes on as a stream.
+    pub answered_after: Option<Nanos>,
     /// The counters of a rollout that have picked the call.
     pub samples: Vec<Sample>,
     /// The recorders that are to be told how it ends.
@@ -132,14 +134,30 @@ impl Entry {
             .unwrap_or(&self.route.resource)
     }
 
-    /// Turns a call that was counted as passed into one that the last step blocked.
-    pub(crate) fn revoke(mut self) -> Blocked {
+    /// Ends the call's response time, but not the call.
+    pub(crate) fn mark_answered(&mut self) {
+        let elapsed = self.route.clock.now().saturating_sub(self.started);
+        self.route.steps.iter().for_each(|step| step.hear_answer(self.started, elapsed));
+        let extras = self.extras.get_or_insert_default();
+        extras.answered_after = Some(elapsed);
+        extras.shadows.iter_mut().for_each(Self::mark_answered);
+    }
+
+    /// Turns a call that was counted as passed into one that was blocked.
+    pub(crate) fn retract(&mut self) {
         for gate in &self.route.gates {
             gate.node.uncount_passed(self.count, self.started);
             gate.node.count_blocked(self.count);
         }
         self.set_outcome(Outcome::Blocked);
-        Blocked::new(self.route.clone(), self.route.steps.len() - 1, self.resource())
+    }
+
+    /// Retracts a call that the last step has blocked.
+    pub(crate) fn revoke(mut self) -> Blocked {
+        self.retract();
+        let route = &self.route;
+        route.report_block(route.steps.len() - 1, self.count, None, route.clock.now());
+        Blocked::by_last_step(route.clone(), self.resource(), self.count)
     }
 
     #[inline]
@@ -161,12 +179,13 @@ impl Drop for Entry {
     fn drop(&mut self) {
         let (route, outcome, started) = (&*self.route, self.final_outcome(), self.started);
         let now = route.clock.now();
-        let elapsed = now.saturating_sub(started);
+        let answered_after = self.extras.as_ref().and_then(|extras| extras.answered_after);
+        let elapsed = answered_after.unwrap_or(now.saturating_sub(started));
         route.gates.iter().for_each(|gate| gate.leave(now, self.count, elapsed, outcome));
         if let Some(taps) = &route.taps {
             taps.end(started, outcome, elapsed);
         }
-        let ending = || Ending { resource: self.resource(), outcome, started, now };
+        let ending = || Ending { resource: self.resource(), outcome, started, elapsed, now };
         route.release(&self.held, route.steps.len(), ending);
         if let Some(extras) = &mut self.extras {
             extras.shadows.iter_mut().for_each(|shadow| shadow.set_outcome(outcome));

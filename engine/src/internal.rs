@@ -1,17 +1,23 @@
 //! What Rulecast's other crates need of an engine. It is no part of the API.
 
-use std::{any::Any, sync::Arc};
+use std::{
+    any::Any,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use rulecast_rules::{
-    rule::{Kind, Rules},
+    rule::{AnyRule, Kind, Rules},
     subject::Subject,
 };
 
 use crate::{
+    admission::Admission,
+    blocked::Blocked,
     call::Call,
     engine::{Engine, EngineBuilder},
     entry::Entry,
     meter::Meter,
+    outcome::Outcome,
     registry::UNKNOWN,
     slots::LastStep,
 };
@@ -153,4 +159,65 @@ pub fn is_unknown(entry: &Entry) -> bool {
 pub fn make_known(engine: &Engine, resource: &str) {
     let registry = &engine.inner.registry;
     registry.resolve(&Call::new(resource), registry.hash(resource), &registry.book.load());
+}
+
+/// Whether a rule, in force or in a rollout, may be for a name with a prefix, such as `POST:/login`.
+/// It saves asking [`tells_apart`] where none is.
+pub fn may_have_prefixes(engine: &Engine) -> bool {
+    let book = engine.inner.registry.book.load();
+    book.has_prefixes() || !book.meters.is_empty() || !engine.inner.is_plain.load(Relaxed)
+}
+
+/// Whether a rule covers `name` but not `other`, in force or in a rollout. Only the patterns that
+/// `counts` accepts are considered.
+pub fn tells_apart(
+    engine: &Engine,
+    name: &str,
+    other: &str,
+    counts: impl Fn(&str) -> bool,
+) -> bool {
+    let in_book = |engine: &Engine| {
+        let book = engine.inner.registry.book.load();
+        let is_apart =
+            |pattern: &&str| counts(pattern) && !book.patterns_matching(other).contains(pattern);
+        // Instances without the rule must meter its calls too, for the canaries to be compared with.
+        let is_metered =
+            |rule: &AnyRule| (!rule.is_pattern() || counts(rule.resource())) && !rule.covers(other);
+        book.names(name)
+            || book.patterns_matching(name).iter().any(is_apart)
+            || book.meters.iter().any(|meter| meter.rules_on(name).any(is_metered))
+    };
+    in_book(engine) || engine.inner.shadows.load().values().flatten().any(in_book)
+}
+
+/// Counts as blocked a call that was admitted by one name, and then blocked by another.
+pub fn retract(mut admission: Admission) {
+    admission.entry_mut().retract();
+}
+
+/// One entry for a call that was admitted by two names.
+pub fn join(mut first: Entry, second: Entry) -> Entry {
+    first.extras.get_or_insert_default().shadows.push(second);
+    first
+}
+
+/// Waits until both of a call's admissions are due, and [`join`]s them.
+pub async fn wait_for_both(first: Admission, second: Admission) -> Result<Entry, Blocked> {
+    let mut first = match first.wait().await {
+        Ok(first) => first,
+        Err(blocked) => {
+            retract(second);
+            return Err(blocked);
+        }
+    };
+    // The call has not run if this future is dropped.
+    first.set_outcome(Outcome::Blocked);
+    let second = second.wait().await.inspect_err(|_| first.retract())?;
+    first.outcome = None;
+    Ok(join(first, second))
+}
+
+/// Ends a call's response time, at the head of a response whose stream is part of the call.
+pub fn mark_answered(entry: &mut Entry) {
+    entry.mark_answered();
 }

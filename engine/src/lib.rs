@@ -25,6 +25,7 @@ mod admission;
 mod arg;
 mod binding;
 mod blocked;
+mod blocks;
 mod book;
 mod call;
 mod clock;
@@ -53,6 +54,7 @@ pub use self::{
     admission::{Admission, Turn},
     arg::{Arg, ToArg},
     blocked::Blocked,
+    blocks::{BlockLog, BlockStats},
     call::Call,
     clock::ManualClock,
     engine::{Engine, EngineBuilder, Handle},

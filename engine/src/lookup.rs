@@ -42,7 +42,12 @@ fn name_hash(registry: &Registry, call: &Call<'_>) -> u64 {
 /// Does one slice of the engine's housekeeping and of this thread's, and says so, if one is due.
 #[cold]
 pub(crate) fn keep_house(registry: &Registry, now: Nanos) -> bool {
-    registry.keep_house(now).then(thread_cache::tidy).is_some()
+    let was_due = registry.keep_house(now);
+    if was_due {
+        thread_cache::tidy();
+        registry.services().block_table.log_if_due(now);
+    }
+    was_due
 }
 
 /// A call's key. `alias` stands in for the name of its resource.

@@ -274,6 +274,7 @@ impl Registry {
         let parts = &self.commons.parts;
         if round.slices_left == 0 {
             let tenants = self.names.longest().max(parts.longest()).max(self.overflows.len());
+            let tenants = tenants.max(self.services().block_table.len());
             round.slices_left = tenants.div_ceil(SLICE).max(1);
             round.pause = ROUND / round.slices_left as Nanos;
         }
@@ -301,6 +302,7 @@ impl Registry {
             self.stamp.store(new_stamp(), Release);
         };
         made_room |= parts.review(SLICE, |part| part.assess(&book, services, now), evict_part);
+        services.block_table.keep_house(SLICE, now);
         if made_room {
             // A name that a thread has cached as sharing counters may now get its own.
             self.stamp.store(new_stamp(), Release);

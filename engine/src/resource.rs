@@ -10,19 +10,17 @@ use crate::{
     binding::Binding,
     book::RuleBook,
     call::Call,
-    clock::{Nanos, SECOND},
+    clock::Nanos,
     meter::Taps,
     pool::Pools,
     route::Route,
     rules::Coverage,
     slots::{AuthorityCheck, BreakerState, Draft, Need, Services, Split},
-    stats::{Gate, Node, Stats},
+    stats::{Gate, Node, STATISTICS_MEMORY, Stats},
 };
 
 /// The name under which statistics list what has no counters of its own.
 pub(crate) const OVERFLOW: &str = "(overflow)";
-/// Counters that are idle for this long hold nothing, and may be dropped.
-const STATISTICS_MEMORY: Nanos = 61 * SECOND;
 /// The routes that one origin keeps, one for each context and direction.
 const MAX_ROUTES: usize = 64;
 
@@ -151,6 +149,7 @@ impl Resource {
             !call.context.is_empty() || binding.need(Split::Context, context) == Need::Named;
         let (mut routes, mut origin_node, mut context_node) = (routes, None, None);
         let (mut refusal, mut is_mixed) = (None, false);
+        let mut listed_origin = call.origin;
         if has_context || !call.origin.is_empty() {
             // Contexts come first, so that `routes` ends up as the origin's if there are both.
             for (split, parts) in parts.get_or_insert_default().iter_mut().rev() {
@@ -163,6 +162,7 @@ impl Resource {
                 is_mixed |= part.is_shared;
                 if part.is_shared && split == Split::Origin {
                     refusal = AuthorityCheck::first_refusal(&binding.authority, name);
+                    listed_origin = OVERFLOW;
                 }
                 (*node, routes) = (Some(&part.node), &mut part.routes);
             }
@@ -185,6 +185,7 @@ impl Resource {
         let draft = Draft {
             resource: &self.name,
             origin: call.origin,
+            listed_origin,
             context,
             origin_gate: add_gate(origin_node).unwrap_or(Draft::RESOURCE_GATE),
             context_gate: add_gate(context_node).unwrap_or(Draft::RESOURCE_GATE),

@@ -6,7 +6,7 @@
 
 use std::{
     sync::{
-        Arc,
+        Arc, OnceLock, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -15,13 +15,15 @@ use std::{
 use rulecast_rules::rule::{AnyRule, Kind};
 
 use crate::{
+    arg::Arg,
     binding::Binding,
+    blocks::{BlockCounter, BlockKey, BlockTable, Cause},
     clock::{Clock, Nanos},
     meter::Taps,
     outcome::Outcome,
     slots::{
-        self, Attempt, Bound, Check, Draft, HeldValues, Need, Slot, Split, ValuesInFlight,
-        with_kinds,
+        self, Attempt, Bound, Check, Draft, Ending, HeldValues, Need, Retry, Slot, Split,
+        ValuesInFlight, with_kinds,
     },
     stats::Gate,
     switches::RuleUse,
@@ -63,13 +65,34 @@ macro_rules! steps {
                 }
             }
 
-            fn finish(&self, ending: &Ending<'_>) {
-                let &Ending { resource, outcome, started, now } = ending;
+            pub fn admits_from(&self, retry: Retry) -> Option<Nanos> {
                 match self {
-                    $(Self::$kind(check) => check.finish(outcome, started, now),)+
+                    $(Self::$kind(check) => check.admits_from(retry),)+
+                    Self::Custom(_) => None,
+                }
+            }
+
+            pub fn hear_answer(&self, started: Nanos, elapsed: Nanos) {
+                match self {
+                    $(Self::$kind(check) => check.hear_answer(started, elapsed),)+
+                    Self::Custom(_) => {}
+                }
+            }
+
+            fn finish(&self, ending: &Ending<'_>) {
+                match self {
+                    $(Self::$kind(check) => check.finish(ending),)+
                     Self::Custom(slot) => {
-                        slot.finish(resource, outcome, Duration::from_nanos(now.saturating_sub(started)));
+                        slot.finish(ending.resource, ending.outcome, Duration::from_nanos(ending.elapsed));
                     }
+                }
+            }
+
+            /// What to blame for this step's blocks, and the address that tells it from others.
+            fn cause(&self) -> (Arc<dyn Cause>, usize) {
+                match self {
+                    $(Self::$kind(check) => (check.loaded().clone(), Arc::as_ptr(check.loaded()).addr()),)+
+                    Self::Custom(slot) => (Arc::new(slot.name().to_owned()), Arc::as_ptr(slot).addr()),
                 }
             }
 
@@ -109,14 +132,6 @@ fn compile<C: Check>(rules: &[Bound<C>], unchecked: &[Bound<C>], draft: &mut Dra
     C::compile(&rules, draft)
 }
 
-/// How a call ended, for the steps that admitted it.
-pub(crate) struct Ending<'a> {
-    pub resource: &'a str,
-    pub outcome: Outcome,
-    pub started: Nanos,
-    pub now: Nanos,
-}
-
 /// All threads share a route. A thread's cache may keep it after its engine is gone, so it holds
 /// nothing large, and of the user's code only custom slots.
 pub(crate) struct Route {
@@ -134,6 +149,11 @@ pub(crate) struct Route {
     pub taps: Option<Box<Taps>>,
     /// Whether those have to see each call as it begins.
     pub has_choosy_taps: bool,
+    /// For each step that has blocked a call, the count of its blocks.
+    blocks: Box<[OnceLock<Arc<BlockCounter>>]>,
+    /// The origin as statistics list it.
+    origin: Option<Arc<str>>,
+    block_table: Weak<BlockTable>,
     /// The steps from here on want to know how a call ends.
     first_observer: usize,
     values_in_flight: Arc<ValuesInFlight>,
@@ -154,6 +174,9 @@ impl Route {
             inbound: draft.inbound_gate.is_some(),
             clock: draft.services.clock.clone(),
             first_observer: steps.iter().position(Step::hears_outcomes).unwrap_or(steps.len()),
+            blocks: steps.iter().map(|_| OnceLock::new()).collect(),
+            origin: Some(draft.listed_origin).filter(|origin| !origin.is_empty()).map(Into::into),
+            block_table: Arc::downgrade(&draft.services.block_table),
             steps,
             gates: draft.gates.into(),
             has_choosy_taps: taps.as_deref().is_some_and(Taps::look_at_calls),
@@ -188,6 +211,9 @@ impl Route {
         };
 
         self.gates.iter().for_each(|gate| gate.node.count_blocked(count));
+        if !self.blocks[step].get().is_some_and(|counter| counter.count_quietly(count, now)) {
+            self.report_block(step, count, attempt.refused, now);
+        }
         if let Some(taps) = &self.taps {
             taps.blocked(attempt.call, now);
         }
@@ -195,9 +221,22 @@ impl Route {
             resource: attempt.call.resource,
             outcome: Outcome::Blocked,
             started: now,
+            elapsed: 0,
             now,
         });
         Err(step)
+    }
+
+    /// Counts a block against `step`, and tells the log. `value` is the argument at fault.
+    #[cold]
+    pub fn report_block(&self, step: usize, count: u32, value: Option<&Arg<'_>>, now: Nanos) {
+        let Some(block_table) = self.block_table.upgrade() else { return };
+        let counter = self.blocks[step].get_or_init(|| {
+            let (cause, address) = self.steps[step].cause();
+            let (resource, origin) = (self.resource.clone(), self.origin.clone());
+            block_table.counter(BlockKey { resource, origin, cause: address }, cause, now)
+        });
+        block_table.report(counter, count, value, now);
     }
 
     /// Counts the call at every gate or at none. On failure, gives the step whose limit it lost a

@@ -12,7 +12,10 @@ use std::{
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use rulecast_base::Tally;
-use rulecast_rules::{rule::Kind, subject::Subject};
+use rulecast_rules::{
+    rule::{AnyRule, Kind},
+    subject::Subject,
+};
 
 use self::counter::Counter;
 pub(crate) use self::taps::{Sample, Taps};
@@ -92,6 +95,12 @@ impl Meter {
                 .collect(),
             resources: resources.iter().filter_map(|(name, counter)| read(name, counter)).collect(),
         }
+    }
+
+    /// The changed rules that cover a name.
+    pub fn rules_on(&self, name: &str) -> impl Iterator<Item = &AnyRule> {
+        let subjects = self.subjects_on(&Coverage::Name(name.into()), false);
+        subjects.into_iter().map(|one| &one.subject.rule)
     }
 
     /// The subjects whose rules apply to a resource.

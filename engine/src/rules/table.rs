@@ -66,6 +66,8 @@ pub(crate) struct Table<S> {
     index: Arc<PatternIndex>,
     /// The resources that relate rules look at.
     references: HashSet<Box<str>>,
+    /// Whether a name or a pattern has a colon, as `POST:/login` has.
+    pub has_prefixes: bool,
     hasher: RandomState,
 }
 
@@ -78,6 +80,7 @@ impl<S> Default for Table<S> {
             patterns: Vec::new(),
             index: Arc::default(),
             references: HashSet::default(),
+            has_prefixes: false,
             hasher: RandomState::default(),
         }
     }
@@ -88,8 +91,10 @@ impl<S: Spec> Table<S> {
         let hasher = old.hasher.clone();
         let mut groups = HashTable::<(u64, Group)>::with_capacity(rules.len());
         let (mut patterns, mut references) = (Vec::new(), HashSet::default());
+        let mut has_prefixes = false;
         for (index, rule) in rules.iter().enumerate() {
             let (target, reference) = (target(rule), rule.role().reference);
+            has_prefixes = has_prefixes || target.0.contains(':') || reference.contains(':');
             if !reference.is_empty() {
                 references.insert(reference.into());
             }
@@ -104,7 +109,8 @@ impl<S: Spec> Table<S> {
         }
 
         let (loaded, index) = (vec![OnceLock::new(); rules.len()], old.index.clone());
-        let mut table = Self { loaded, rules, groups, patterns, index, references, hasher };
+        let mut table =
+            Self { loaded, rules, groups, patterns, index, references, has_prefixes, hasher };
         if !table.pattern_texts().eq(old.pattern_texts()) {
             table.index = Arc::new(PatternIndex::new(table.pattern_texts()));
         }

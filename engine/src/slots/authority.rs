@@ -37,7 +37,7 @@ impl Check for AuthorityCheck {
         refusing.map(|(loaded, ())| Self(loaded.clone())).collect()
     }
 
-    fn loaded(&self) -> &Loaded<AuthoritySpec> {
+    fn loaded(&self) -> &Arc<Loaded<AuthoritySpec>> {
         &self.0
     }
 

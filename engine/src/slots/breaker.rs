@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rulecast_rules::rule::{DegradeGrade, DegradeRule, DegradeSpec};
 use serde::Serialize;
 
-use super::check::{Attempt, Bound, Check, Draft, Services};
+use super::check::{Attempt, Bound, Check, Draft, Ending, Retry, Services};
 use crate::{
     clock::{MILLISECOND, Nanos, SECOND},
     outcome::Outcome,
@@ -67,6 +67,8 @@ struct Phase {
     state: BreakerState,
     /// While half-open, since when. Any call that began then or later is a probe.
     since: Nanos,
+    /// Whether a probe has been answered, and goes on as a stream.
+    is_answered: bool,
 }
 
 impl Breaker {
@@ -128,7 +130,7 @@ impl Check for BreakerCheck {
         rules.iter().map(check).collect()
     }
 
-    fn loaded(&self) -> &Loaded<DegradeSpec> {
+    fn loaded(&self) -> &Arc<Loaded<DegradeSpec>> {
         &self.loaded
     }
 
@@ -140,9 +142,25 @@ impl Check for BreakerCheck {
         }
     }
 
+    /// While a probe is in flight, its outcome decides.
+    fn admits_from(&self, retry: Retry) -> Option<Nanos> {
+        let phase = self.breaker.phase.lock();
+        let until = self.breaker.blocks_until.load(Relaxed).max(retry.now);
+        (phase.state != BreakerState::HalfOpen).then_some(until)
+    }
+
+    fn hear_answer(&self, started: Nanos, elapsed: Nanos) {
+        if self.breaker.blocks_until.load(Acquire) != 0 {
+            let mut phase = self.breaker.phase.lock();
+            let is_probe = phase.state == BreakerState::HalfOpen && started >= phase.since;
+            phase.is_answered |=
+                is_probe && self.slow_from.is_none_or(|slow_from| elapsed < slow_from);
+        }
+    }
+
     #[inline]
-    fn finish(&self, outcome: Outcome, started: Nanos, now: Nanos) {
-        let slow = self.slow_from.map(|slow_from| now.saturating_sub(started) >= slow_from);
+    fn finish(&self, &Ending { outcome, started, elapsed, now, .. }: &Ending<'_>) {
+        let slow = self.slow_from.map(|slow_from| elapsed >= slow_from);
         let bad = match outcome {
             Outcome::Success => Some(slow.unwrap_or(false)),
             Outcome::Error => Some(slow.unwrap_or(true)),
@@ -159,7 +177,8 @@ impl Check for BreakerCheck {
 }
 
 impl BreakerCheck {
-    /// A probe that has not ended after another `timeWindow` is joined by the next.
+    /// A probe that has not ended after another `timeWindow` is joined by the next, unless it is a
+    /// stream that has run for that long. That one closes the breaker.
     #[cold]
     fn admit_probe(&self, now: Nanos) -> bool {
         let mut phase = self.breaker.phase.lock();
@@ -168,6 +187,10 @@ impl BreakerCheck {
         }
         if now < self.breaker.blocks_until.load(Relaxed) {
             return false;
+        }
+        if phase.is_answered {
+            self.close(phase);
+            return true;
         }
         if phase.state == BreakerState::Open {
             phase.since = now;
@@ -223,18 +246,21 @@ impl BreakerCheck {
             }
             (BreakerState::HalfOpen, _) if started < phase.since => {}
             (BreakerState::HalfOpen, Some(true)) => self.change(phase, BreakerState::Open, retry),
-            (BreakerState::HalfOpen, Some(false)) => {
-                self.breaker.calls.store(0, Relaxed);
-                self.change(phase, BreakerState::Closed, 0);
-            }
+            (BreakerState::HalfOpen, Some(false)) => self.close(phase),
             // The probe told nothing, so the next call probes.
             (BreakerState::HalfOpen, None) => self.change(phase, BreakerState::Open, now),
             _ => {}
         }
     }
 
+    fn close(&self, phase: MutexGuard<'_, Phase>) {
+        self.breaker.calls.store(0, Relaxed);
+        self.change(phase, BreakerState::Closed, 0);
+    }
+
     fn change(&self, mut phase: MutexGuard<'_, Phase>, to: BreakerState, blocks_until: Nanos) {
         let from = std::mem::replace(&mut phase.state, to);
+        phase.is_answered = false;
         self.breaker.blocks_until.store(blocks_until, Release);
         drop(phase);
         if from == to {

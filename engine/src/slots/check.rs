@@ -7,6 +7,8 @@ use rulecast_rules::rule::{Rule, Spec};
 
 use super::{BreakerListener, HeldValues, LoadProbe, ParamTable, Slot, ValuesInFlight};
 use crate::{
+    arg::Arg,
+    blocks::BlockTable,
     call::Call,
     clock::{Clock, Nanos},
     outcome::Outcome,
@@ -54,12 +56,38 @@ pub(crate) trait Check: Sized {
     fn compile(rules: &[Bound<Self>], draft: &mut Draft<'_>) -> Vec<Self>;
 
     /// The rule to blame for a block.
-    fn loaded(&self) -> &Loaded<Self::Spec>;
+    fn loaded(&self) -> &Arc<Loaded<Self::Spec>>;
 
     fn admits(&self, attempt: &mut Attempt<'_>) -> bool;
 
+    /// From when it would admit a call if no other came, where the time alone decides that.
+    fn admits_from(&self, _: Retry) -> Option<Nanos> {
+        None
+    }
+
+    /// Is told that a call that it admitted has the head of its response, and goes on as a stream.
+    fn hear_answer(&self, _started: Nanos, _elapsed: Nanos) {}
+
     /// Is told how a call that it admitted ended.
-    fn finish(&self, _: Outcome, _started: Nanos, _now: Nanos) {}
+    fn finish(&self, _: &Ending<'_>) {}
+}
+
+/// A blocked call that asks when to come again.
+#[derive(Clone, Copy)]
+pub(crate) struct Retry {
+    pub now: Nanos,
+    pub count: u32,
+    pub may_wait: bool,
+}
+
+/// How a call ended, for the steps that admitted it.
+pub(crate) struct Ending<'a> {
+    pub resource: &'a str,
+    pub outcome: Outcome,
+    pub started: Nanos,
+    /// Its response time, which for a stream ends before the call does.
+    pub elapsed: Nanos,
+    pub now: Nanos,
 }
 
 /// A rule, and its state on one resource.
@@ -88,6 +116,7 @@ pub(crate) struct Services {
     pub clock: Clock,
     pub params: ParamTable,
     pub values_in_flight: Arc<ValuesInFlight>,
+    pub block_table: Arc<BlockTable>,
     pub probe: Arc<dyn LoadProbe>,
     pub slots: Vec<Arc<dyn Slot>>,
     pub breaker_listeners: Arc<Vec<BreakerListener>>,
@@ -97,6 +126,8 @@ pub(crate) struct Services {
 pub(crate) struct Draft<'a> {
     pub resource: &'a Arc<str>,
     pub origin: &'a str,
+    /// The origin as statistics list it.
+    pub listed_origin: &'a str,
     pub context: &'a str,
     /// The counters that the route's calls add to. The next three fields are indexes into it.
     pub gates: Vec<Gate>,
@@ -123,6 +154,11 @@ pub(crate) struct Attempt<'a> {
     /// The waits that queueing rules have given it so far.
     pub wait: Nanos,
     pub held: HeldValues,
+    /// The value that a hot-parameter rule has refused.
+    pub refused: Option<&'a Arg<'a>>,
+    /// From when that rule would admit the value; 0 if that is unknown. It is noted at once, since a
+    /// route cannot reach the values' buckets later.
+    pub retry_at: Nanos,
 }
 
 /// What happens when a call has to wait, for its turn in a queue or for the last step's answer.
@@ -137,7 +173,16 @@ pub(crate) enum Waiting {
 impl<'a> Attempt<'a> {
     #[inline]
     pub fn new(call: &'a Call<'a>, services: &'a Services, waiting: Waiting) -> Self {
-        Self { call, services, now: 0, waiting, wait: 0, held: HeldValues::new() }
+        Self {
+            call,
+            services,
+            now: 0,
+            waiting,
+            wait: 0,
+            held: HeldValues::new(),
+            refused: None,
+            retry_at: 0,
+        }
     }
 
     #[inline]

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use rulecast_rules::rule::{ANY_ORIGIN, FlowSpec, Grade, OTHER_ORIGINS, Strategy};
 
 use super::{
-    check::{Attempt, Bound, Check, Draft, Need, Services, Split},
+    check::{Attempt, Bound, Check, Draft, Need, Retry, Services, Split},
     pacer::{Pace, Pacer},
     warm_up::WarmUp,
 };
 use crate::{
-    clock::{MILLISECOND, Nanos},
+    clock::{MILLISECOND, Nanos, SECOND},
     rules::Loaded,
     stats::{Gate, Node},
 };
@@ -140,7 +140,7 @@ impl Check for FlowCheck {
         checks
     }
 
-    fn loaded(&self) -> &Loaded<FlowSpec> {
+    fn loaded(&self) -> &Arc<Loaded<FlowSpec>> {
         &self.loaded
     }
 
@@ -164,6 +164,33 @@ impl Check for FlowCheck {
             Control::Queue(pacer, pace, max_wait) => pacer.take_turn(*pace, *max_wait, attempt),
             Control::WarmUpQueue(pacer, warm_up, max_wait) => {
                 pacer.take_turn(Pace::warming(warm_up.rate(node, now)), *max_wait, attempt)
+            }
+        }
+    }
+
+    fn admits_from(&self, retry: Retry) -> Option<Nanos> {
+        let (node, Retry { now, count, .. }) = (&*self.node, retry);
+        match &self.control {
+            Control::Rate(most) => node.has_room_from(count, now, |_| *most),
+            Control::Concurrency(_) => None,
+            Control::WarmUp(warm_up) => {
+                node.has_room_from(count, now, |at| warm_up.forecast(node, at) as u64)
+            }
+            Control::Queue(pacer, pace, max_wait) => pacer.has_turn_from(*pace, *max_wait, retry),
+            // The pace changes with each second, so a turn counts only within the second of its pace.
+            Control::WarmUpQueue(pacer, warm_up, max_wait) => {
+                let mut from = now;
+                loop {
+                    let pace = Pace::warming(warm_up.forecast(node, from));
+                    let turn =
+                        pacer.has_turn_from(pace, *max_wait, Retry { now: from, ..retry })?;
+                    if turn / SECOND == from / SECOND {
+                        return Some(turn);
+                    }
+                    // After the next second an idle resource only cools, so no turn comes sooner.
+                    from =
+                        if from < now + 2 * SECOND { (from / SECOND + 1) * SECOND } else { turn };
+                }
             }
         }
     }

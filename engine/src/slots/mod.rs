@@ -16,7 +16,7 @@ mod warm_up;
 pub(crate) use self::{
     authority::AuthorityCheck,
     breaker::{BreakerCheck, BreakerListener},
-    check::{Attempt, Bound, Check, Draft, Need, Services, Split, Waiting},
+    check::{Attempt, Bound, Check, Draft, Ending, Need, Retry, Services, Split, Waiting},
     custom::LastStep,
     flow::FlowCheck,
     load::HostProbe,

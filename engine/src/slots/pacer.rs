@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::check::Attempt;
+use super::check::{Attempt, Retry};
 use crate::clock::{MILLISECOND, Nanos, SECOND};
 
 /// A rate, and the unit that Java rounds its turns to at that rate.
@@ -77,5 +77,16 @@ impl Pacer {
             }
             Err(_) => false,
         }
+    }
+
+    /// From when [`take_turn`](Self::take_turn) would give a call its turn, if it ever would.
+    pub fn has_turn_from(&self, pace: Pace, max_wait: Nanos, retry: Retry) -> Option<Nanos> {
+        if pace.per_second <= 0.0 {
+            return None;
+        }
+        let turn = self.0.load(Relaxed).checked_add(pace.cost(retry.count))?;
+        let from = turn.saturating_sub(if retry.may_wait { max_wait } else { 0 });
+        let unit = if pace.in_whole_millis { MILLISECOND } else { 1 };
+        Some(from.checked_next_multiple_of(unit)?.max(retry.now))
     }
 }

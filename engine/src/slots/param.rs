@@ -61,7 +61,7 @@ impl Check for ParamCheck {
         rules.iter().map(check).collect()
     }
 
-    fn loaded(&self) -> &Loaded<ParamFlowSpec> {
+    fn loaded(&self) -> &Arc<Loaded<ParamFlowSpec>> {
         &self.loaded
     }
 
@@ -69,29 +69,35 @@ impl Check for ParamCheck {
     #[inline(never)]
     fn admits(&self, attempt: &mut Attempt<'_>) -> bool {
         let table = &attempt.services.params;
-        let (args, index) = (attempt.call.args, self.loaded.rule.param_idx as isize);
-        let index =
-            if index < 0 { args.len().checked_add_signed(index) } else { Some(index as usize) };
-        match index.and_then(|index| args.get(index)) {
-            Some(Arg::List(items)) => self.admits_each(items, attempt),
-            Some(value) => table.hash(value).is_none_or(|hash| self.admits_value(hash, attempt)),
-            None => true,
-        }
+        let refused = match attempt.call.arg(self.loaded.rule.param_idx) {
+            Some(Arg::List(items)) => self.first_refused(items, attempt),
+            value => value.filter(|value| {
+                table.hash(value).is_some_and(|hash| !self.admits_value(hash, attempt))
+            }),
+        };
+        attempt.refused = refused;
+        refused.is_none()
     }
 }
 
 impl ParamCheck {
     /// As in Java, a null ends the check, and what earlier values took is not given back.
-    fn admits_each(&self, items: &[Arg<'_>], attempt: &mut Attempt<'_>) -> bool {
+    fn first_refused<'a>(
+        &self,
+        items: &'a [Arg<'a>],
+        attempt: &mut Attempt<'_>,
+    ) -> Option<&'a Arg<'a>> {
         let (table, mut seen) = (&attempt.services.params, HashSet::default());
-        items.iter().map_while(|item| table.hash(item)).all(|hash| {
+        let mut hashed = items.iter().map_while(|item| Some((item, table.hash(item)?)));
+        let refused = hashed.find(|&(_, hash)| {
             if self.loaded.rule.grade == Grade::Concurrency && !seen.insert(hash) {
                 // The list repeats a value. As in Java it counts again, but only other calls
                 // can be the reason for a block.
-                return hold(hash ^ self.state.salt, u64::MAX, attempt);
+                return !hold(hash ^ self.state.salt, u64::MAX, attempt);
             }
-            self.admits_value(hash, attempt)
-        })
+            !self.admits_value(hash, attempt)
+        });
+        refused.map(|(item, _)| item)
     }
 
     #[inline]
@@ -108,7 +114,7 @@ impl ParamCheck {
             let mut passes = false;
             table.update(key, |last| {
                 let stamp;
-                (stamp, passes) = take_turn(last, rule, threshold, attempt)?;
+                (stamp, passes) = take_turn(last, rule, threshold, attempt);
                 Some(Bucket { spent: 0, stamp })
             }) && passes
         } else {
@@ -132,41 +138,57 @@ fn take_tokens(
     bucket: Option<Bucket>,
     rule: &ParamFlowSpec,
     threshold: u64,
-    attempt: &Attempt<'_>,
+    attempt: &mut Attempt<'_>,
 ) -> Option<Bucket> {
     let now = attempt.now / MILLISECOND;
     let capacity = threshold + u64::from(rule.burst_count);
-    let Bucket { mut spent, mut stamp } = bucket.unwrap_or(Bucket { spent: 0, stamp: now });
+    let count = u64::from(attempt.call.count);
+    let old = bucket.unwrap_or(Bucket { spent: 0, stamp: now });
+    let Bucket { mut spent, mut stamp } = old;
     let idle = now.saturating_sub(stamp);
     if idle > duration_ms(rule) {
         let refill = idle.saturating_mul(threshold) / duration_ms(rule);
         (spent, stamp) = (spent.min(capacity).saturating_sub(refill), now);
     }
-    spent += u64::from(attempt.call.count);
-    (spent <= capacity).then_some(Bucket { spent, stamp })
+    if spent + count <= capacity {
+        return Some(Bucket { spent: spent + count, stamp });
+    }
+    if count <= capacity {
+        let lacking = (old.spent.min(capacity) + count).saturating_sub(capacity);
+        let idle = lacking.saturating_mul(duration_ms(rule)).div_ceil(threshold);
+        let refilled = old.stamp.saturating_add(idle.max(duration_ms(rule) + 1));
+        attempt.retry_at = refilled.saturating_mul(MILLISECOND);
+    }
+    None
 }
 
-/// The stamp to record, if there is a new one, and whether the call passes.
+/// The stamp to record, and whether the call passes.
 fn take_turn(
     last: Option<Bucket>,
     rule: &ParamFlowSpec,
     threshold: u64,
     attempt: &mut Attempt<'_>,
-) -> Option<(Nanos, bool)> {
+) -> (Nanos, bool) {
     let cost = f64::from(attempt.call.count) * duration_ms(rule) as f64 / threshold as f64;
     // Java's whole milliseconds would round a cost under one to a wrong rate, or to no limit.
     let unit = if cost >= 1.0 { MILLISECOND } else { 1 };
     let cost = ((cost * (MILLISECOND / unit) as f64).round() as u64).saturating_mul(unit);
     let now = (attempt.now + attempt.wait) / unit * unit;
     let max_wait = u64::from(rule.max_queueing_time_ms) * MILLISECOND;
-    let Some(last) = last else {
-        return Some(first_turn(now, cost, duration_ms(rule) * MILLISECOND, max_wait));
+    // A wait must be shorter than the maximum.
+    let patience = if attempt.may_wait() { max_wait.saturating_sub(1) } else { 0 };
+    let turn_after = |stamp: Nanos| stamp.saturating_add(cost).max(now);
+    let (stamp, passes) = match last {
+        None => first_turn(now, cost, duration_ms(rule) * MILLISECOND, max_wait),
+        Some(last) if turn_after(last.stamp) - now <= patience => {
+            attempt.wait += turn_after(last.stamp) - now;
+            (turn_after(last.stamp), true)
+        }
+        Some(last) => (last.stamp, false),
     };
-    let turn = last.stamp.saturating_add(cost).max(now);
-    let wait = turn - now;
-    let may_wait = attempt.may_wait() && wait < max_wait;
-    (wait == 0 || may_wait).then(|| {
-        attempt.wait += wait;
-        (turn, true)
-    })
+    if !passes {
+        let from = turn_after(stamp).saturating_sub(patience);
+        attempt.retry_at = from.checked_next_multiple_of(unit).unwrap_or_default();
+    }
+    (stamp, passes)
 }

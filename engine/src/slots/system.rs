@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use rulecast_rules::rule::{Rule, SystemSpec};
 
-use super::check::{Attempt, Bound, Check, Draft, Services};
-use crate::{rules::Loaded, stats::Node};
+use super::check::{Attempt, Bound, Check, Draft, Retry, Services};
+use crate::{clock::Nanos, rules::Loaded, stats::Node};
 
 pub(crate) struct SystemCheck {
     /// The rule that sets the lowest value of this limit.
@@ -66,7 +66,7 @@ impl Check for SystemCheck {
         checks
     }
 
-    fn loaded(&self) -> &Loaded<SystemSpec> {
+    fn loaded(&self) -> &Arc<Loaded<SystemSpec>> {
         &self.loaded
     }
 
@@ -85,5 +85,10 @@ impl Check for SystemCheck {
             }
             Limit::Cpu(most) => probe.read().cpu.is_none_or(|usage| usage <= *most),
         }
+    }
+
+    fn admits_from(&self, retry: Retry) -> Option<Nanos> {
+        let Limit::Rate(most) = self.limit else { return None };
+        self.inbound.has_room_from(retry.count, retry.now, |_| most)
     }
 }

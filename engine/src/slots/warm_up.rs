@@ -70,11 +70,22 @@ impl WarmUp {
         self.rate.get()
     }
 
+    /// What [`rate`](Self::rate) would give at a later time, if no call came before then.
+    pub fn forecast(&self, node: &Node, at: Nanos) -> f64 {
+        let store = *self.store.lock();
+        self.rate_of(self.refilled(store, node, at / SECOND))
+    }
+
     #[cold]
     fn refill(&self, node: &Node, second: u64) {
         let mut store = self.store.lock();
+        *store = self.refilled(*store, node, second);
+        self.publish(*store);
+    }
+
+    fn refilled(&self, store: Store, node: &Node, second: u64) -> Store {
         if second <= store.second {
-            return;
+            return store;
         }
         let passed = node.passed_before(second);
         // Unlike Java's, this cools a store that stands exactly at the line, and a threshold below 3.
@@ -84,13 +95,12 @@ impl WarmUp {
             let idle_ms = (second - store.second) * 1000;
             tokens = (tokens as f64 + idle_ms as f64 * self.count / 1000.0) as u64;
         }
-        *store = Store { tokens: tokens.min(self.max_tokens).saturating_sub(passed), second };
-        self.publish(*store);
+        Store { tokens: tokens.min(self.max_tokens).saturating_sub(passed), second }
     }
 
-    fn publish(&self, store: Store) {
+    fn rate_of(&self, store: Store) -> f64 {
         let span = self.max_tokens - self.warning_tokens;
-        let rate = match store.tokens.checked_sub(self.warning_tokens) {
+        match store.tokens.checked_sub(self.warning_tokens) {
             Some(above) if span > 0 => {
                 let slope = (COLD_FACTOR - 1) as f64 / self.count / span as f64;
                 let rate = (1.0 / (above as f64 * slope + 1.0 / self.count)).next_up();
@@ -98,8 +108,11 @@ impl WarmUp {
                 rate.max(self.count.min(1.0))
             }
             _ => self.count,
-        };
-        self.rate.set(rate);
+        }
+    }
+
+    fn publish(&self, store: Store) {
+        self.rate.set(self.rate_of(store));
         self.rate_until.store((store.second + 1) * SECOND, Release);
     }
 }

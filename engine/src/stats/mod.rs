@@ -21,5 +21,5 @@ use self::model::{AtomicU64, Mutex};
 pub use self::view::{Counts, Stats};
 pub(crate) use self::{
     gate::{Gate, MovingLimit},
-    node::Node,
+    node::{Node, STATISTICS_MEMORY},
 };

@@ -15,11 +15,13 @@ use super::{
     tokens::{LEASE, Room, Tokens},
 };
 use crate::{
-    clock::{MILLISECOND, Nanos},
+    clock::{MILLISECOND, Nanos, SECOND},
     outcome::Outcome,
 };
 
 const BUCKET: Nanos = 500 * MILLISECOND;
+/// Counters that are idle for this long hold nothing, and may be dropped.
+pub(crate) const STATISTICS_MEMORY: Nanos = 61 * SECOND;
 
 pub(crate) struct Node {
     bucket_end: AtomicU64,
@@ -146,6 +148,23 @@ impl Node {
         self.tokens.room(count.into(), limit) != Room::Lacking
     }
 
+    /// The first time from `now` on at which `count` more passes would stay within the limit of that
+    /// time, if no others come. `None` if not even an empty window has the room.
+    pub fn has_room_from(
+        &self,
+        count: u32,
+        now: Nanos,
+        limit_at: impl Fn(Nanos) -> u64,
+    ) -> Option<Nanos> {
+        self.advance(now);
+        let ledger = self.ledger.lock();
+        let (current, end) = (self.current(&ledger).passed, (ledger.bucket + 1) * BUCKET);
+        let windows = [(now, ledger.previous.passed + current), (end, current), (end + BUCKET, 0)];
+        drop(ledger);
+        let has_room = |&(at, passed): &(Nanos, u64)| passed + u64::from(count) <= limit_at(at);
+        windows.into_iter().find(has_room).map(|(at, _)| at)
+    }
+
     /// Counts `count` passes, unless that would go over `limit`.
     #[inline]
     pub(super) fn count_passed(&self, writer: Writer<'_>, count: u32, limit: u64) -> bool {
@@ -188,6 +207,10 @@ impl Node {
     #[inline]
     pub fn count_blocked(&self, count: u32) {
         self.stripes.writer().add(|stripe| &stripe.blocked, count.into());
+    }
+
+    pub fn total_blocked(&self) -> u64 {
+        self.stripes.sum(|stripe| &stripe.blocked)
     }
 
     pub fn in_flight(&self) -> u64 {
@@ -265,12 +288,13 @@ impl Node {
         best_rate as f64 * min_rt_ms.clamp(1, 5000) as f64 / 1000.0
     }
 
-    /// The passes of the whole second before `second`.
+    /// The passes of the whole second before `second`, or those so far if it is not over.
     pub fn passed_before(&self, second: u64) -> u64 {
         let wanted = second.saturating_sub(1);
         let ledger = self.ledger.lock();
-        let found = ledger.history.since(wanted).rfind(|(start, _)| *start == wanted);
-        found.map_or(0, |(_, counts)| counts.passed)
+        let closed = ledger.history.since(wanted).rfind(|(start, _)| *start == wanted);
+        let open = if ledger.bucket / 2 == wanted { self.current(&ledger).passed } else { 0 };
+        closed.map_or(0, |(_, counts)| counts.passed) + open
     }
 
     pub fn was_ever_called(&self) -> bool {

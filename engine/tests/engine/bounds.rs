@@ -34,8 +34,14 @@ fn the_request_path_allocates_nothing() {
     let args = ["user".into()];
     let call = Call::new("r").origin("app").args(&args).inbound();
     bench.passes(call, 1);
-    let heap = allocation_counter::measure(|| assert_eq!(bench.passes(call, 1000), 499));
+    let heap = allocation_counter::measure(|| assert_eq!(bench.passes(call, 499), 499));
     assert_eq!(heap.count_total, 0);
+    for cause in ["flow", "param-flow"] {
+        // As the first call makes its route, a rule's first block makes its counter.
+        assert_eq!(bench.engine.entry(call).unwrap_err().cause(), cause);
+        let heap = allocation_counter::measure(|| assert_eq!(bench.passes(call, 399), 0));
+        assert_eq!(heap.count_total, 0);
+    }
 }
 
 #[test]

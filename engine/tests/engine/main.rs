@@ -1,6 +1,7 @@
 //! Enforcement through the public API. Java's recorded decisions are checked by the CLI's tests.
 
 mod abandoning;
+mod blaming;
 mod bounds;
 mod breakers;
 mod differences;
@@ -9,6 +10,7 @@ mod observing;
 mod patterns;
 mod races;
 mod reloads;
+mod retrying;
 mod switching;
 mod waiting;
 

@@ -44,7 +44,7 @@ fn a_block_names_its_rule() {
     let bench = Bench::new(Kind::Flow, "[{resource: r, count: 5}, {resource: r, count: 0}]");
     let blocked = bench.engine.entry("r").unwrap_err();
     assert_eq!(blocked.rule(), Some(FlowRule::qps("r", 0.0).build().unwrap().into()));
-    assert_eq!(blocked.to_string(), "\"r\" is blocked by its flow rule");
+    assert_eq!(blocked.to_string(), "\"r\" is blocked by its flow rule (count 0)");
 }
 
 #[test]

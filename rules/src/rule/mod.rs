@@ -25,8 +25,9 @@ mod param;
 pub(crate) mod pattern;
 #[macro_use]
 mod set;
-// After `set`, whose macro it uses.
+// After `set`, whose macro they use.
 mod layers;
+mod outline;
 mod system;
 
 use std::{fmt::Debug, ops::Deref, sync::Arc};
