@@ -1,6 +1,6 @@
 //! An [`Engine`](crate::Engine)'s statistics, its listeners' types, and admission in two steps.
 
 pub use rulecast_engine::{
-    Admission, BreakerChange, BreakerState, Counts, Load, LoadProbe, Managed, ResourceStats, Stats,
-    Turn,
+    Admission, BlockLog, BlockStats, BreakerChange, BreakerState, Counts, Load, LoadProbe, Managed,
+    ResourceStats, Stats, Turn,
 };

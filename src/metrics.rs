@@ -5,7 +5,8 @@
 //!
 //! | Name | Type | Labels beside `app` |
 //! |---|---|---|
-//! | `rulecast_passed_total`, `rulecast_blocked_total` | counter | `resource` |
+//! | `rulecast_passed_total` | counter | `resource` |
+//! | `rulecast_blocked_total` | counter | `resource`, `kind` (the rule's, or a slot's name) |
 //! | `rulecast_completed_total`, `rulecast_errors_total` | counter | `resource` |
 //! | `rulecast_response_time_microseconds_total` | counter; divide by completed for the mean | `resource` |
 //! | `rulecast_would_block_total` | counter: passes that a rule which is switched off would have blocked | `resource` |
@@ -32,9 +33,9 @@ use rulecast_core::sync::Companion;
 use crate::{
     Engine, Event, Layout,
     diff::Printable,
-    engine::{BreakerState, Counts, ResourceStats},
+    engine::{BlockStats, BreakerState, Counts, ResourceStats},
     readings::Readings,
-    rule::Rules,
+    rule::{Kind, Rules},
     status::{DocumentName, Status},
 };
 
@@ -54,6 +55,8 @@ pub struct EngineMetrics {
     recorded: Readings,
     /// The totals of `would_block`, which are kept as blocked calls.
     spared: Readings,
+    /// The total of each [`BlockStats`] at the last recording, by its id.
+    recorded_blocks: HashMap<u64, u64>,
 }
 
 /// What the resources that share one label have done since the last recording.
@@ -61,6 +64,9 @@ pub struct EngineMetrics {
 struct LabelSample {
     counts: Counts,
     would_block: u64,
+    /// By the name of the rule's kind, or of the slot.
+    blocked: HashMap<Arc<str>, u64>,
+    has_rules: bool,
     in_flight: u64,
     breaker: Option<BreakerState>,
 }
@@ -75,11 +81,14 @@ impl EngineMetrics {
             labels_used: [0; 2],
             recorded: Readings::default(),
             spared: Readings::default(),
+            recorded_blocks: HashMap::new(),
         }
     }
 
     /// Records what has happened since the last time.
     pub fn record(&mut self) {
+        // Blocks come first, so that each one's resource is among those that get a label.
+        let blocks = self.engine.blocks();
         let resources = self.engine.stats_where(|_| true);
         let totals = resources.iter().map(|stats| (stats.resource.clone(), stats.all.total));
         let mut added = self.recorded.advance(totals);
@@ -95,13 +104,25 @@ impl EngineMetrics {
             let sample = by_label.entry(self.label_of(stats)).or_default();
             sample.counts = sample.counts + added.remove(&stats.resource).unwrap_or_default();
             sample.would_block += spared.remove(&stats.resource).unwrap_or_default().blocked;
+            sample.has_rules |= stats.has_rules;
             sample.in_flight += stats.all.in_flight;
             sample.breaker = sample.breaker.max(stats.breakers.iter().copied().max());
         }
-        for (name, LabelSample { counts, would_block, in_flight, breaker }) in by_label {
+        let earlier = std::mem::take(&mut self.recorded_blocks);
+        for BlockStats { id, resource, cause, total, .. } in blocks {
+            let sample = by_label.entry(self.given_label(&resource)).or_default();
+            *sample.blocked.entry(cause).or_default() += total - earlier.get(&id).unwrap_or(&0);
+            self.recorded_blocks.insert(id, total);
+        }
+        for (name, sample) in by_label {
+            let LabelSample { counts, would_block, blocked, has_rules, in_flight, breaker } =
+                sample;
             let labels = [self.app.clone(), Label::new("resource", Printable(&name).to_string())];
             counter!("rulecast_passed_total", labels.iter()).increment(counts.passed);
-            counter!("rulecast_blocked_total", labels.iter()).increment(counts.blocked);
+            // An alert on its increase misses the first blocks unless a series starts at zero.
+            let possible = Kind::ALL.into_iter().filter(|&kind| has_rules || kind == Kind::System);
+            possible.for_each(|kind| count_blocked(&labels, kind.name(), 0));
+            blocked.iter().for_each(|(cause, &calls)| count_blocked(&labels, cause, calls));
             if would_block > 0 {
                 counter!("rulecast_would_block_total", labels.iter()).increment(would_block);
             }
@@ -123,8 +144,17 @@ impl EngineMetrics {
         {
             self.labels_used[pool] += 1;
         }
-        self.labelled.get(&stats.resource).cloned().unwrap_or_else(|| OTHER.into())
+        self.given_label(&stats.resource)
     }
+
+    fn given_label(&self, resource: &str) -> Arc<str> {
+        self.labelled.get(resource).cloned().unwrap_or_else(|| OTHER.into())
+    }
+}
+
+fn count_blocked(labels: &[Label], cause: &str, calls: u64) {
+    let labels = [labels, &[Label::new("kind", Printable(cause).to_string())]].concat();
+    counter!("rulecast_blocked_total", labels).increment(calls);
 }
 
 fn app_label(app: &str) -> Label {

@@ -64,7 +64,7 @@ fn the_axum_example_limits_each_user_and_exports_it() {
     assert_eq!(order("bob"), (200, "order 7\n".into()));
     eventually(|| {
         let metrics = get(&format!("http://{address}/metrics"), &[]).1;
-        metrics.contains(r#"rulecast_blocked_total{app="order-service",resource="/orders/{id}"} 1"#)
+        metrics.contains(r#"rulecast_blocked_total{app="order-service",resource="/orders/{id}",kind="param-flow"} 1"#)
     });
 }
 

@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use metrics_exporter_prometheus::PrometheusBuilder;
-use rulecast::{metrics::EngineMetrics, rule::Kind};
+use rulecast::{
+    Call,
+    metrics::EngineMetrics,
+    rule::{Kind, Rules},
+};
 
 use crate::{Source, eventually, passes, still_engine};
 
@@ -41,7 +45,8 @@ fn calls_reloads_and_the_source_are_exported() {
 
     for line in [
         r#"rulecast_passed_total{app="shop",resource="a"} 3"#,
-        r#"rulecast_blocked_total{app="shop",resource="a"} 2"#,
+        r#"rulecast_blocked_total{app="shop",resource="a",kind="flow"} 2"#,
+        r#"rulecast_blocked_total{app="shop",resource="b",kind="degrade"} 0"#,
         r#"rulecast_response_time_microseconds_total{app="shop",resource="b"} 7000"#,
         r#"rulecast_breaker_state{app="shop",resource="b"} 2"#,
         r#"rulecast_reloads_total{app="shop",kind="flow",outcome="applied"} 1"#,
@@ -100,4 +105,34 @@ fn names_that_share_counters_are_counted_once() {
     let text = recorder.handle().render();
     let expected = r#"rulecast_passed_total{app="shop",resource="(overflow)"} 9"#;
     assert!(text.lines().any(|line| line == expected), "{text}");
+}
+
+#[test]
+fn blocks_are_counted_by_kind_once_whatever_becomes_of_their_rules() {
+    let (engine, clock) = still_engine(&[
+        (Kind::Flow, "{resource: a, count: 0}"),
+        (Kind::Authority, "{resource: a, limitApp: cron, strategy: 1}"),
+    ]);
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let mut exporter = EngineMetrics::new(&engine, "shop");
+    let mut blocked = || {
+        metrics::with_local_recorder(&recorder, || exporter.record());
+        let text = recorder.handle().render();
+        ["flow", "authority"].map(|kind| {
+            let series =
+                format!(r#"rulecast_blocked_total{{app="shop",resource="a",kind="{kind}"}} "#);
+            text.lines().find_map(|line| line.strip_prefix(&series)?.parse::<u64>().ok()).unwrap()
+        })
+    };
+    for origin in ["cron", "web", "app", "app"] {
+        drop(engine.entry(Call::new("a").origin(origin)));
+    }
+    assert_eq!([blocked(), blocked()], [[3, 1]; 2]);
+
+    engine.load(&Rules::read(Kind::Flow, b"{resource: a, count: 1}").unwrap().value);
+    passes(&engine, "a", 3);
+    assert_eq!(blocked(), [5, 1]);
+    clock.advance(Duration::from_secs(100));
+    passes(&engine, "a", 2);
+    assert_eq!([blocked(), blocked()], [[6, 1]; 2]);
 }
