@@ -13,8 +13,9 @@ use crate::{
 
 /// A call that was not let in, and the rule or slot that stopped it.
 ///
-/// It displays as `"createOrder" is blocked by its flow rule (limitApp "web", count 20)`. It never
-/// shows an argument or an authority rule's origins, so the caller may be given that text.
+/// It displays as `"createOrder" is blocked by its flow rule (limitApp "web", count 20) from shop`,
+/// where `shop` is its [layer](Self::layer). It never shows an argument or an authority rule's
+/// origins, so the caller may be given that text.
 #[derive(Clone)]
 pub struct Blocked {
     route: HeldRoute,
@@ -54,6 +55,12 @@ impl Blocked {
     /// The rule, of all those on the resource, that blocked the call.
     pub fn rule(&self) -> Option<AnyRule> {
         self.route.steps[self.step].rule()
+    }
+
+    /// The app whose document has the rule: the instance's own, or one that it inherits from. A slot
+    /// has none, and neither has a rule that the program loads.
+    pub fn layer(&self) -> Option<&str> {
+        self.route.steps[self.step].rule_use(None)?.layer
     }
 
     /// The name of the rule's kind, or of the slot.
@@ -101,7 +108,8 @@ impl fmt::Display for Blocked {
             }
             Some(rule) => write!(f, "rule ({})", rule.outline()),
             None => f.write_str("slot"),
-        }
+        }?;
+        self.layer().map_or(Ok(()), |layer| write!(f, " from {layer}"))
     }
 }
 

@@ -163,20 +163,22 @@ impl Inner {
             route.leave_no_spare();
         }
         let (call, blamed) = (attempt.call, verdict.err().map(|step| route.steps[step].kind()));
-        let mut mirrored = self.mirror(&route, attempt, blamed);
+        let twin = verdict.ok().and_then(|()| self.show_to_twin(&route, attempt)).transpose();
+        let spared_by = twin.as_ref().err().copied();
+        let mut mirrored = self.mirror(&route, attempt, blamed.or(spared_by.map(Some)));
         let tickets = Ticket::issue(&self.recorders.load(), &route, attempt);
         if let Err(step) = verdict {
             tickets.iter().for_each(|ticket| ticket.end(Duration::ZERO, Outcome::Blocked));
             mirrored.iter_mut().for_each(|entry| entry.set_outcome(Outcome::Blocked));
             return Err(Blocked::new(route, step, attempt));
         }
-        mirrored.extend(self.show_to_twin(&route, attempt));
+        mirrored.extend(twin.ok().flatten());
         let needs_name = route.is_shared && !attempt.services.slots.is_empty();
         let mut entry = Entry::new(route, attempt);
-        if needs_name || !mirrored.is_empty() || !tickets.is_empty() {
+        if needs_name || spared_by.is_some() || !mirrored.is_empty() || !tickets.is_empty() {
             let extras = entry.extras.get_or_insert_default();
             (extras.name, extras.shadows) = (needs_name.then(|| call.resource.into()), mirrored);
-            extras.tickets = tickets;
+            (extras.tickets, extras.is_spared) = (tickets, spared_by.is_some());
         }
         Ok(Admission::of(entry, self.last_step.as_ref().and_then(|step| (step.confirm)(call))))
     }
@@ -204,18 +206,19 @@ impl Inner {
         self.shadows.load().iter().filter_map(show).collect()
     }
 
-    /// The twin's entry for a call that is let in. If the twin blocks the call, that is counted.
-    fn show_to_twin(&self, route: &Route, attempt: &Attempt<'_>) -> Option<Entry> {
+    /// The twin's entry for a call that is let in, or the kind of the rule that blocks it there.
+    /// Such a block is counted.
+    fn show_to_twin(&self, route: &Route, attempt: &Attempt<'_>) -> Option<Result<Entry, Kind>> {
         let (twin, call) = (self.twin.load(), attempt.call);
         let twin = twin.as_ref()?;
         let mut copy = Attempt::new(call, twin.registry.services(), waiting_of_a_copy(attempt));
         let (mut its_route, verdict) = twin.walk_route(&mut copy);
         its_route.leave_no_spare();
-        let Err(step) = verdict else { return Some(Entry::new(its_route, &mut copy)) };
+        let Err(step) = verdict else { return Some(Ok(Entry::new(its_route, &mut copy))) };
         route.gates[Draft::RESOURCE_GATE].node.count_would_block(call.count);
         let rule = its_route.steps[step].rule_use(Some(call.resource))?;
         twin.registry.book.load().switching.as_ref()?.board.count(rule, call.count);
-        None
+        Some(Err(rule.kind))
     }
 }
 

@@ -54,6 +54,9 @@ pub(crate) struct Extras {
     pub answered_after: Option<Nanos>,
     /// The counters of a rollout that have picked the call.
     pub samples: Vec<Sample>,
+    /// Whether only a switch let the call in. A rollout counts it as blocked, since its rules will be
+    /// enforced once the switch ends.
+    pub is_spared: bool,
     /// The recorders that are to be told how it ends.
     pub tickets: Vec<Ticket>,
 }
@@ -183,13 +186,16 @@ impl Drop for Entry {
         let elapsed = answered_after.unwrap_or(now.saturating_sub(started));
         route.gates.iter().for_each(|gate| gate.leave(now, self.count, elapsed, outcome));
         if let Some(taps) = &route.taps {
+            let is_spared = self.extras.as_ref().is_some_and(|extras| extras.is_spared);
+            let outcome = if is_spared { Outcome::Blocked } else { outcome };
             taps.end(started, outcome, elapsed);
+            let samples = self.extras.iter().flat_map(|extras| &extras.samples);
+            samples.for_each(|sample| sample.end(outcome, elapsed));
         }
         let ending = || Ending { resource: self.resource(), outcome, started, elapsed, now };
         route.release(&self.held, route.steps.len(), ending);
         if let Some(extras) = &mut self.extras {
             extras.shadows.iter_mut().for_each(|shadow| shadow.set_outcome(outcome));
-            extras.samples.iter().for_each(|sample| sample.end(outcome, elapsed));
             let ran = Duration::from_nanos(elapsed.saturating_sub(self.wait));
             extras.tickets.iter().for_each(|ticket| ticket.end(ran, outcome));
         }

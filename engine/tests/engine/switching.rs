@@ -7,9 +7,9 @@ use std::sync::{
 
 use rulecast_engine::{
     Call, Engine,
-    internal::{self, RuleUse, Switchboard},
+    internal::{self, Metering, RuleUse, Switchboard},
 };
-use rulecast_rules::rule::Kind;
+use rulecast_rules::{rule::Kind, subject::subjects};
 
 use crate::{Bench, rules};
 
@@ -55,6 +55,27 @@ fn the_count_is_what_the_rule_blocks_when_it_is_on() {
         (blocked as u64, blocked as u32)
     );
     assert_eq!(off.engine.stats("a").unwrap().all.total.blocked, 0);
+}
+
+#[test]
+fn a_rollout_is_metered_as_if_no_rule_were_off() {
+    let strict = "[{resource: a, count: 2}]";
+    let bench = Bench::new(Kind::Flow, strict);
+    bench.switch_off(|_| true);
+    let changed = subjects(&rules(Kind::Flow, "[]"), &rules(Kind::Flow, strict));
+    let metering = Metering::start(&bench.engine, Kind::Flow, changed);
+    assert_eq!(bench.passes("a", 10), 10);
+    let (_, tally) = &metering.read().rules[0];
+    assert_eq!((tally.calls(), tally.blocked), (10, 8));
+}
+
+#[test]
+fn a_block_tells_its_rules_layer() {
+    let bench = Bench::of(Engine::builder());
+    bench.engine.load(&rules(Kind::Flow, "[{resource: a, count: 0}]").in_layer(&"platform".into()));
+    let blocked = bench.engine.entry("a").unwrap_err();
+    assert_eq!(blocked.layer(), Some("platform"));
+    assert_eq!(blocked.to_string(), r#""a" is blocked by its flow rule (count 0) from platform"#);
 }
 
 #[test]
