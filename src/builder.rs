@@ -1,6 +1,6 @@
 //! Setting an instance up: its settings, and the wiring of source, engine and side tasks.
 
-use std::{mem, net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{io, mem, net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use enum_map::EnumMap;
 use futures_util::{FutureExt, future::join_all};
@@ -8,8 +8,8 @@ use rulecast_core::sync::{Companion, Feed, Layer, SwitchOptions, SyncOptions, Sy
 use rulecast_engine::internal;
 
 use crate::{
-    Engine, Event, Instance, Layout, Rulecast, SetupError,
-    instance::{Composer, Reporter, identity, local_switches},
+    Engine, Event, Instance, Layout, Rulecast, Setup, SetupError,
+    instance::{Composer, Reporter, identity, local_switches, report_health},
     open_store,
     read::Diagnostic,
     rule::{Kind, Rules},
@@ -182,7 +182,17 @@ impl Builder {
     }
 
     /// [`start`](Self::start) without blocking, on any async runtime.
-    pub async fn start_async(mut self) -> Result<Rulecast, SetupError> {
+    pub async fn start_async(self) -> Result<Rulecast, SetupError> {
+        let (engine, syncer, setup) = self.start_with(Syncer::start).await?;
+        let instance = Arc::new(Instance { syncer, setup });
+        Ok(Rulecast { engine: internal::keeping(&engine, instance.clone()), instance })
+    }
+
+    /// Wires everything up, and has `start` run the sync loop.
+    pub(crate) async fn start_with<S>(
+        mut self,
+        start: impl AsyncFnOnce(Store, Vec<Feed<Rules>>, SyncOptions<Rules>) -> io::Result<S>,
+    ) -> Result<(Engine, S, Setup), SetupError> {
         let layout = self.naming.layout(&self.app, self.env.as_deref())?;
         if self.inherits.is_empty() {
             let named = identity::variable("RULECAST_INHERIT").unwrap_or_default();
@@ -234,15 +244,15 @@ impl Builder {
         };
         if store.can(Ability::Presence).await {
             let mut inherits = layouts[1..].iter().rev().map(|layer| layer.app().into()).collect();
-            let mut composer = Some(composer);
             for Layer { layout, identity } in layers.clone() {
                 let Some(identity) = identity else { continue };
                 // Only the first record, that of the app's own fleet, says what it inherits.
-                let (inherits, composer) = (mem::take(&mut inherits), composer.take());
-                let reporter =
-                    Reporter { store: reader.clone(), layout, identity, inherits, port, composer };
+                let inherits = mem::take(&mut inherits);
+                let reporter = Reporter { store: reader.clone(), layout, identity, inherits, port };
                 companions.push(Box::new(|status| reporter.run(status).boxed()));
             }
+            let (engine, store) = (engine.clone(), reader.clone());
+            companions.push(Box::new(|status| report_health(engine, store, status).boxed()));
         }
 
         self.options.layers = layers;
@@ -257,15 +267,14 @@ impl Builder {
                 }
             }));
         }
-        let instance = Arc::new(Instance {
-            syncer: Syncer::start(reader, feeds, self.options).await?,
+        let setup = Setup {
             layout,
             identity,
             _default_id: default_id.flatten(),
             #[cfg(feature = "command-port")]
             command_port: port,
-        });
-        Ok(Rulecast { engine: internal::keeping(&engine, instance.clone()), instance })
+        };
+        Ok((engine, start(reader, feeds, self.options).await?, setup))
     }
 }
 

@@ -91,6 +91,11 @@ pub struct Rulecast {
 
 struct Instance {
     syncer: Syncer<Rules>,
+    setup: Setup,
+}
+
+/// What was settled when an instance started.
+struct Setup {
     layout: Layout,
     identity: Option<Identity>,
     _default_id: Option<instance::identity::Claim>,
@@ -125,18 +130,18 @@ impl Rulecast {
 
     /// The key of each kind.
     pub fn layout(&self) -> &Layout {
-        &self.instance.layout
+        &self.instance.setup.layout
     }
 
     /// Who this instance is to a rollout, unless it stays out of the fleet.
     pub fn identity(&self) -> Option<&Identity> {
-        self.instance.identity.as_ref()
+        self.instance.setup.identity.as_ref()
     }
 
     /// Where the command port listens, if there is one.
     #[cfg(feature = "command-port")]
     pub fn command_port(&self) -> Option<std::net::SocketAddr> {
-        self.instance.command_port
+        self.instance.setup.command_port
     }
 }
 

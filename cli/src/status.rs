@@ -1,13 +1,20 @@
 //! `status`.
 
+use std::time::{Duration, SystemTime};
+
 use anyhow::{Result, ensure};
 use rulecast::{
-    control::{Control, FleetStatus, Instance, KindStatus, Problem, RolloutStatus},
+    control::{
+        Assessment, Control, FleetStatus, Instance, KindStatus, Mover, Problem, RolloutState,
+        RolloutStatus,
+    },
     diff::Printable,
     status::{Channel, Provenance},
 };
 
 use crate::output::{self, Output, counted, names, table};
+
+const ABORTS_SHOWN_FOR: Duration = Duration::from_secs(86_400);
 
 pub async fn show(control: &Control, check: bool, out: Output) -> Result<()> {
     let status = control.status().await?;
@@ -24,8 +31,7 @@ fn describe(status: &FleetStatus) -> String {
     let mut parts = vec![format!("{}\n", Printable(&status.source))];
     parts.push(table(["KIND", "KEY", "VERSION", "RULES"], status.kinds.iter().map(kind_row)));
     for kind in &status.kinds {
-        let under_way = kind.rollout.as_ref().filter(|rollout| rollout.under_way);
-        parts.extend(under_way.map(|rollout| describe_rollout(kind, rollout)));
+        parts.extend(kind.rollout.as_ref().and_then(|rollout| describe_rollout(kind, rollout)));
     }
     parts.push(match status.instances.len() {
         0 => "no live instances\n".into(),
@@ -56,17 +62,28 @@ fn kind_row(status: &KindStatus) -> [String; 4] {
     [status.kind.to_string(), status.key.to_string(), version, rules]
 }
 
-fn describe_rollout(of: &KindStatus, rollout: &RolloutStatus) -> String {
+/// A rollout that is under way, or why one was aborted lately.
+fn describe_rollout(of: &KindStatus, rollout: &RolloutStatus) -> Option<String> {
     let RolloutStatus { id, state, candidate, author, message, canaries, health, .. } = rollout;
     let shadow = if rollout.shadow { " as a shadow" } else { "" };
+    let guard = if rollout.mover == Mover::Guard { ", under a guard" } else { "" };
     let mut lines = vec![
-        format!("{} rollout {id} is {state}{shadow}, with version {candidate}", of.kind),
+        format!("{} rollout {id} is {state}{shadow}, with version {candidate}{guard}", of.kind),
         format!("  {}  {author}  {message}", output::time(rollout.at)),
-        format!("  on {}: {}", counted(canaries.len(), "instance"), names(canaries)),
     ];
-    lines.extend(rollout.changes.iter().map(|change| format!("  {change}")));
-    lines.push(format!("  {health}"));
-    lines.iter().map(|line| format!("{}\n", Printable(line.trim_end()))).collect()
+    let age = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs().saturating_sub(rollout.at);
+    if rollout.under_way {
+        lines.push(format!("  on {}: {}", counted(canaries.len(), "instance"), names(canaries)));
+        lines.extend(rollout.changes.iter().map(|change| format!("  {change}")));
+        let mark = |one: &Assessment| if one.verdict.passes() { "ok" } else { "! " };
+        let all = health.resources.iter().chain(&health.rules);
+        lines.extend(all.map(|one| format!("  {} {one}", mark(one))));
+        let others = Some(health.healthy_resources).filter(|&others| others > 0);
+        lines.extend(others.map(|others| format!("  ok {}", counted(others, "other resource"))));
+    } else if *state != RolloutState::Aborted || age > ABORTS_SHOWN_FOR.as_secs() {
+        return None;
+    }
+    Some(lines.iter().map(|line| format!("{}\n", Printable(line.trim_end()))).collect())
 }
 
 fn instance_row(Instance { identity, kinds, .. }: &Instance) -> [String; 4] {

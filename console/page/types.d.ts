@@ -15,6 +15,15 @@ export type Acks = { [key in string]: Ack };
 
 export type ApiError = { type: ErrorType, code: string, params: unknown, message: string };
 
+export type Assessment = { name: string, canaries: Outcomes, baseline: Outcomes, against: Baseline } & ({ "verdict": "harm", "excess": Excess }
+  | { "verdict": "unclear", "excess": Excess }
+  | { "verdict": "too-few-calls" }
+  | { "verdict": "no-baseline" }
+  | { "verdict": "accepted" }
+  | { "verdict": "healthy" });
+
+export type Baseline = "stable-instances" | "before" | "same-calls";
+
 export type Channel = "stable" | "candidate" | "shadow";
 
 export type Clause = { field: string, codes: Array<number> };
@@ -56,6 +65,8 @@ export type ControlError = { "code": "store", "params": StoreError }
   | { "code": "promoted-elsewhere" }
   | { "code": "nothing-to-roll-out" }
   | { "code": "nobody-selected", "params": { live: number } }
+  | { "code": "no-match", "params": { live: number } }
+  | { "code": "not-changed", "params": { name: string, changed: Array<string> } }
   | { "code": "no-stable-base", "params": Key }
   | { "code": "no-earlier-version", "params": Key }
   | { "code": "unrecorded", "params": { key: Key, kind: Kind, version: string } }
@@ -74,10 +85,14 @@ export type Effect = null | Array<Clause>;
 
 export type ErrorType = "foreign" | "token" | "input" | "invalid" | "edited" | "outdated" | "down" | "forbidden" | "refused" | "failed";
 
-export type Failure = { "failure": "not-applied", acks: Acks }
-  | { "failure": "vanished", acks: Acks }
-  | { "failure": "blocks-more", health: Health, limit: number }
-  | { "failure": "no-data", calls: number, needed: number }
+export type Excess = { measure: Measure, canaries: number, baseline: number, limit: number };
+
+export type Failure = { "failure": "harm", finding: Assessment }
+  | { "failure": "unproven", findings: Array<Assessment> }
+  | { "failure": "not-applied", acks: Acks }
+  | { "failure": "silent", instances: Array<string> }
+  | { "failure": "crashed", instances: Array<string> }
+  | { "failure": "unwatched", seconds: number, needed: number }
   | { "failure": "cancelled" }
   | { "failure": "taken-over" }
   | { "failure": "interrupted", reason: string };
@@ -168,7 +183,7 @@ export type FleetStatus = { source: string, kinds: Array<KindStatus>, instances:
 
 export type FleetTraffic = { live: number, answered: number, silent: { [key in Silence]?: Array<string> }, total: Figures, resources: Array<ResourceTraffic>, unlisted: number, unreached: Array<UnreachedRule> };
 
-export type Health = { canaries: Traffic, stable: Traffic, stable_block_rate: number };
+export type Health = { reporting: number, rules: Array<Assessment>, resources: Array<Assessment>, healthy_resources: number };
 
 export type HistoryEntry = { changes: Array<RuleChange>, problem: Message | null, number: number, at: number | null, author: string, message: string, rollout: string | null, overwritten: boolean, digest: Digest | null, text: string | null } & ({ "cause": "publish" }
   | { "cause": "apply" }
@@ -182,7 +197,7 @@ export type HistoryEntry = { changes: Array<RuleChange>, problem: Message | null
 
 export type Instance = { port: string | null, kinds: { [key in Kind]?: InstanceKind }, unknown_kinds: { [key in string]: InstanceKind }, unsaved: boolean, standings: { [key in Kind]?: Standing }, id: string, ip?: string | null, labels?: { [key in string]: string } };
 
-export type InstanceKind = { runs: string | null, from: Provenance | null, channel: Channel, refused: string | null, reason: string | null, behind: boolean, traffic: Traffic | null, sequence: number | null };
+export type InstanceKind = { runs: string | null, from: Provenance | null, channel: Channel, refused: string | null, reason: string | null, behind: boolean, sequence: number | null };
 
 export type Key = string;
 
@@ -194,7 +209,11 @@ export type Lateness = "promoted" | "creating-key";
 
 export type Meaning = { when: Array<Clause>, unit: Unit, min: number, max: number | null };
 
+export type Measure = "blocks" | "errors" | "p50" | "p95" | "p99";
+
 export type Message = { code: string, params: unknown, message: string };
+
+export type Mover = "hand" | "guard" | "lost-guard";
 
 export type Note = { "code": "goes-back", "params": { number: number } }
   | { "code": "undoes-first" }
@@ -220,11 +239,16 @@ export type Note = { "code": "goes-back", "params": { number: number } }
   | { "code": "no-such-instance", "params": { id: string } }
   | { "code": "shadow" }
   | { "code": "all-in-already" }
+  | { "code": "adds-nobody" }
+  | { "code": "shadow-for-baseline" }
+  | { "code": "unguarded" }
   | { "code": "reason-cut", "params": { limit: number } }
   | { "code": "history-set-aside", "params": { key: Key } }
   | { "code": "not-recorded", "params": { reason: Message } };
 
 export type Outcome = { version: string | null, notes: Array<Message>, acks: Acks | null };
+
+export type Outcomes = { calls: number, blocked: number, errors: number, p50: number | null, p95: number | null, p99: number | null };
 
 export type Place = { app: string, env: string | null };
 
@@ -236,7 +260,7 @@ export type Position = { line: number, column: number };
 
 export type Problem = { type: ProblemType, kind: Kind | null, instances: Array<string>, code: string, params: unknown, message: string };
 
-export type ProblemType = "invalid" | "deleted-but-enforced" | "split" | "superseded" | "no-canaries" | "promoting" | "refused" | "drift" | "store" | "unsaved" | "duplicate-id" | "unreadable-records";
+export type ProblemType = "invalid" | "deleted-but-enforced" | "split" | "superseded" | "harm" | "lost-guard" | "no-canaries" | "promoting" | "refused" | "drift" | "store" | "unsaved" | "duplicate-id" | "unreadable-records";
 
 export type Proposal = { empty: boolean, fingerprint: string, plan: Plan };
 
@@ -246,7 +270,7 @@ export type Reading = { rules: Rule[] | null, plain: string | null, warnings: Ar
 
 export type ResourceTraffic = { resource: string, counts: Figures };
 
-export type RolloutStatus = { id: string, sequence: number, state: State, under_way: boolean, shadow: boolean, candidate: string, selector: Selector, canaries: Array<string>, changes: Array<RuleChange>, health: Health, author: string, message: string, at: number };
+export type RolloutStatus = { id: string, sequence: number, step: number, state: State, under_way: boolean, shadow: boolean, candidate: string, selector: Selector, canaries: Array<string>, changes: Array<RuleChange>, mover: Mover, health: Health, author: string, message: string, at: number };
 
 export type RuleChange = { "change": "added", rule: Rule }
   | { "change": "removed", rule: Rule }
@@ -289,8 +313,6 @@ export type StoredStatus = { version: string, rules: number | null };
 
 export type Table = { kind: Kind, fields: Array<Field> };
 
-export type Traffic = { passed: number, blocked: number, would_block?: number };
-
 export type Trouble = { "code": "invalid-document", "params": { key: Key, reason: Message } }
   | { "code": "unreadable-rollout", "params": { reason: Message } }
   | { "code": "lost-but-recorded", "params": { key: Key, deleted: boolean, kind: Kind, number: number } }
@@ -300,6 +322,8 @@ export type Trouble = { "code": "invalid-document", "params": { key: Key, reason
   | { "code": "rollout-superseded", "params": { id: string, key: Key } }
   | { "code": "half-promoted", "params": { id: string } }
   | { "code": "no-canaries", "params": { id: string } }
+  | { "code": "harm", "params": { id: string, name: string } }
+  | { "code": "lost-guard", "params": { id: string } }
   | { "code": "refused", "params": { runs: Runs, reason: string } }
   | { "code": "drift", "params": { runs: Runs, expected: string } }
   | { "code": "stray-candidate", "params": { runs: Runs } }

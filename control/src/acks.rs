@@ -47,7 +47,7 @@ impl Receipt {
         ids: Vec<String>,
     ) -> Self {
         Self {
-            channel: if rollout.shadow { Channel::Shadow } else { Channel::Candidate },
+            channel: rollout.channel(),
             sequence: Some(sequence),
             members: Some(ids),
             ..Self::stable(kind, Some(Digest::of(&rollout.candidate)))

@@ -88,6 +88,22 @@ pub enum ControlError {
         /// How many instances are listed.
         live: usize,
     },
+    /// No live instance has the labels and the address that a step asks for.
+    #[error(
+        "none of the {live} live instances has these labels and this network; `rulecast status` lists theirs"
+    )]
+    NoMatch {
+        /// How many instances are listed.
+        live: usize,
+    },
+    /// A guard's limits name a rule that the rollout does not change.
+    #[error("no changed rule is called {}; they are: {}", Printable(.name), Printable(&.changed.join(", ")))]
+    NotChanged {
+        /// The name.
+        name: String,
+        /// The first few names that there are.
+        changed: Vec<String>,
+    },
     /// The instances do not run what the stable key holds.
     #[error(
         "{0} is malformed or deleted, and instances run older rules; mend it first, as `rulecast status` says"
@@ -131,7 +147,9 @@ pub enum ControlError {
     #[error("aborted: {0}")]
     Aborted(Failure),
     /// The guard meant to abort the rollout, and could not.
-    #[error("{failure}, but the rollout could not be aborted and may still be open: {source}")]
+    #[error(
+        "{failure}; the rollout could not be aborted, but its canaries return to the stable rules by themselves within a minute: {source}"
+    )]
     NotAborted {
         /// Why it meant to.
         failure: Failure,

@@ -10,7 +10,7 @@ use rulecast_core::{
 use rulecast_rules::rule::Kind;
 use serde::Serialize;
 
-use crate::{Control, ControlError, Standing, Traffic, document::View};
+use crate::{Control, ControlError, Standing, document::View};
 
 /// A live instance.
 #[derive(Clone, Debug, Serialize)]
@@ -63,25 +63,14 @@ pub struct InstanceKind {
     pub reason: Option<String>,
     /// Whether it is not ready, as it cannot get the document that others enforce.
     pub behind: bool,
-    /// Its calls on the resources that a rollout changes, since the rollout's latest step.
-    pub traffic: Option<Traffic>,
     /// The latest step of a rollout that it has seen.
     pub sequence: Option<u64>,
-    #[serde(skip)]
-    pub(crate) block_rate_before: Option<f64>,
 }
 
 impl From<KindReport> for InstanceKind {
     fn from(report: KindReport) -> Self {
-        let KindReport { runs, from, channel, sequence, refused, reason, behind, counts } = report;
-        let traffic = counts.map(|counts| Traffic {
-            passed: counts.passed,
-            blocked: counts.blocked,
-            would_block: counts.would_block,
-        });
-        let block_rate_before =
-            counts.and_then(|counts| counts.rate_before).map(|rate| f64::from(rate) / 100.0);
-        Self { runs, from, channel, refused, reason, behind, traffic, sequence, block_rate_before }
+        let KindReport { runs, from, channel, sequence, refused, reason, behind } = report;
+        Self { runs, from, channel, refused, reason, behind, sequence }
     }
 }
 

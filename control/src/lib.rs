@@ -24,6 +24,7 @@ mod enforced;
 mod error;
 mod finish;
 mod fleet;
+mod guard;
 mod health;
 mod history;
 mod note;
@@ -32,7 +33,6 @@ mod publish;
 mod restore;
 mod rollback;
 mod rollout;
-mod run;
 mod status;
 mod target;
 pub mod traffic;
@@ -50,7 +50,7 @@ use rulecast_core::{
 };
 pub use rulecast_core::{
     history::Cause,
-    rollout::{Selector, State as RolloutState},
+    rollout::{Limits, Selector, State as RolloutState},
 };
 
 pub use self::{
@@ -60,14 +60,14 @@ pub use self::{
     document::Document,
     error::{ControlError, Lateness},
     fleet::{Instance, InstanceKind},
-    health::{Health, Traffic},
+    guard::{Failure, Guard, Progress},
+    health::{Assessment, Baseline, Excess, Health, Measure, Outcomes, Verdict},
     history::{HistoryEntry, Revision, Unusable},
     note::Note,
     plan::Plan,
-    run::{Failure, Guard, Progress},
     status::{
-        FleetStatus, KindStatus, Problem, ProblemType, RolloutStatus, Runs, Standing, StoredStatus,
-        Trouble,
+        FleetStatus, KindStatus, Mover, Problem, ProblemType, RolloutStatus, Runs, Standing,
+        StoredStatus, Trouble,
     },
     target::{InvalidShare, Share, Target},
 };

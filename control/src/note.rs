@@ -66,6 +66,14 @@ pub enum Note {
     Shadow,
     #[error("they are all in already; widening never takes anyone out")]
     AllInAlready,
+    #[error("this adds no live instance")]
+    AddsNobody,
+    #[error(
+        "the first step leaves no stable instance to compare with, so a shadow comes before it"
+    )]
+    ShadowForBaseline,
+    #[error("the rollout is now moved by hand, and its canaries no longer need to hear its guard")]
+    Unguarded,
     #[error("only the first {limit} bytes of the reason are kept")]
     ReasonCut { limit: usize },
     #[error("the history was damaged; it is now in {key}, and a new one has begun")]

@@ -2,11 +2,14 @@
 
 use rulecast_base::Digest;
 use rulecast_core::{
-    rollout::{Rollout, State},
+    rollout::{Census, Limits, Rollout, Selector, State},
     store::StoreError,
     versioned,
 };
-use rulecast_rules::rule::{Kind, Rules};
+use rulecast_rules::{
+    rule::{Kind, Rules},
+    subject::{Subject, subjects},
+};
 
 use crate::{
     Control, ControlError, Note, Plan, Receipt, Target,
@@ -19,10 +22,36 @@ use crate::{
 /// What a rollout leaves free of the store's limit, so that no author or reason can stop an abort.
 const HEADROOM: usize = 2 * (MAX_REASON_BYTES + 10) * "\\u0000".len();
 
+/// What a step of a rollout is, besides whom it selects.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Terms {
+    pub shadow: bool,
+    /// The limits of the guard that takes the step. One that is taken by hand has none.
+    pub guard: Option<Limits>,
+    /// Whether it only replaces canaries that have left.
+    pub is_same_step: bool,
+}
+
+impl Plan {
+    /// Whether it leaves a rollout open, with instances to watch.
+    pub(crate) fn is_step(&self) -> bool {
+        match &self.action {
+            Action::Nothing(receipt) => receipt.members.is_some(),
+            action => matches!(action, Action::Select { .. }),
+        }
+    }
+}
+
+/// The calls that an open rollout's changed rules cover.
+pub(crate) fn subjects_of(kind: Kind, stable: Option<&Rules>, rollout: &Rollout) -> Vec<Subject> {
+    let candidate = rules_of(kind, &rollout.candidate);
+    candidate.map_or_else(Vec::new, |new| subjects(stable.unwrap_or(&Rules::empty(kind)), &new))
+}
+
 impl View {
     /// The open rollout, if its candidate is these rules and nothing has superseded it.
-    pub fn offering(&self, rules: &Rules, shadow: bool) -> Option<&Rollout> {
-        let open = self.open().filter(|open| open.shadow == shadow && !self.supersedes(open))?;
+    pub fn offering(&self, rules: &Rules) -> Option<&Rollout> {
+        let open = self.open().filter(|open| !self.supersedes(open))?;
         let candidate = rules_of(self.kind(), &open.candidate)?;
         let rules = rules.keeping_unknown_fields_of(&candidate);
         changes(self.kind(), Some(&candidate), Some(&rules)).is_empty().then_some(open)
@@ -32,27 +61,29 @@ impl View {
 impl Control {
     /// Plans a rollout in which the instances of `target` enforce `rules`.
     pub async fn plan_start(&self, rules: &Rules, target: &Target) -> Result<Plan, ControlError> {
-        self.plan_new(rules, target, false).await
+        self.plan_new(rules, target, Terms::default()).await
     }
 
     /// Plans a rollout in which the instances of `target` keep enforcing the stable rules, and
     /// count what `rules` would have blocked.
     pub async fn plan_shadow(&self, rules: &Rules, target: &Target) -> Result<Plan, ControlError> {
-        self.plan_new(rules, target, true).await
+        self.plan_new(rules, target, Terms { shadow: true, ..Terms::default() }).await
     }
 
-    async fn plan_new(
+    pub(crate) async fn plan_new(
         &self,
         rules: &Rules,
         target: &Target,
-        shadow: bool,
+        terms: Terms,
     ) -> Result<Plan, ControlError> {
         let kind = rules.kind();
         rules.check_writable().map_err(Box::new)?;
         let (view, fleet) = self.view_and_fleet(kind).await?;
         view.require_readable()?;
         if let Some(Rollout { id, state, .. }) = view.open().cloned() {
-            let earlier_run = view.offering(rules, shadow).filter(|_| state == State::Active);
+            let earlier_run = view.offering(rules).filter(|open| {
+                state == State::Active && open.shadow == terms.shadow && open.guard.is_none()
+            });
             let resumed =
                 earlier_run.and_then(|open| self.plan_resumed(&view, &fleet, open, target));
             return resumed.ok_or(ControlError::RolloutOpen { id, state });
@@ -74,8 +105,8 @@ impl Control {
         // Not random, so that planning again shows the same canaries.
         let id = Digest::of(format!("{}\n{sequence}\n{candidate}", view.home)).short();
         let rollout =
-            Rollout { id, sequence, base: view.digest(), shadow, candidate, ..Rollout::default() };
-        let mut plan = self.plan_selection(&view, &fleet, &rollout, target)?;
+            Rollout { id, sequence, base: view.digest(), candidate, ..Rollout::default() };
+        let mut plan = self.plan_selection(&view, &fleet, &rollout, target, terms)?;
         plan.notes.extend(self.cautions(&view, &enforced, &rules).await);
         Ok(plan)
     }
@@ -88,7 +119,15 @@ impl Control {
         open: &Rollout,
         target: &Target,
     ) -> Option<Plan> {
-        let plan = self.plan_selection(view, fleet, open, target).ok()?;
+        let plan = self
+            .plan_selection(
+                view,
+                fleet,
+                open,
+                target,
+                Terms { shadow: open.shadow, ..Terms::default() },
+            )
+            .ok()?;
         let members = fleet.ids(|instance| open.selects(instance));
         let is_done = plan.affected.is_empty() || open.request == Some(target.request());
         let receipt = Receipt::candidate(view.kind(), open, open.sequence, members);
@@ -96,14 +135,35 @@ impl Control {
         is_done.then(|| done.noting(Note::StartedAlready))
     }
 
-    /// Plans to add `target` to the open rollout. Nobody who is in leaves.
+    /// Plans to add `target` to the open rollout. Nobody who is in leaves. A rollout that is moved
+    /// by hand does not need a guard, even if one began it.
     pub async fn plan_widen(&self, kind: Kind, target: &Target) -> Result<Plan, ControlError> {
+        self.plan_step(kind, target, |open| Terms { shadow: open.shadow, ..Terms::default() }).await
+    }
+
+    pub(crate) async fn plan_next(
+        &self,
+        kind: Kind,
+        target: &Target,
+        terms: Terms,
+    ) -> Result<Plan, ControlError> {
+        // Another run of the command may have ended the shadow, and there is no way back.
+        self.plan_step(kind, target, |open| Terms { shadow: terms.shadow && open.shadow, ..terms })
+            .await
+    }
+
+    async fn plan_step(
+        &self,
+        kind: Kind,
+        target: &Target,
+        terms: impl FnOnce(&Rollout) -> Terms,
+    ) -> Result<Plan, ControlError> {
         let (view, fleet) = self.view_and_fleet(kind).await?;
         let rollout = view.required()?;
         match rollout.state {
             State::Active => {
                 self.require_base(&view, rollout).await?;
-                self.plan_selection(&view, &fleet, rollout, target)
+                self.plan_selection(&view, &fleet, rollout, target, terms(rollout))
             }
             state @ State::Promoting => {
                 Err(ControlError::RolloutOpen { id: rollout.id.clone(), state })
@@ -118,14 +178,33 @@ impl Control {
         fleet: &Fleet,
         before: &Rollout,
         target: &Target,
+        Terms { shadow, guard, is_same_step }: Terms,
     ) -> Result<Plan, ControlError> {
         let identities: Vec<_> = fleet.instances.iter().map(|known| &known.identity).collect();
-        let selector = target.widen(before, &identities);
-        let rollout = Rollout { selector, request: Some(target.request()), ..before.clone() };
+        // Those who shadowed the candidate have no claim to run it.
+        let so_far = match before.shadow == shadow {
+            true => before,
+            false => &Rollout { selector: Selector::default(), request: None, ..before.clone() },
+        };
+        let selector = target.widen(so_far, &identities);
+        let is_same_selection = selector == so_far.selector;
+        let step = before.step + u64::from(!is_same_selection && !is_same_step);
+        let mut rollout = Rollout {
+            selector,
+            request: Some(target.request()),
+            shadow,
+            guard,
+            step,
+            ..before.clone()
+        };
         let members = fleet.ids(|instance| rollout.selects(instance));
         if members.is_empty() {
             return Err(ControlError::NobodySelected { live: identities.len() });
+        } else if rollout.guard.is_none() && !target.matches_any(&identities) {
+            return Err(ControlError::NoMatch { live: identities.len() });
         }
+        let stable = identities.len().saturating_sub(members.len()) as u64;
+        rollout.census = Some(Census { canaries: members.len() as u64, stable });
         let (size, limit) =
             (versioned::encode(&rollout).len() + HEADROOM, self.store.size_limit()?);
         if size > limit {
@@ -135,11 +214,14 @@ impl Control {
         let absent = target.instances.iter().filter(|id| members.binary_search(id).is_err());
         let mut notes: Vec<_> = absent.map(|id| Note::NoSuchInstance { id: id.clone() }).collect();
         notes.extend(rollout.shadow.then_some(Note::Shadow));
-        let affected = fleet.ids(|instance| rollout.selects(instance) && !before.selects(instance));
-        let action = if rollout.selector == before.selector {
+        let affected = fleet.ids(|instance| rollout.selects(instance) && !so_far.selects(instance));
+        notes
+            .extend((before.guard.is_some() && rollout.guard.is_none()).then_some(Note::Unguarded));
+        let action = if is_same_selection && rollout.guard == before.guard {
             notes.push(Note::AllInAlready);
             Action::Nothing(Receipt::candidate(view.kind(), before, before.sequence, members))
         } else {
+            notes.extend(affected.is_empty().then_some(Note::AddsNobody));
             Action::Select { rollout: rollout.into(), members }
         };
         let candidate = rules_of(view.kind(), &before.candidate);
@@ -166,8 +248,8 @@ impl Control {
         }
         let before = view.latest().cloned();
         let is_this_step = |open: &&Rollout| {
-            (&open.id, open.state, open.shadow, &open.selector)
-                == (&rollout.id, rollout.state, rollout.shadow, &rollout.selector)
+            (&open.id, open.state, open.shadow, &open.selector, &open.guard)
+                == (&rollout.id, rollout.state, rollout.shadow, &rollout.selector, &rollout.guard)
         };
         // Another run of this command may have come first.
         let sequence = match before.as_ref().filter(is_this_step) {

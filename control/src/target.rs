@@ -100,6 +100,16 @@ impl Target {
         Digest::of(json(&(&self.instances, &self.labels, &self.cidrs, share))).short()
     }
 
+    /// Whether its labels and networks, if it has any, are those of some instance.
+    pub(crate) fn matches_any(&self, fleet: &[&Identity]) -> bool {
+        let tests = Selector {
+            labels: self.labels.clone(),
+            cidrs: self.cidrs.clone(),
+            ..Selector::default()
+        };
+        fleet.iter().any(|instance| tests.is_eligible(instance))
+    }
+
     /// A selector that takes this target, and everyone live whom the rollout takes so far.
     pub(crate) fn widen(&self, so_far: &Rollout, fleet: &[&Identity]) -> Selector {
         let (before, rollout) = (&so_far.selector, &*so_far.id);

@@ -5,11 +5,10 @@ use std::{collections::BTreeMap, mem::take, net::IpAddr};
 use rulecast_base::{Kind, text::json};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    store::RECORD_LIMIT,
-    versioned::{self, Versioned},
-};
+use crate::versioned::{self, Versioned};
 
+/// The most bytes that a record takes, so that a large fleet is quick to list.
+const RECORD_LIMIT: usize = 1000;
 /// What an id and its labels may take of a record, as JSON. The rest always holds the versions.
 const IDENTITY_LIMIT: usize = 320;
 
@@ -92,23 +91,6 @@ pub enum Provenance {
     Fallback,
 }
 
-/// Calls on the resources whose rules a rollout changes, since its latest step.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StepCounts {
-    /// Calls that passed.
-    #[serde(rename = "p")]
-    pub passed: u64,
-    /// Calls that were blocked.
-    #[serde(rename = "b")]
-    pub blocked: u64,
-    /// On a shadowing instance, calls that the candidate would have blocked.
-    #[serde(rename = "w", default, skip_serializing_if = "Option::is_none")]
-    pub would_block: Option<u64>,
-    /// On a canary, the calls in 10,000 that were blocked in its last minute on the stable rules.
-    #[serde(rename = "r", default, skip_serializing_if = "Option::is_none")]
-    pub rate_before: Option<u16>,
-}
-
 /// What an instance says of one kind. The stored names are short because the record is.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -134,9 +116,6 @@ pub struct KindReport {
     /// Whether it is not ready because it cannot get the document that other instances enforce.
     #[serde(rename = "b", skip_serializing_if = "is_default")]
     pub behind: bool,
-    /// Its traffic, during a rollout.
-    #[serde(rename = "n", skip_serializing_if = "Option::is_none")]
-    pub counts: Option<StepCounts>,
 }
 
 /// What an instance says of its switches in one layer.
@@ -190,11 +169,10 @@ pub struct PresenceRecord {
 impl Versioned for PresenceRecord {}
 
 /// What a record that is too long does without, in order. Each tells whether it removed anything.
-const ECONOMIES: [fn(&mut PresenceRecord) -> bool; 9] = [
+const ECONOMIES: [fn(&mut PresenceRecord) -> bool; 8] = [
     |record| record.switches.as_mut().and_then(|own| own.would_block.pop_last()).is_some(),
     |record| record.switches.as_mut().and_then(|own| own.reason.as_mut()).is_some_and(shorten),
     |record| record.economize(|kind| kind.reason.as_mut().is_some_and(shorten)),
-    |record| record.economize(|kind| kind.counts.take().is_some()),
     |record| record.economize(|kind| kind.reason.take().is_some()),
     |record| record.economize(|kind| kind.from.take().is_some()),
     |record| record.inherits.pop().is_some(),
@@ -214,7 +192,7 @@ impl PresenceRecord {
         self.kinds.get(kind.name())
     }
 
-    /// The record, cut down to [`RECORD_LIMIT`].
+    /// The record, cut down to 1,000 bytes.
     pub fn encode(mut self) -> String {
         self.kinds.retain(|_, kind| !is_default(kind));
         let mut record = versioned::encode(&self);
@@ -258,11 +236,6 @@ mod tests {
             refused: Some("b".repeat(12)),
             reason: Some("原因\"".repeat(1000)),
             behind: false,
-            counts: Some(StepCounts {
-                passed: u64::MAX,
-                blocked: u64::MAX,
-                ..StepCounts::default()
-            }),
         };
         let switches = SwitchReport {
             runs: kind.runs.clone(),

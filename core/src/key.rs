@@ -48,6 +48,16 @@ impl Key {
         Self(format!("{self}.rollout").into())
     }
 
+    /// Where instances list their reports on the rollout of this key.
+    pub fn reports(&self) -> Self {
+        Self(format!("{self}.health.instances").into())
+    }
+
+    /// Where the guard of that rollout lists itself.
+    pub fn guards(&self) -> Self {
+        Self(format!("{self}.guard.instances").into())
+    }
+
     /// Where the history of this key is stored.
     pub fn history(&self) -> Self {
         Self(format!("{self}.history").into())

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// What an instance decides from, not what it decided. So instances can share one.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     /// The address of the store. A snapshot of release 0.1 has it only in its file's name.
     #[serde(default)]

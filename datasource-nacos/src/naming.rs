@@ -1,7 +1,7 @@
 //! Presence records: the metadata of ephemeral instances of a service named after the fleet.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::atomic::{AtomicU64, Ordering},
 };
 
@@ -10,6 +10,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{rpc::Rpc, session::Session};
+
+/// Nacos allows an instance's metadata 1,024 characters with their names. A longer record is
+/// registered as a batch of instances, each with one part.
+const PART_BYTES: usize = 1000;
+/// What the metadata of a part takes besides that of a whole record.
+const PART_LABEL_BYTES: usize = 12;
 
 /// Orders the records of one process, whose old connection Nacos may list for a while yet.
 static SEQUENCE: AtomicU64 = AtomicU64::new(0);
@@ -35,6 +41,8 @@ struct Instance {
 struct Metadata {
     record: Option<String>,
     seq: Option<String>,
+    /// Its number and how many there are, as `02/14`.
+    part: Option<String>,
 }
 
 /// Keeps `record` registered until its sender is dropped.
@@ -48,27 +56,51 @@ pub async fn hold(
     mut record: Record,
 ) -> Result<(), StoreError> {
     let Session { rpc, is_official, .. } = &connection.client;
-    let send = |action: &'static str, port: u64, metadata: Value| async move {
+    // An address is required. This one cannot resolve, so nothing ever calls it.
+    let instance = |port: u64, metadata: Value| {
+        json!({
+            "ip": format!("{name}.invalid"), "port": port % u64::from(u16::MAX) + 1, "clusterName": "DEFAULT",
+            "weight": 1.0, "ephemeral": true, "enabled": true, "healthy": true, "metadata": metadata,
+        })
+    };
+    let request = |name: &'static str,
+                   action: &'static str,
+                   field: &'static str,
+                   content: Value| async move {
         let mut request = about(rpc, fleet);
-        request["type"] = action.into();
-        // An address is required. This one cannot resolve, so nothing ever calls it.
-        request["instance"] = json!({
-            "ip": format!("{name}.invalid"), "port": port, "clusterName": "DEFAULT", "weight": 1.0,
-            "ephemeral": true, "enabled": true, "healthy": true, "metadata": metadata,
-        });
-        outlast_throttling(|| connection.request(rpc.call("InstanceRequest", &request))).await
+        (request["type"], request[field]) = (action.into(), content);
+        outlast_throttling(|| connection.request(rpc.call(name, &request))).await
+    };
+    let send = |action, port, metadata| {
+        request("InstanceRequest", action, "instance", instance(port, metadata))
     };
     let mut previous = None;
     loop {
-        let seq = SEQUENCE.fetch_add(1, Ordering::Relaxed);
-        let port = seq % u64::from(u16::MAX) + 1;
-        let metadata = json!({ "record": *record.borrow_and_update(), "seq": seq.to_string() });
+        let text = record.borrow_and_update().clone();
+        let parts = if *is_official { parts_of(&text) } else { vec![&*text] };
+        let port = SEQUENCE.fetch_add(parts.len() as u64, Ordering::Relaxed);
+        let metadata = |record: &str| json!({ "record": record, "seq": port.to_string() });
         // r-nacos keeps for ever the metadata that an instance first comes with, so come with none.
         if !is_official {
             send("registerInstance", port, json!({})).await?;
         }
-        send("registerInstance", port, metadata).await?;
-        // Nacos holds one instance of a service for each connection, and r-nacos any number.
+        if let [whole] = parts[..] {
+            send("registerInstance", port, metadata(whole)).await?;
+        } else {
+            let instances = (0..).zip(&parts).map(|(number, part)| {
+                let mut metadata = metadata(part);
+                metadata["part"] = format!("{number:02}/{}", parts.len()).into();
+                instance(port + number, metadata)
+            });
+            request(
+                "BatchInstanceRequest",
+                "batchRegisterInstance",
+                "instances",
+                instances.collect(),
+            )
+            .await?;
+        }
+        // Nacos holds one instance or batch of a service for each connection, and r-nacos any number.
         if let Some(previous) = previous.replace(port).filter(|_| !is_official) {
             send("deregisterInstance", previous, json!({})).await?;
         }
@@ -81,19 +113,36 @@ pub async fn hold(
     }
 }
 
+fn parts_of(mut record: &str) -> Vec<&str> {
+    if record.len() <= PART_BYTES {
+        return vec![record];
+    }
+    let mut parts = Vec::new();
+    while !record.is_empty() {
+        let part;
+        (part, record) = record.split_at(record.floor_char_boundary(PART_BYTES - PART_LABEL_BYTES));
+        parts.push(part);
+    }
+    parts
+}
+
 pub async fn records(rpc: &Rpc, fleet: &Key) -> Result<Vec<String>, StoreError> {
     let listing: Listing = rpc.call("ServiceQueryRequest", &about(rpc, fleet)).await?.parse()?;
     let instances = listing.service_info.and_then(|service| service.hosts).unwrap_or_default();
-    let mut found: Vec<_> = instances
-        .into_iter()
-        .filter_map(|Instance { ip, metadata }| {
-            let Metadata { record, seq } = metadata?;
-            Some((seq?.parse::<u64>().ok()?, ip, record?))
-        })
-        .collect();
-    found.sort_unstable();
-    let latest: HashMap<_, _> = found.into_iter().map(|(_, ip, record)| (ip, record)).collect();
-    Ok(latest.into_values().collect())
+    let mut versions = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for Instance { ip, metadata } in instances {
+        if let Some(Metadata { record: Some(record), seq: Some(seq), part }) = metadata
+            && let Ok(seq) = seq.parse::<u64>()
+        {
+            versions.entry((ip, seq)).or_default().insert(part, record);
+        }
+    }
+    let is_whole = |parts: &BTreeMap<Option<String>, String>| {
+        parts.keys().flatten().all(|label| label.ends_with(&format!("/{}", parts.len())))
+    };
+    let whole = versions.into_iter().filter(|(_, parts)| is_whole(parts));
+    let latest: HashMap<_, _> = whole.map(|((ip, _), parts)| (ip, parts)).collect();
+    Ok(latest.into_values().map(|parts| parts.into_values().collect()).collect())
 }
 
 fn about(rpc: &Rpc, fleet: &Key) -> Value {

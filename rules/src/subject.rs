@@ -28,8 +28,9 @@ pub struct Subject {
     pub argument: Option<i32>,
     /// The value of that argument, if only one.
     pub value: Option<String>,
-    /// Whether the change only raises a threshold, and so cannot itself block more.
-    pub is_loosened: bool,
+    /// The most percentage points of these calls that the change can block in addition: 0 if it
+    /// only raises a threshold, 10 if it only lowers a rate by a tenth, and otherwise 100.
+    pub tightens_by: f64,
 }
 
 /// The origins of some calls.
@@ -60,9 +61,9 @@ impl Subject {
         self.callers != Callers::All || self.context.is_some()
     }
 
-    fn of(rule: &AnyRule, is_loosened: bool) -> Self {
+    fn of(rule: &AnyRule, tightens_by: f64) -> Self {
         let (name, rule, callers) = (String::new(), rule.clone(), Callers::All);
-        Self { name, rule, callers, context: None, argument: None, value: None, is_loosened }
+        Self { name, rule, callers, context: None, argument: None, value: None, tightens_by }
     }
 
     fn named(mut self) -> Self {
@@ -96,9 +97,10 @@ pub fn subjects(old: &Rules, new: &Rules) -> Vec<Subject> {
     for edit in for_any_kind!(Rules, new, new => edits(old.of(), new)) {
         let named_beside = origins.get(edit.rule.resource());
         for subject in edit.subjects(named_beside).into_iter().map(Subject::named) {
-            let is_loosened = subject.is_loosened;
+            let tightens_by = subject.tightens_by;
             let key = (subject.name.clone(), subject.rule.is_pattern());
-            found.entry(key).or_insert(subject).is_loosened &= is_loosened;
+            let known = found.entry(key).or_insert(subject);
+            known.tightens_by = known.tightens_by.max(tightens_by);
         }
     }
     found.into_values().collect()
@@ -130,16 +132,34 @@ where
     edits
 }
 
+/// By how many percent a limit on calls is lower.
+fn cut(from: f64, to: f64) -> f64 {
+    if to.floor() >= from.floor() { 0.0 } else { 100.0 * (1.0 - to.floor() / from.floor()) }
+}
+
 impl Edit {
+    fn tightens_by(&self) -> f64 {
+        // Past the threshold of a breaker or of a related resource, every call is blocked.
+        let is_gradual = match &self.rule {
+            AnyRule::Flow(rule) => rule.strategy != Strategy::Relate,
+            rule => rule.kind() == Kind::ParamFlow,
+        };
+        let of_field = |FieldChange { field, from, to }: &FieldChange| {
+            let is_threshold = field == "count" || self.rule.kind() == Kind::System;
+            match from.as_f64().zip(to.as_f64()).filter(|_| is_threshold) {
+                Some((from, to)) if from < to => 0.0,
+                Some((from, to)) if is_gradual && from >= 1.0 => cut(from, to),
+                _ => 100.0,
+            }
+        };
+        self.earlier
+            .as_ref()
+            .map_or(100.0, |(_, fields)| fields.iter().map(of_field).fold(0.0, f64::max))
+    }
+
     /// `named_beside` are the origins that have flow rules of their own on the same resource.
     fn subjects(&self, named_beside: Option<&BTreeSet<String>>) -> Vec<Subject> {
-        let raises = |change: &FieldChange| {
-            (change.field == "count" || self.rule.kind() == Kind::System)
-                && change.from.as_f64().zip(change.to.as_f64()).is_some_and(|(from, to)| from < to)
-        };
-        let is_loosened =
-            self.earlier.as_ref().is_some_and(|(_, fields)| fields.iter().all(raises));
-        let whole = Subject::of(&self.rule, is_loosened);
+        let whole = Subject::of(&self.rule, self.tightens_by());
         match (&self.rule, self.earlier.as_ref().map(|(earlier, _)| earlier)) {
             (AnyRule::Flow(rule), _) => {
                 let callers = match &*rule.limit_app {
@@ -188,7 +208,7 @@ fn of_values(
             [&old, &new].map(|items| items.get(value).map_or(rule.count, |&own| own.into()));
         Subject {
             value: Some(value.clone()),
-            is_loosened: only_values_differ && from <= to,
+            tightens_by: if only_values_differ { cut(from, to) } else { 100.0 },
             ..whole.clone()
         }
     };
@@ -216,10 +236,13 @@ fn of_origins(
 mod tests {
     use super::*;
 
-    /// The names, with a `+` on those that are only loosened.
+    /// The names, and by how much each tightens unless that is 100.
     fn names(kind: Kind, old: &str, new: &str) -> Vec<String> {
         let read = |text: &str| Rules::read(kind, format!("[{text}]").as_bytes()).unwrap().value;
-        let name = |one: Subject| format!("{}{}", one.name, if one.is_loosened { "+" } else { "" });
+        let name = |one: Subject| match one.tightens_by {
+            100.0 => one.name,
+            points => format!("{} {points:.0}", one.name),
+        };
         subjects(&read(old), &read(new)).into_iter().map(name).collect()
     }
 
@@ -232,8 +255,8 @@ mod tests {
             "{resource: a, count: 2}, {resource: b, count: 2}, {resource: b, count: 4, grade: 0},
             {resource: c, count: 1, limitApp: other}, {resource: same, count: 1, remark: hello},
             {resource: d, count: 1, strategy: 2, refResource: web}";
-        assert_eq!(names(Kind::Flow, old, new), ["a+", "b", "c@other", "c@x", "d#web"]);
-        assert_eq!(names(Kind::System, "{qps: 1}", "{qps: 2}"), ["system+"]);
+        assert_eq!(names(Kind::Flow, old, new), ["a 0", "b 20", "c@other", "c@x", "d#web"]);
+        assert_eq!(names(Kind::System, "{qps: 1}", "{qps: 2}"), ["system 0"]);
     }
 
     #[test]
@@ -243,8 +266,8 @@ mod tests {
             format!("{{resource: a, paramIdx: 0, count: {count}, paramFlowItemList: {items}}}")
         };
         let from_first = |new: String| names(Kind::ParamFlow, &rule(5, 50, 1), &new);
-        assert_eq!(from_first(rule(5, 0, 2)), ["a:0=bot+", "a:0=vip"]);
-        assert_eq!(from_first(rule(4, 50, 1)), ["a:0"]);
+        assert_eq!(from_first(rule(5, 0, 2)), ["a:0=bot 0", "a:0=vip"]);
+        assert_eq!(from_first(rule(4, 50, 1)), ["a:0 20"]);
         assert_eq!(from_first(rule(6, 40, 1)), ["a:0", "a:0=vip"]);
     }
 

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use enum_map::EnumMap;
 use parking_lot::Mutex;
-use rulecast_core::{fleet, sync::Choice};
+use rulecast_core::sync::Choice;
 use rulecast_engine::internal::{self, Supplier};
 
-use super::{meter::Meter, switchboard::Board};
+use super::switchboard::Board;
 use crate::{
     Engine, Layout,
     rule::{Kind, Rules},
-    status::{Channel, LayerSwitches, Provenance},
+    status::{LayerSwitches, Provenance},
 };
 
 pub(crate) struct Composer {
@@ -19,43 +19,25 @@ pub(crate) struct Composer {
     app: Arc<str>,
     /// For each kind, what each layer is to run, in the order of their rank.
     choices: EnumMap<Kind, Mutex<Vec<Option<Choice<Rules>>>>>,
-    meters: EnumMap<Kind, Mutex<Option<Arc<Meter>>>>,
 }
 
 impl Composer {
     /// `layers` are the app's own, and then those that it inherits, each outranking the next.
     pub fn new(engine: Engine, layers: &[Layout]) -> Self {
         let choices = EnumMap::from_fn(|_| Mutex::new(vec![None; layers.len()]));
-        Self { engine, app: layers[0].app().into(), choices, meters: EnumMap::default() }
+        Self { engine, app: layers[0].app().into(), choices }
     }
 
-    /// Puts in force what the layer of this `rank` is to run, and starts counting if it is a new
-    /// step of a rollout.
+    /// Puts in force what the layer of this `rank` is to run.
     pub fn apply(&self, rank: usize, kind: Kind, choice: &Choice<Rules>) {
         let mut choices = self.choices[kind].lock();
         choices[rank] = Some(choice.clone());
         self.compose(kind, choices[0].as_ref(), &choices[1..]);
-        if rank > 0 {
-            return;
-        }
-        let mut meter = self.meters[kind].lock();
-        let previous = meter.take();
-        *meter = choice.trial.as_ref().map(|trial| match previous {
-            Some(meter) if meter.step == step_of(choice) => meter,
-            _ => Arc::new(Meter::start(&self.engine, trial, step_of(choice), previous.as_deref())),
-        });
     }
 
     /// Puts the switches of every layer in force.
     pub fn switch(&self, layers: &[LayerSwitches]) {
         internal::switch_off(&self.engine, Board::of(layers).map(|board| Arc::new(board) as _));
-    }
-
-    /// The traffic since `choice` was put in force, if it is a step of a rollout.
-    pub fn counts(&self, kind: Kind, choice: &Choice<Rules>) -> Option<fleet::StepCounts> {
-        choice.trial.as_ref()?;
-        let meter = self.meters[kind].lock().clone()?;
-        (meter.step == step_of(choice)).then(|| meter.read(&self.engine))
     }
 
     /// Offers the engine what the sync loop chose. Of the app's own rules, the source's document
@@ -100,9 +82,4 @@ fn enforced(choice: &Choice<Rules>) -> Option<&Rules> {
 
 fn shadowed(choice: &Choice<Rules>) -> Option<&Rules> {
     Some(&choice.trial.as_ref().filter(|trial| trial.shadowed)?.candidate)
-}
-
-/// The rollout's sequence number, and this instance's part in it.
-fn step_of(choice: &Choice<Rules>) -> (Option<u64>, Channel) {
-    (choice.sequence, choice.channel())
 }

@@ -2,30 +2,23 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use rulecast_core::{
-    fleet::{KindReport, PresenceRecord},
-    sync::keep_announced,
-};
+use rulecast_core::{fleet::PresenceRecord, rollout::Census, sync::keep_announced};
 use tokio::{
     sync::watch,
     time::{Instant, sleep},
 };
 
-use super::Composer;
 use crate::{
     Layout,
-    rule::{Kind, Rules},
+    rule::Rules,
     status::{Identity, KeyStatus, LayerSwitches, Status},
     store::Store,
 };
 
-/// During a rollout, or under a switch, the counts are sent again after a quarter of the latest
-/// change's age, within these bounds: a bad step shows at once, and a long one costs the center little.
-const COUNTS_EVERY: (Duration, Duration) = (Duration::from_millis(400), Duration::from_secs(5));
-
 /// Whoever deletes a key may be deleting everything, this record included, and new instances learn
 /// from it that the key had rules. So for this long after a deletion it is sent again and again.
 const REASSERT_FOR: Duration = Duration::from_secs(5);
+const REASSERT_EVERY: Duration = Duration::from_millis(500);
 
 pub(crate) struct Reporter {
     pub store: Store,
@@ -34,8 +27,6 @@ pub(crate) struct Reporter {
     /// See [`PresenceRecord::inherits`].
     pub inherits: Vec<String>,
     pub port: Option<SocketAddr>,
-    /// Gives the counts of a rollout, for the app's own layer.
-    pub composer: Option<Arc<Composer>>,
 }
 
 impl Reporter {
@@ -56,15 +47,18 @@ impl Reporter {
     ) {
         let mut changed_at = Instant::now();
         loop {
-            let on_trial = status.keys.iter().any(|key| key.choice.trial.is_some());
             let is_switched = self.switches(&status).is_some_and(|own| !own.in_force.is_empty());
-            let pause = (changed_at.elapsed() / 4).clamp(COUNTS_EVERY.0, COUNTS_EVERY.1);
+            // What switches have let through is sent ever more rarely, as by one of a large fleet.
+            let pause = match is_reasserting(&status, changed_at) {
+                true => REASSERT_EVERY,
+                false => Census::default().pause(record.borrow().len(), changed_at.elapsed()),
+            };
             tokio::select! {
                 changed = changes.changed() => match changed {
                     Ok(()) => (status, changed_at) = (changes.borrow_and_update().clone(), Instant::now()),
                     Err(_) => return,
                 },
-                () = sleep(pause), if on_trial || is_switched || is_reasserting(&status, changed_at) => {}
+                () = sleep(pause), if is_switched || is_reasserting(&status, changed_at) => {}
             }
             let new = self.record(&status);
             if *record.borrow() != new || is_reasserting(&status, changed_at) {
@@ -74,9 +68,8 @@ impl Reporter {
     }
 
     fn record(&self, status: &Status<Rules>) -> String {
-        let kinds = status
-            .layer(self.layout.app())
-            .map(|(kind, key)| (kind.name().into(), self.kind_report(kind, key)));
+        let kinds =
+            status.layer(self.layout.app()).map(|(kind, key)| (kind.name().into(), key.into()));
         PresenceRecord {
             identity: (*self.identity).clone(),
             inherits: self.inherits.clone(),
@@ -90,12 +83,6 @@ impl Reporter {
 
     fn switches<'a>(&self, status: &'a Status<Rules>) -> Option<&'a LayerSwitches> {
         status.switches.iter().find(|switches| *switches.layer == *self.layout.app())
-    }
-
-    fn kind_report(&self, kind: Kind, status: &KeyStatus<Rules>) -> KindReport {
-        let counts =
-            self.composer.as_ref().and_then(|composer| composer.counts(kind, &status.choice));
-        KindReport { counts, ..status.into() }
     }
 }
 

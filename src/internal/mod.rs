@@ -4,3 +4,6 @@
 pub mod http_server;
 #[cfg(feature = "macros")]
 pub mod macro_support;
+mod simulation;
+
+pub use self::simulation::follow_here;

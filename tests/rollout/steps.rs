@@ -50,13 +50,17 @@ pub fn abort_and_rollback_restore_everyone(fleet: &mut Fleet) {
 
 pub fn a_shadow_counts_and_blocks_nothing(fleet: &mut Fleet) {
     assert_eq!(fleet.carry_out(fleet.control.plan_shadow(&limit(0), &percent(10.0))), 2);
+    eventually("the shadows are counting", || {
+        let status = fleet.runtime.block_on(fleet.control.status()).unwrap();
+        status.kinds[0].rollout.as_ref().unwrap().health.reporting == 2
+    });
     for instance in &fleet.instances {
         assert!((0..30).all(|_| instance.rulecast.entry(RESOURCE).is_ok()));
     }
     eventually("status has the counts", || {
         let status = fleet.runtime.block_on(fleet.control.status()).unwrap();
-        let canaries = status.kinds[0].rollout.as_ref().unwrap().health.canaries;
-        (canaries.passed, canaries.blocked, canaries.would_block) == (60, 0, Some(60))
+        let rule = &status.kinds[0].rollout.as_ref().unwrap().health.rules[0];
+        (rule.canaries.calls, rule.baseline.blocked, rule.canaries.blocked) == (60, 0, 60)
     });
     fleet.abort();
     assert!(
@@ -66,7 +70,7 @@ pub fn a_shadow_counts_and_blocks_nothing(fleet: &mut Fleet) {
 
 pub fn the_guard_stops_a_bad_threshold_and_promotes_a_good_one(fleet: &mut Fleet) {
     let steps = vec![Share::Count(1), Share::Percent(100.0)];
-    let guard = Guard { steps, bake: Duration::from_secs(4), ..Guard::default() };
+    let guard = Guard { shadow: false, steps, bake: Duration::from_secs(4), ..Guard::default() };
     let run = |threshold| {
         fleet.runtime.block_on(async {
             let plan = fleet.control.plan_run(&limit(threshold), &guard).await?;
@@ -85,7 +89,7 @@ pub fn the_guard_stops_a_bad_threshold_and_promotes_a_good_one(fleet: &mut Fleet
         done.store(true, Relaxed);
         outcomes
     });
-    assert!(matches!(bad, Err(ControlError::Aborted(Failure::BlocksMore { .. }))), "{bad:?}");
+    assert!(matches!(bad, Err(ControlError::Aborted(Failure::Harm { .. }))), "{bad:?}");
     good.unwrap();
     fleet.expect(&[(500, SIZE)]);
     let hurt = fleet.instances.iter().filter(|instance| instance.thresholds_so_far().contains(&2));

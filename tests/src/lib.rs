@@ -36,6 +36,7 @@ use std::{
 pub use self::{
     center::{Backup, Center},
     drivers::{NacosApi, is_official_nacos},
+    process::Process,
     proxy::{Proxy, Sent},
     setup::{Feature, Login, Product, Setup, TOKEN_LIFE},
 };

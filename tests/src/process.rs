@@ -10,12 +10,14 @@ use std::{
 pub struct Process(pub Child);
 
 impl Process {
+    /// Starts `command`, or panics.
     pub fn spawn(command: &mut Command) -> Self {
         Self(command.spawn().unwrap_or_else(|error| {
             panic!("cannot run {:?}: {error}; run scripts/install-servers", command.get_program())
         }))
     }
 
+    /// Whether it has ended.
     pub fn has_exited(&mut self) -> bool {
         !matches!(self.0.try_wait(), Ok(None))
     }

@@ -12,11 +12,11 @@ use tokio::time::timeout;
 
 use crate::{output::Output, signals};
 
-const USUAL_STORY: Duration = Duration::from_secs(30);
+const USUAL_STORY: Duration = Duration::from_secs(40);
 
 #[derive(Args)]
 pub struct Options {
-    /// About how long to take; the story needs 6 [default: 30, or with --console until Ctrl-C]
+    /// About how long to take; the story needs 20 [default: 40, or with --console until Ctrl-C]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     seconds: Option<u32>,
     /// Serve the web console on the instances, in place of the story

@@ -22,11 +22,13 @@ use crate::{
 
 const RESOURCE: &str = "createOrder";
 const CALLS_A_SECOND: u32 = 100;
+/// The calls a second of one instance that the database can take.
+const DATABASE_TAKES: u64 = 94;
 const INSTANCES: usize = 4;
 /// The story takes about this many beats: a scene takes two, and a rollout's step one.
-const BEATS: u32 = 12;
-/// A step needs this long for its canaries to report any traffic.
-const SHORTEST_BAKE: Duration = Duration::from_millis(1200);
+const BEATS: u32 = 15;
+/// The database needs this long to feel a canary's load.
+const SHORTEST_BAKE: Duration = Duration::from_millis(2500);
 
 pub async fn tell(length: Duration, out: Output) -> Result<()> {
     let mut fleet = Fleet::new()?;
@@ -39,7 +41,12 @@ async fn drive(instance: Rulecast) {
     let mut ticks = interval(Duration::from_secs(1) / CALLS_A_SECOND);
     loop {
         ticks.tick().await;
-        let _ = instance.entry(Call::new(RESOURCE).inbound());
+        let is_overloaded = Traffic::of(&instance).is_some_and(|last| last.passed > DATABASE_TAKES);
+        if let Ok(mut entry) = instance.entry(Call::new(RESOURCE).inbound())
+            && is_overloaded
+        {
+            entry.set_error();
+        }
     }
 }
 
@@ -103,20 +110,18 @@ impl Story<'_> {
         fs::write(&file, threshold(80))?;
 
         self.scene(
-            "The file is mended. A threshold of 8, a slip for 88, goes to one canary first.",
+            "The file is mended. A threshold of 8, a slip for 88, is first tried as a shadow.",
         )?;
-        match self.roll_out(8).await {
-            Err(ControlError::Aborted(failure)) => {
-                let event = json!({ "event": "aborted", "why": failure });
-                self.out.result(&event, || format!("  aborted and rolled back: {failure}"))?;
-            }
-            Err(error) => return Err(error.into()),
-            Ok(()) => bail!("the guard let the low threshold through"),
-        }
-        self.watch(1).await?;
+        self.fail_to_roll_out(8).await?;
 
-        self.scene("A threshold of 120 takes the same steps, and is promoted.")?;
-        self.roll_out(120).await?;
+        self.scene(
+            "A threshold of 880 blocks nothing, but the database cannot take all those calls.",
+        )?;
+        self.fail_to_roll_out(880).await?;
+        self.watch(2).await?;
+
+        self.scene("A threshold of 88 takes the same steps, and is promoted.")?;
+        self.roll_out(88).await?;
         self.out.result(&json!({ "event": "promoted" }), || "  promoted".into())?;
         self.watch(1).await?;
         self.scene("That is all. `rulecast --help` has the commands that did this.")
@@ -146,6 +151,17 @@ impl Story<'_> {
         Ok(())
     }
 
+    async fn fail_to_roll_out(&self, count: u32) -> Result<()> {
+        match self.roll_out(count).await {
+            Err(ControlError::Aborted(failure)) => {
+                let event = json!({ "event": "aborted", "why": failure });
+                self.out.result(&event, || format!("  aborted and rolled back: {failure}"))
+            }
+            Err(error) => Err(error.into()),
+            Ok(()) => bail!("the guard let a threshold of {count} through"),
+        }
+    }
+
     async fn roll_out(&self, count: u32) -> Result<(), ControlError> {
         let control = &self.fleet.control;
         let rules: Rules =
@@ -154,7 +170,7 @@ impl Story<'_> {
         let guard = Guard { steps, bake: self.beat.max(SHORTEST_BAKE), ..Guard::default() };
         let plan = control.plan_run(&rules, &guard).await?;
         self.out.narrate(change::describe(&plan));
-        let narrator = rollout::narrator(&guard, self.out);
+        let narrator = rollout::narrator(self.out);
         control.run(&plan, &guard, "demo", std::future::pending(), narrator).await.map(drop)
     }
 }

@@ -105,7 +105,9 @@ fn the_demo_tells_its_story_and_leaves_nothing_behind() {
         "passed/blocked",
         "refused",
         "count 80 -> 8\n",
-        "aborted and rolled back: the canaries blocked",
+        "aborted and rolled back: createOrder: the candidate would block",
+        "count 80 -> 880\n",
+        "calls failed on the canaries",
         "  promoted",
     ] {
         rest = rest.split_once(expected).unwrap_or_else(|| panic!("{expected}: {ran:?}")).1;

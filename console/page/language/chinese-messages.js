@@ -64,9 +64,11 @@ const LATENESS = {
 };
 const FAILURES = {
   "not-applied": "灰度实例未应用新规则",
-  vanished: "灰度实例已下线",
-  "blocks-more": "灰度实例的拦截率过高",
-  "no-data": "灰度实例的请求太少，无法判断",
+  harm: "灰度实例的拦截、错误或耗时超出了限度",
+  unproven: "未能在限定时间内确认新规则无害",
+  silent: "灰度实例没有上报数据",
+  crashed: "灰度实例已崩溃",
+  unwatched: "配置中心或灰度实例长时间没有响应",
   cancelled: "已被取消",
   "taken-over": "灰度已被其他命令接管",
   interrupted: "灰度被中断",
@@ -219,6 +221,9 @@ const MESSAGES = {
   "no-such-instance": ({ id }) => `没有 ID 为 ${id} 的在线实例`,
   shadow: () => "影子模式：这些实例只统计新规则会拦截的请求",
   "all-in-already": () => "这些实例已在灰度中；扩大范围不会移出任何实例",
+  "adds-nobody": () => "这一步不会加入任何在线实例",
+  "shadow-for-baseline": () => "第一步之后没有可供对比的稳定实例，因此先以影子模式运行",
+  unguarded: () => "灰度改为手动推进，灰度实例不再依赖守护进程",
   "reason-cut": ({ limit }) => `变更说明只保留前 ${limit} 字节`,
   "history-set-aside": ({ key }) => `历史记录已损坏，现已移至 ${key}，并开始了新的记录`,
   "not-recorded": ({ reason }) => `此次操作未记入历史，或记录不完整：${inChinese(reason)}`,
@@ -237,6 +242,9 @@ const MESSAGES = {
   superseded: (key) => `灰度开始后 ${key} 被修改，以该修改为准；请中止灰度`,
   "rollout-superseded": ({ id, key }) => `${key} 已被修改，灰度 ${id} 失效，请中止`,
   "half-promoted": ({ id }) => `灰度 ${id} 的全量发布未完成，请再执行一次`,
+  harm: ({ id, name }) => `灰度 ${id} 对 ${name} 造成了损害，请中止`,
+  "lost-guard": ({ id }) =>
+    `灰度 ${id} 的守护进程已退出，灰度实例将回到稳定规则；再次执行同一条 rollout run 即可继续`,
   "no-canaries": ({ id }) => `灰度 ${id} 没有在线实例，请扩大范围或中止`,
   refused: ({ runs, reason }) => `已拒绝，${running(runs)}：${reason}`,
   drift: ({ runs, expected }) => `${running(runs)}，而应运行 ${expected}`,
@@ -274,6 +282,8 @@ const MESSAGES = {
   "too-late": (lateness) => `中止为时已晚：${LATENESS[lateness]}`,
   "promoted-elsewhere": () => "灰度尚未通过全部步骤，就被其他人全量发布了",
   "nobody-selected": ({ live }) => `没有选中任何实例（在线 ${live} 个）`,
+  "no-match": ({ live }) => `在线的 ${live} 个实例都不符合这些标签和网段`,
+  "not-changed": ({ name, changed }) => `没有名为 ${name} 的变更规则；现有：${changed.join("、")}`,
   "no-stable-base": (key) => `${key} 已损坏或被删除，实例仍在运行旧规则；请先按实例页的提示修复`,
   "no-earlier-version": (key) =>
     `${key} 的历史中没有更早的有效版本；rulecast restore 可发布实例仍持有的版本`,
@@ -283,7 +293,7 @@ const MESSAGES = {
   "nothing-held": ({ key, holder }) => `${holder} 没有 ${key} 的有效文档`,
   aborted: ({ failure }) => `已中止：${FAILURES[failure]}`,
   "not-aborted": ({ failure, source }) =>
-    `${FAILURES[failure.failure]}，但未能中止灰度，它可能仍在进行：${inChinese(source)}`,
+    `${FAILURES[failure.failure]}，未能中止灰度，但灰度实例会在一分钟内自行回到稳定规则：${inChinese(source)}`,
 
   // The console's own.
   "foreign-origin": () => "控制台不响应其他站点的请求",

@@ -12,6 +12,8 @@ const TITLES = {
   invalid: "The stored document is not valid",
   "deleted-but-enforced": "Deleted, but still enforced",
   superseded: "An edit has overtaken the rollout",
+  harm: "The rollout does harm",
+  "lost-guard": "The rollout's guard has gone",
   "no-canaries": "The rollout has no canaries",
   promoting: "The promotion is not finished",
   refused: "Instances refused a document",
@@ -28,7 +30,7 @@ export function problemView(problem) {
   const { type, kind, instances } = problem;
   const title = [kind && kindTitle(kind), t(TITLES[type])];
   return notice(
-    type === "invalid" || type === "refused" ? "bad" : "warn",
+    ["invalid", "harm", "refused"].includes(type) ? "bad" : "warn",
     title.filter(Boolean).join(" · "),
     h("p", {}, say(problem)),
     instances.length > 0 && names(instances),

@@ -1,20 +1,28 @@
 // The open rollouts, each with its canaries beside the rest.
 
-/** @import { Traffic, Kind, KindStatus, RolloutStatus, FleetStatus } from "../types.js" */
-import { number, t, time } from "../language/index.js";
+/** @import { Kind, KindStatus, RolloutStatus, FleetStatus } from "../types.js" */
+import { t, time } from "../language/index.js";
 import { review } from "../review/review.js";
 import { changeList } from "../rules/changes.js";
 import { kindTitle } from "../rules/words.js";
 import { link } from "../state/route.js";
-import { blockedOf, count, trendOf } from "../state/trends.js";
+import { trendOf } from "../state/trends.js";
 import { chart } from "../ui/chart.js";
 import { button, hint, row } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { Listing } from "../ui/listing.js";
 import { badge, card, empty, figure, names, table } from "../ui/parts.js";
+import { healthTable } from "./health.js";
 import { problemView } from "./problems.js";
 
-const ROLLOUT_PROBLEMS = ["superseded", "no-canaries", "promoting", "refused"];
+const ROLLOUT_PROBLEMS = [
+  "superseded",
+  "harm",
+  "lost-guard",
+  "no-canaries",
+  "promoting",
+  "refused",
+];
 const SHARES = [25, 50, 100];
 
 /** @type {Partial<Record<Kind, Listing>>} */
@@ -54,7 +62,7 @@ function rolloutCard(kind, rollout, { instances, problems }) {
   const trend = trendOf(rollout);
   const lines = [
     { label: t(shadow ? "Shadows" : "Canaries"), color: "canary", points: trend.canaries },
-    { label: t("The rest"), color: "rest", points: trend.rest },
+    { label: t("The stable rules"), color: "rest", points: trend.baseline },
   ];
   const marks = trend.steps.map(({ at, value }) => ({
     at,
@@ -81,31 +89,10 @@ function rolloutCard(kind, rollout, { instances, problems }) {
     h("div.stack", {}, own.map(problemView)),
     underWay && [
       changeList(kind, rollout.changes, listings[kind]),
-      h(
-        "div.figures",
-        {},
-        figure(t("Instances in the rollout"), reach, names(canaries)),
-        blockRate(
-          t(shadow ? "The candidate would block" : "The canaries block"),
-          health.canaries,
-          "canary",
-        ),
-        blockRate(t("The rest block"), health.stable, "rest"),
-      ),
-      chart(t("Calls blocked on the changed resources"), lines, "%", marks),
+      h("div.figures", {}, figure(t("Instances in the rollout"), reach, names(canaries))),
+      ...healthTable(health, shadow),
+      chart(t("Blocked among the calls of the changed rules"), lines, "%", marks),
     ],
-  );
-}
-
-/** @param {string} label @param {Traffic} calls @param {string} color */
-function blockRate(label, calls, color) {
-  const [some, n] = [blockedOf(calls), count(calls)];
-  if (n === 0) return figure(label, "–", t("No calls in this step yet"), color);
-  return figure(
-    label,
-    `${number((100 * some) / n)}%`,
-    t("{some} of {n} calls in this step", { some, n }),
-    color,
   );
 }
 

@@ -1,32 +1,29 @@
-// The share of calls that a rollout's canaries and the rest block, over time.
-//
-// Instances report running totals, each at its own pace, and start them over at every step of the
-// rollout. So each instance's recent calls are worked out by themselves, and then added up.
+// The share of calls that a rollout's changed rules block, on its canaries and under the stable
+// rules, over time. The server gives running totals, which start over at every step.
 
 /**
- * @import { Traffic, Instance, Kind, RolloutStatus, FleetStatus } from "../types.js"
+ * @import { Assessment, RolloutStatus, FleetStatus } from "../types.js"
  * @import { Point } from "../ui/chart.js"
+ * @typedef {{at: number, calls: number, blocked: number}} Totals
  */
 import { KEPT } from "../ui/chart.js";
 
-/** Milliseconds that a point looks back. It is longer than the slowest instance's pace. */
+/** Milliseconds that a point looks back. */
 const WINDOW = 10_000;
 /** The first moments of a step say little: a point waits for this many calls, or half a window. */
 const ENOUGH_CALLS = 80;
-/** @type {Traffic} */
-const NO_CALLS = { passed: 0, blocked: 0 };
 
 /** @type {Map<string, Trend>} */
 let trends = new Map();
 
 /** @param {FleetStatus} status */
-export function recordTrends({ kinds, instances }) {
+export function recordTrends({ kinds }) {
   const previous = trends;
   trends = new Map();
-  for (const { kind, rollout } of kinds) {
+  for (const { rollout } of kinds) {
     if (!rollout?.under_way) continue;
     const trend = previous.get(rollout.id) ?? new Trend();
-    trend.record(kind, rollout, instances);
+    trend.record(rollout);
     trends.set(rollout.id, trend);
   }
 }
@@ -36,64 +33,53 @@ export function trendOf(rollout) {
   return trends.get(rollout.id) ?? new Trend();
 }
 
-/** The calls that were blocked or, in a shadow, would have been. @param {Traffic} calls */
-export function blockedOf(calls) {
-  return calls.would_block ?? calls.blocked;
-}
-
 class Trend {
   /** @type {Point[]} */
   canaries = [];
   /** @type {Point[]} */
-  rest = [];
+  baseline = [];
   /** When it was widened, and to how many instances. @type {Point[]} */
   steps = [];
   /** @type {number | null} */
-  #sequence = null;
+  #step = null;
   #stepSeenAt = 0;
-  /** @type {Map<string, {at: number, calls: Traffic}[]>} */
-  #totals = new Map();
+  /** @type {Record<"canaries" | "baseline", Totals[]>} */
+  #totals = { canaries: [], baseline: [] };
 
-  /** @param {Kind} kind @param {RolloutStatus} rollout @param {Instance[]} instances */
-  record(kind, rollout, instances) {
+  /** @param {RolloutStatus} rollout */
+  record({ step, canaries, health }) {
     const at = Date.now();
-    if (this.#sequence !== rollout.sequence) {
-      if (this.#sequence !== null) this.steps.push({ at, value: rollout.canaries.length });
-      this.#sequence = rollout.sequence;
+    if (this.#step !== step) {
+      if (this.#step !== null) this.steps.push({ at, value: canaries.length });
+      this.#step = step;
       this.#stepSeenAt = at;
-      this.#totals.clear();
-    }
-    const sums = { canaries: { all: 0, blocked: 0 }, rest: { all: 0, blocked: 0 } };
-    for (const { id, kinds } of instances) {
-      const report = kinds[kind];
-      if (!report?.traffic || report.sequence !== rollout.sequence) continue;
-      const [now, then] = [report.traffic, this.#earlier(id, at, report.traffic)];
-      const sum = report.channel === "stable" ? sums.rest : sums.canaries;
-      sum.all += count(now) - count(then);
-      sum.blocked += blockedOf(now) - blockedOf(then);
+      this.#totals = { canaries: [], baseline: [] };
     }
     const enough = at - this.#stepSeenAt < WINDOW / 2 ? ENOUGH_CALLS : 1;
-    for (const group of /** @type {const} */ (["canaries", "rest"])) {
-      const { all, blocked } = sums[group];
-      this[group] = this[group].filter((point) => at - point.at <= KEPT);
-      if (all >= enough) this[group].push({ at, value: Math.min(100, (100 * blocked) / all) });
+    for (const side of /** @type {const} */ (["canaries", "baseline"])) {
+      const { calls, blocked } = this.#recent(side, at, health.rules);
+      this[side] = this[side].filter((point) => at - point.at <= KEPT);
+      if (calls >= enough) this[side].push({ at, value: Math.min(100, (100 * blocked) / calls) });
     }
   }
 
   /**
-   * Notes an instance's totals, and gives those of a window ago.
-   * @param {string} id @param {number} at @param {Traffic} calls
+   * Notes one side's totals, and gives what they have grown by in the last window.
+   * @param {"canaries" | "baseline"} side @param {number} at @param {Assessment[]} rules
    */
-  #earlier(id, at, calls) {
-    // Totals that go down are those of an instance that has restarted.
-    const known = this.#totals.get(id)?.filter((old) => count(old.calls) <= count(calls)) ?? [];
+  #recent(side, at, rules) {
+    const now = { at, calls: 0, blocked: 0 };
+    for (const rule of rules) {
+      now.calls += rule[side].calls;
+      now.blocked += rule[side].blocked;
+    }
+    // Totals go down when an instance leaves.
+    const known = this.#totals[side].filter(
+      (old) => old.calls <= now.calls && old.blocked <= now.blocked,
+    );
     const start = known.findLastIndex((old) => at - old.at >= WINDOW);
-    this.#totals.set(id, [...known.slice(Math.max(start, 0)), { at, calls }]);
-    return known[start]?.calls ?? NO_CALLS;
+    this.#totals[side] = [...known.slice(Math.max(start, 0)), now];
+    const then = known[start] ?? { calls: 0, blocked: 0 };
+    return { calls: now.calls - then.calls, blocked: now.blocked - then.blocked };
   }
-}
-
-/** @param {Traffic} calls */
-export function count(calls) {
-  return calls.passed + calls.blocked;
 }

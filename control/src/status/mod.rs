@@ -24,8 +24,10 @@ use crate::{
     document::View,
     enforced::Enforced,
     fleet::Fleet,
+    health::Evidence,
     history::Index,
     plan::{changes, rules_of},
+    rollout::subjects_of,
 };
 
 /// One app in one environment: what is stored, and what its instances make of it.
@@ -80,8 +82,10 @@ pub struct StoredStatus {
 pub struct RolloutStatus {
     /// Its id.
     pub id: String,
-    /// Its latest step. The figures in `health` start over with each.
+    /// Rises with each write of it.
     pub sequence: u64,
+    /// Its latest step. The figures in `health` start over with each.
+    pub step: u64,
     /// How far it has come.
     pub state: State,
     /// Whether it is open, and has not been superseded.
@@ -96,7 +100,9 @@ pub struct RolloutStatus {
     pub canaries: Vec<String>,
     /// While it is under way, how the candidate differs from the stable rules.
     pub changes: Vec<RuleChange>,
-    /// The traffic since its latest step.
+    /// While it is under way, what moves it.
+    pub mover: Mover,
+    /// The calls since its latest step, and the verdict on them.
     pub health: Health,
     /// Who took that step.
     pub author: String,
@@ -104,6 +110,20 @@ pub struct RolloutStatus {
     pub message: String,
     /// When, in seconds since 1970.
     pub at: u64,
+}
+
+/// What moves a rollout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Mover {
+    /// An operator.
+    Hand,
+    /// A guard that is running.
+    Guard,
+    /// A guard that has gone. Its canaries return to the stable rules.
+    LostGuard,
 }
 
 impl Control {
@@ -122,7 +142,7 @@ impl Control {
 
         let (mut kinds, mut problems) = (Vec::new(), problems::of_fleet(&fleet));
         for (view, (enforced, ignored_alias)) in views.iter().zip(surveys) {
-            let status = kind_status(view, &enforced, &fleet);
+            let status = self.kind_status(view, &enforced, &fleet).await?;
             problems.extend(problems::of_keys(view, &status, &enforced, ignored_alias, &fleet));
             problems.extend(problems::judge_instances(view, &status, &enforced, &mut fleet));
             kinds.push(status);
@@ -165,49 +185,76 @@ impl Control {
         }
         Ok((self.enforced_by(view, &index, fleet).await?, ignored))
     }
-}
 
-fn kind_status(view: &View, enforced: &Enforced, fleet: &Fleet) -> KindStatus {
-    let stored = (view.digest()).map(|digest| StoredStatus {
-        version: digest.short(),
-        rules: view.rules().map(Rules::len),
-    });
-    KindStatus {
-        layer: view.name.layer.clone(),
-        kind: view.kind(),
-        key: view.key().clone(),
-        stored,
-        enforced: enforced.version(),
-        rollout: view.latest().map(|rollout| rollout_status(view, enforced, rollout, fleet)),
+    async fn kind_status(
+        &self,
+        view: &View,
+        enforced: &Enforced,
+        fleet: &Fleet,
+    ) -> Result<KindStatus, ControlError> {
+        let stored = (view.digest()).map(|digest| StoredStatus {
+            version: digest.short(),
+            rules: view.rules().map(Rules::len),
+        });
+        let rollout = match view.latest() {
+            Some(rollout) => Some(self.rollout_status(view, enforced, rollout, fleet).await?),
+            None => None,
+        };
+        Ok(KindStatus {
+            layer: view.name.layer.clone(),
+            kind: view.kind(),
+            key: view.key().clone(),
+            stored,
+            enforced: enforced.version(),
+            rollout,
+        })
     }
-}
 
-fn rollout_status(
-    view: &View,
-    enforced: &Enforced,
-    rollout: &Rollout,
-    fleet: &Fleet,
-) -> RolloutStatus {
-    let kind = view.kind();
-    // A lost key supersedes nothing, but an edit before its loss may have.
-    let has_base =
-        view.rules().is_some() || enforced.version() == rollout.base.map(|base| base.short());
-    let under_way = rollout.is_open() && !view.supersedes(rollout) && has_base;
-    let candidate = under_way.then(|| rules_of(kind, &rollout.candidate)).flatten();
-    RolloutStatus {
-        id: rollout.id.clone(),
-        sequence: rollout.sequence,
-        state: rollout.state,
-        under_way,
-        shadow: rollout.shadow,
-        candidate: Digest::of(&rollout.candidate).short(),
-        selector: rollout.selector.clone(),
-        canaries: fleet.ids(|instance| under_way && rollout.selects(instance)),
-        changes: candidate
-            .map_or_else(Vec::new, |new| changes(kind, enforced.rules.as_ref(), Some(&new))),
-        health: Health::of(kind, rollout, fleet),
-        author: rollout.author.clone(),
-        message: rollout.message.clone(),
-        at: rollout.at,
+    async fn rollout_status(
+        &self,
+        view: &View,
+        enforced: &Enforced,
+        rollout: &Rollout,
+        fleet: &Fleet,
+    ) -> Result<RolloutStatus, ControlError> {
+        let kind = view.kind();
+        // A lost key supersedes nothing, but an edit before its loss may have.
+        let has_base =
+            view.rules().is_some() || enforced.version() == rollout.base.map(|base| base.short());
+        let under_way = rollout.is_open() && !view.supersedes(rollout) && has_base;
+        let candidate = under_way.then(|| rules_of(kind, &rollout.candidate)).flatten();
+        let (mut mover, mut health) = (Mover::Hand, Health::default());
+        if under_way {
+            let evidence = Evidence::of(rollout, &self.reports(&view.home, &rollout.id).await?);
+            let subjects = subjects_of(kind, enforced.rules.as_ref(), rollout);
+            health = Health::of(
+                &evidence,
+                &subjects,
+                rollout,
+                &rollout.guard.clone().unwrap_or_default(),
+            );
+            if rollout.is_guarded() {
+                let is_gone = self.beats(kind, &rollout.id).await?.is_empty();
+                mover = if is_gone { Mover::LostGuard } else { Mover::Guard };
+            }
+        }
+        Ok(RolloutStatus {
+            id: rollout.id.clone(),
+            sequence: rollout.sequence,
+            step: rollout.step,
+            state: rollout.state,
+            under_way,
+            shadow: rollout.shadow,
+            candidate: Digest::of(&rollout.candidate).short(),
+            selector: rollout.selector.clone(),
+            canaries: fleet.ids(|instance| under_way && rollout.selects(instance)),
+            changes: candidate
+                .map_or_else(Vec::new, |new| changes(kind, enforced.rules.as_ref(), Some(&new))),
+            mover,
+            health,
+            author: rollout.author.clone(),
+            message: rollout.message.clone(),
+            at: rollout.at,
+        })
     }
 }

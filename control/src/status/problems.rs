@@ -11,7 +11,7 @@ use rulecast_core::{
 };
 use serde::Serialize;
 
-use super::KindStatus;
+use super::{KindStatus, Mover};
 use crate::{InstanceKind, document::View, enforced::Enforced, fleet::Fleet};
 
 /// Something that needs attention.
@@ -45,6 +45,10 @@ pub enum ProblemType {
     Split,
     /// An edit of the stable key has overtaken the open rollout.
     Superseded,
+    /// The open rollout's canaries are over a limit.
+    Harm,
+    /// The open rollout's guard has gone.
+    LostGuard,
     /// The open rollout selects no live instance.
     NoCanaries,
     /// A promotion has begun and not finished.
@@ -136,6 +140,12 @@ pub enum Trouble {
     HalfPromoted { id: String },
     #[error("rollout {id} has no canaries; widen or abort it")]
     NoCanaries { id: String },
+    #[error("rollout {id} does harm to {name}; abort it")]
+    Harm { id: String, name: String },
+    #[error(
+        "the guard of rollout {id} has gone, so its canaries return to the stable rules; the same `rollout run` resumes it"
+    )]
+    LostGuard { id: String },
     #[error("refused, and running {runs}: {reason}")]
     Refused { runs: Runs, reason: String },
     #[error("drift: running {runs}, not {expected}")]
@@ -169,6 +179,8 @@ impl Trouble {
             Self::AliasIgnored { .. } => ProblemType::Store,
             Self::RolloutSuperseded { .. } => ProblemType::Superseded,
             Self::HalfPromoted { .. } => ProblemType::Promoting,
+            Self::Harm { .. } => ProblemType::Harm,
+            Self::LostGuard { .. } => ProblemType::LostGuard,
             Self::NoCanaries { .. } => ProblemType::NoCanaries,
             Self::Refused { .. } => ProblemType::Refused,
             Self::Drift { .. } | Self::StrayCandidate { .. } => ProblemType::Drift,
@@ -228,6 +240,10 @@ pub(super) fn of_keys(
         troubles.extend(match rollout.state {
             _ if !rollout.under_way => Some(Trouble::RolloutSuperseded { id, key: key() }),
             State::Promoting => Some(Trouble::HalfPromoted { id }),
+            _ if rollout.mover == Mover::LostGuard => Some(Trouble::LostGuard { id }),
+            _ if let Some(harmed) = rollout.health.harm() => {
+                Some(Trouble::Harm { id, name: harmed.name.clone() })
+            }
             _ => rollout.canaries.is_empty().then_some(Trouble::NoCanaries { id }),
         });
     }
@@ -269,9 +285,11 @@ pub(super) fn judge_instances(
             trial.map(|rollout| rollout.candidate.clone()).or_else(|| enforced.version());
         let runs = || Runs { version: report.runs.clone(), from: report.from };
         let is_lost = view.rules().is_none();
-        // An instance that starts while the key is lost joins no rollout.
+        // An instance that starts while the key is lost joins no rollout, and none stays without its guard.
+        let may_be_stable =
+            is_lost || trial.is_some_and(|rollout| rollout.mover == Mover::LostGuard);
         let is_current = report.runs == expected
-            || is_lost && report.runs == status.enforced && report.runs.is_some();
+            || may_be_stable && report.runs == status.enforced && report.runs.is_some();
 
         let refused = report.reason.clone().map(|reason| Trouble::Refused { runs: runs(), reason });
         let drift = match expected {

@@ -1,7 +1,6 @@
 //! The commands on a simulated store, whose clock, delays and stale reads a seed decides.
 
 mod follower;
-mod guard;
 mod history;
 mod instance;
 mod losses;

@@ -41,7 +41,7 @@ async fn a_rollout_and_its_records_open_and_can_be_finished() {
     assert!(rollout.under_way && status.problems.is_empty(), "{status:?}");
     assert_eq!((&*rollout.canaries, &*rollout.message), (&["web-1".into()][..], "after the sale"));
     assert_eq!(rollout.changes[0].to_string(), "createOrder count 100 -> 50");
-    assert!(rollout.health.canaries.blocked > 0);
+    assert_eq!(rollout.health.rules[0].verdict, rulecast_control::Verdict::TooFewCalls);
 
     control.apply(&control.plan_promote(Kind::Flow).await.unwrap(), "").await.unwrap();
     assert_eq!(control.get(Kind::Flow).await.unwrap().unwrap().rules.unwrap().value, limit(50));

@@ -1,13 +1,19 @@
 //! The document `K.rollout`: a candidate for key `K`, and who is to run it.
 
+mod guard;
+mod report;
 mod selector;
 
 use rulecast_base::Digest;
 use serde::{Deserialize, Serialize};
 
-pub use self::selector::{LAST_BUCKET, Selector, bucket};
+pub use self::{
+    guard::{Beat, GUARD_SILENCE, Limits},
+    report::{Census, FAREWELL, Report, Row},
+    selector::{LAST_BUCKET, Selector, bucket},
+};
 use crate::{
-    fleet::Identity,
+    fleet::{Channel, Identity},
     store::Stored,
     versioned::{self, FormatError, Versioned},
 };
@@ -30,7 +36,7 @@ pub enum State {
 }
 
 /// A gray release. It is only ever replaced by compare-and-swap.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rollout {
     /// Its name, which also seeds the share.
     pub id: String,
@@ -52,6 +58,17 @@ pub struct Rollout {
     /// Whether they only count what the candidate would block.
     #[serde(default)]
     pub shadow: bool,
+    /// Rises when it takes in more instances, but not when it replaces some that have left. The
+    /// figures of its health start over with each step.
+    #[serde(default)]
+    pub step: u64,
+    /// The size of the fleet, which sets how much each instance may report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub census: Option<Census>,
+    /// The limits of the guard that moves it. Its canaries then run the candidate only while they
+    /// hear that guard.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guard: Option<Limits>,
     /// Who took the latest step.
     #[serde(default)]
     pub author: String,
@@ -83,6 +100,16 @@ impl Rollout {
     /// Whether it is neither promoted nor aborted.
     pub fn is_open(&self) -> bool {
         matches!(self.state, State::Active | State::Promoting)
+    }
+
+    /// Whether its canaries have to hear its guard. A promotion goes on without.
+    pub fn is_guarded(&self) -> bool {
+        self.guard.is_some() && self.state == State::Active
+    }
+
+    /// The part of the instances that it selects.
+    pub fn channel(&self) -> Channel {
+        if self.shadow { Channel::Shadow } else { Channel::Candidate }
     }
 
     /// Whether the selector takes this instance.

@@ -35,8 +35,8 @@ pub use self::{
 };
 pub use crate::key::{Key, KeyError, is_history_text};
 
-/// The most bytes that a presence record may take. Nacos allows 1,024 with the field's name.
-pub const RECORD_LIMIT: usize = 1000;
+/// The most bytes that a presence record may take. Most take under 1,000.
+pub const RECORD_LIMIT: usize = 60_000;
 
 /// An instance's presence record, as it changes. It closes when the instance stops.
 pub type Record = watch::Receiver<String>;

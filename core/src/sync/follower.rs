@@ -9,6 +9,8 @@ use tokio::{
 };
 
 use super::{
+    Status,
+    hearing::Hearing,
     keeper::Keeper,
     link::{Mailbox, Wake},
     retry::Retry,
@@ -18,6 +20,7 @@ use super::{
 use crate::{
     Location,
     history::History,
+    key::Key,
     store::{StoreError, Stored, Version},
     unless_forbidden,
 };
@@ -53,6 +56,39 @@ impl<T: Send + Sync + 'static> OffThread<T> {
 
     async fn ask<R>(&self, question: impl FnOnce(&Keeper<T>) -> R) -> R {
         question(&*self.0.lock().await)
+    }
+
+    /// Tells the tracker whether the guard is heard, whenever a guarded rollout selects this instance.
+    async fn listen_for_guards(&self, key: Key) {
+        let mut status = self.1.status.subscribe();
+        let guarded = |status: &Status<T>| {
+            let trial = status.keys.iter().find(|known| known.key == key)?.choice.trial.as_ref()?;
+            (trial.selected && trial.rollout.is_guarded()).then(|| trial.rollout.id.clone())
+        };
+        while let Ok(Some(id)) =
+            status.wait_for(|now| guarded(now).is_some()).await.map(|now| guarded(&now))
+        {
+            let mut hearing = Hearing::new(&self.1.store, &key, &id);
+            let listen = async {
+                loop {
+                    let (is_heard, id) = (hearing.listen().await, id.clone());
+                    self.run(move |keeper| {
+                        if keeper.tracker.hear_guard(&id, is_heard) {
+                            keeper.settle();
+                            if !is_heard {
+                                tracing::warn!(key = %keeper.status.key, "the rollout's guard is silent; back on the stable rules");
+                            }
+                        }
+                    })
+                    .await;
+                }
+            };
+            let ended = status.wait_for(|now| guarded(now).as_ref() != Some(&id));
+            tokio::select! {
+                _ = async { ended.await.map(drop) } => {}
+                () = listen => {}
+            }
+        }
     }
 }
 
@@ -93,7 +129,8 @@ impl<T: Send + Sync + 'static> Follower<T> {
                 keeper.run(Keeper::settle).await;
             }
         };
-        tokio::join!(giving_up, self.follow(&mailbox));
+        let listening = keeper.listen_for_guards(self.location.key.clone());
+        tokio::join!(giving_up, listening, self.follow(&mailbox));
     }
 
     async fn follow(&mut self, mailbox: &Mailbox) {

@@ -9,6 +9,7 @@
 mod event;
 mod feed;
 mod follower;
+mod hearing;
 mod keeper;
 mod link;
 mod peers;

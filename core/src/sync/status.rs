@@ -9,6 +9,7 @@ use super::LayerSwitches;
 use crate::{
     fleet::{Channel, Identity, KindReport, Provenance},
     key::Key,
+    rollout::Rollout,
     store::StoreError,
 };
 
@@ -37,11 +38,17 @@ impl<T> Running<T> {
 /// A rollout that is under way on the stable value, whether or not it selects this instance.
 #[derive(Debug)]
 #[derive_where(Clone)]
+#[non_exhaustive]
 pub struct Trial<T> {
+    /// Its document.
+    #[doc(hidden)]
+    pub rollout: Arc<Rollout>,
     /// The stable value.
     pub stable: Option<Arc<T>>,
     /// The candidate.
     pub candidate: Arc<T>,
+    /// Whether it selects this instance, which takes part unless it cannot hear the guard.
+    pub selected: bool,
     /// Whether this instance is to count what the candidate would block.
     pub shadowed: bool,
 }
@@ -132,7 +139,7 @@ impl<T> KeyStatus<T> {
     }
 }
 
-/// What an instance tells the fleet of a key, but for its traffic.
+/// What an instance tells the fleet of a key.
 impl<T> From<&KeyStatus<T>> for KindReport {
     fn from(status: &KeyStatus<T>) -> Self {
         let (running, refusal) = (status.choice.running.as_ref(), status.refusals.first());
@@ -144,7 +151,6 @@ impl<T> From<&KeyStatus<T>> for KindReport {
             refused: refusal.and_then(|refusal| refusal.digest).map(|digest| digest.short()),
             reason: refusal.map(|refusal| refusal.reason.clone()),
             behind: status.behind,
-            counts: None,
         }
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::{runtime, sync::watch};
 
 use super::{Feed, Following, Status, SyncOptions, switchboard::LOOK_EVERY, tasks::GOODBYE_TIME};
-use crate::store::Store;
+use crate::{rollout::FAREWELL, store::Store};
 
 /// Keeps some keys of one store in sync. Dropping it ends its thread, tasks and connections.
 pub struct Syncer<T> {
@@ -41,7 +41,9 @@ impl<T: Send + Sync + 'static> Syncer<T> {
             tokio::select! {
                 () = following.first_load() => {
                     let _ = loaded.send(Ok((following.status(), runtime::Handle::current())));
-                    let _ = stop_requested.await;
+                    if stop_requested.await.is_err() {
+                        return;
+                    }
                 }
                 _ = &mut stop_requested => {}
             }
@@ -82,9 +84,12 @@ impl<T: Send + Sync + 'static> Syncer<T> {
 
 impl Drop for Thread {
     fn drop(&mut self) {
-        drop(self.stop.take());
+        // A thread that panics says no goodbye, so that its fleet sees a crash.
+        if let Some(stop) = self.stop.take().filter(|_| !thread::panicking()) {
+            let _ = stop.send(());
+        }
         // Bounded, since a listener of this very syncer may be the one that drops it.
-        let _ = self.stopped.get_mut().recv_timeout(2 * GOODBYE_TIME);
+        let _ = self.stopped.get_mut().recv_timeout(FAREWELL + 2 * GOODBYE_TIME);
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     follower::Follower, keeper::Keeper, link::Link, shared::Shared, snapshot_file::SnapshotFile,
     switchboard::Switchboard, tracker::Tracker,
 };
-use crate::{absence, store::Store, switches::Switches, versioned};
+use crate::{absence, rollout::FAREWELL, store::Store, switches::Switches, versioned};
 
 /// What followers keep of the first-load timeout to put their snapshots in force.
 const SETTLING_TIME: Duration = Duration::from_millis(200);
@@ -117,9 +117,10 @@ impl<T: Send + Sync + 'static> Following<T> {
 
     /// Ends the tasks, and gives the companion a moment to say goodbye.
     pub async fn stop(mut self) {
+        let patience = goodbye_time(&self.status.borrow());
         self.tasks.shutdown().await;
         if let Some(companion) = self.companion {
-            let _ = timeout(GOODBYE_TIME, companion).await;
+            let _ = timeout(patience, companion).await;
         }
     }
 }
@@ -158,6 +159,13 @@ fn switch_followers<T>(
         follower(&shared, feed, unread, state_dir)
     };
     (layers.iter().map(unread).map(follow).collect(), stored)
+}
+
+/// A canary takes longer to stop, since its guard has to learn that it has not crashed.
+fn goodbye_time<T>(status: &Status<T>) -> Duration {
+    let mut trials = status.keys.iter().filter_map(|key| key.choice.trial.as_ref());
+    let is_watched = trials.any(|trial| trial.selected && trial.rollout.is_guarded());
+    GOODBYE_TIME + if is_watched { FAREWELL } else { Duration::ZERO }
 }
 
 fn follower<T: Send + Sync + 'static>(

@@ -4,6 +4,7 @@ mod apply;
 mod calls;
 mod chart;
 mod fleet;
+mod metering;
 mod peers;
 mod reloads;
 mod server;
@@ -56,11 +57,12 @@ fn works() -> Vec<Work> {
         |contest: Contest| -> Work { (contest.work, Box::new(move |effort| contest.run(effort))) };
     let mut works: Vec<_> =
         calls::contests().into_iter().chain(reloads::contests()).map(contest).collect();
-    works.extend::<[Work; 9]>([
+    works.extend::<[Work; 10]>([
         ("load-scaling", Box::new(reloads::scaling)),
         ("file-to-enforced-p99", Box::new(reloads::file_tail)),
         ("entry-during-reloads", Box::new(reloads::entry_during_reloads)),
         ("macro", Box::new(calls::through_the_macro)),
+        ("metering", Box::new(metering::run)),
         ("axum", Box::new(server::under_wrk)),
         ("centers", Box::new(centers)),
         ("apply", Box::new(apply::run)),

@@ -53,6 +53,8 @@ pub(super) struct Tracker<T> {
     rollout_refusal: Option<Refusal>,
     lower_sequence_since: Option<Duration>,
     canary: Option<Canary<T>>,
+    /// The id of the rollout whose guard has been heard lately.
+    heard: Option<String>,
 }
 
 struct Stable<T> {
@@ -110,6 +112,7 @@ impl<T: 'static> Tracker<T> {
             rollout_refusal: None,
             lower_sequence_since: None,
             canary: None,
+            heard: None,
         }
     }
 
@@ -185,12 +188,16 @@ impl<T: 'static> Tracker<T> {
         let previous = self.canary.take();
         if let Some((rollout, Ok(candidate))) = self.rollout_under_way() {
             let selected = self.is_selected(rollout);
+            let is_in =
+                selected && (!rollout.is_guarded() || self.heard.as_ref() == Some(&rollout.id));
             choice.trial = Some(Trial {
+                rollout: rollout.clone(),
                 stable: stable.map(|running| running.value.clone()),
                 candidate: candidate.value.clone(),
-                shadowed: selected && rollout.shadow,
+                selected,
+                shadowed: is_in && rollout.shadow,
             });
-            if selected && !rollout.shadow {
+            if is_in && !rollout.shadow {
                 let (rollout, running) = (rollout.clone(), candidate.clone());
                 self.canary = Some(Canary { rollout, running, holding_since: None });
             }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use rulecast_base::Digest;
 
-use super::{KnownRollout, Reading, Tracker};
+use super::{Canary, KnownRollout, Reading, Tracker};
 use crate::{
     fleet::{Channel, Provenance},
     rollout::Rollout,
@@ -45,11 +45,26 @@ impl<T: 'static> Tracker<T> {
         }
     }
 
+    /// Takes note of whether the guard of the rollout that has this id is heard, and tells
+    /// whether that is news.
+    pub fn hear_guard(&mut self, rollout: &str, is_heard: bool) -> bool {
+        let heard = is_heard.then(|| rollout.to_owned());
+        std::mem::replace(&mut self.heard, heard.clone()) != heard
+    }
+
     pub(super) fn accept_rollout(
         &mut self,
         document: Arc<Rollout>,
         from: Provenance,
     ) -> &mut KnownRollout<T> {
+        // A canary stays one while it waits to hear a guard that has just taken over.
+        let takes_over =
+            |canary: &Canary<T>| canary.rollout.id == document.id && !canary.rollout.is_guarded();
+        if self.canary.as_ref().is_some_and(takes_over) {
+            self.heard = Some(document.id.clone());
+        } else if !document.is_guarded() || !self.is_selected(&document) {
+            self.heard = None;
+        }
         let last = self.rollout.take();
         let superseded =
             last.as_ref().is_some_and(|last| last.superseded && last.document.id == document.id);

@@ -1,27 +1,31 @@
 //! `rollout start`, `widen`, `promote`, `abort` and `run`.
 
+mod limits;
+mod narration;
+
 use std::{net::IpAddr, time::Duration};
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
-use indicatif::{ProgressBar, ProgressStyle};
 use ipnet::IpNet;
 use rulecast::{
-    control::{Control, ControlError, Guard, Progress, Share, Target},
+    control::{Control, ControlError, Guard, Share, Target},
     rule::Kind,
 };
 use serde_json::json;
 
+pub use self::narration::narrator;
+use self::{
+    limits::{LimitOptions, Steps},
+    narration::advice,
+};
 use crate::{
     change::{self, Answers},
     documents::read_rules,
     options::{self, RuleFile, Write},
-    output::{Output, names},
+    output::Output,
     signals,
 };
-
-/// Without a terminal, a step's figures are printed this often, in seconds.
-const LOG_EVERY: u64 = 10;
 
 #[derive(Subcommand)]
 pub enum Step {
@@ -55,7 +59,8 @@ pub enum Step {
     Abort(Ending),
     /// Start, widen and promote by itself, and abort at the first sign of harm
     ///
-    /// Ctrl-C aborts the rollout. After a kill, the same command resumes it.
+    /// Ctrl-C aborts the rollout. If this command is killed, the canaries return to the stable rules
+    /// within a minute, and the same command resumes the rollout.
     Run(Run),
 }
 
@@ -72,18 +77,17 @@ pub struct Ending {
 pub struct Run {
     #[command(flatten)]
     file: RuleFile,
-    /// The counts or percentages of instances to go through
-    #[arg(long, value_delimiter = ',', default_value = "1,25%,100%")]
-    steps: Vec<Share>,
+    /// The counts or percentages of instances to go through; a shadow first only counts, on them all
+    #[arg(long, default_value = "shadow,1,25%,100%")]
+    steps: Steps,
     /// How long to watch each step
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = options::duration)]
     bake: Duration,
-    /// By how many percentage points the canaries may block more than the stable rules
-    #[arg(long, value_name = "POINTS", default_value_t = Guard::default().max_excess, value_parser = points)]
-    max_block_increase: f64,
-    /// The calls on the changed resources that the canaries must see in each step
-    #[arg(long, value_name = "N", default_value_t = Guard::default().min_calls)]
-    min_calls: u64,
+    /// How much longer a step may wait for enough calls [default: 4 bakes, and at least 30s]
+    #[arg(long, value_name = "TIME", value_parser = options::duration)]
+    max_wait: Option<Duration>,
+    #[command(flatten)]
+    limits: LimitOptions,
     #[command(flatten)]
     write: Write,
     #[command(flatten)]
@@ -125,11 +129,6 @@ fn percent(text: &str) -> Result<Share, &'static str> {
     format!("{}%", text.trim_end_matches('%'))
         .parse()
         .or(Err("it must be above 0, and at most 100"))
-}
-
-fn points(text: &str) -> Result<f64, &'static str> {
-    let points = text.trim_end_matches('%').parse().ok();
-    points.filter(|points| (0.0..=100.0).contains(points)).ok_or("it must be from 0 to 100")
 }
 
 fn network(text: &str) -> Result<IpNet, ipnet::AddrParseError> {
@@ -177,9 +176,10 @@ pub async fn run(control: &Control, step: Step, out: Output) -> Result<()> {
 }
 
 async fn run_guarded(control: &Control, run: Run, out: Output) -> Result<()> {
-    let Run { file, steps, bake, max_block_increase: max_excess, min_calls, write, among } = run;
-    let patience = write.wait.unwrap_or(Guard::default().patience);
-    let guard = Guard { steps, among: among.target(None)?, bake, max_excess, min_calls, patience };
+    let Run { file, steps: Steps { shadow, shares: steps }, bake, max_wait, limits, write, among } =
+        run;
+    let (among, patience) = (among.target(None)?, write.wait.unwrap_or(Guard::default().patience));
+    let guard = Guard { shadow, steps, among, bake, max_wait, limits: limits.into(), patience };
     let plan = control.plan_run(&read_rules(file.kind, &file.file)?, &guard).await?;
     if plan.is_empty() && plan.changes.is_empty() {
         return change::carry_out(control, &plan, "", Answers::Welcome, &write, out).await;
@@ -188,10 +188,12 @@ async fn run_guarded(control: &Control, run: Run, out: Output) -> Result<()> {
     change::confirm(&write)?;
 
     let interruption = signals::interruption()?;
-    let outcome =
-        control.run(&plan, &guard, &write.message, interruption, narrator(&guard, out)).await;
+    let outcome = control.run(&plan, &guard, &write.message, interruption, narrator(out)).await;
     if let (true, Err(ControlError::Aborted(failure))) = (out.json, &outcome) {
         let _ = out.result(&json!({ "event": "aborted", "why": failure }), String::new);
+    }
+    if let Err(ControlError::Aborted(failure)) = &outcome {
+        advice(failure).into_iter().for_each(|advice| out.narrate(format_args!("note: {advice}")));
     }
     let receipt = outcome?;
     out.narrate(format_args!(
@@ -201,44 +203,5 @@ async fn run_guarded(control: &Control, run: Run, out: Output) -> Result<()> {
     tokio::select! {
         answered = change::acknowledge(control, &plan, &receipt, Answers::Required, &write, out) => answered,
         () = signals::interruption()? => anyhow::bail!("it is promoted, but not confirmed; see `rulecast status`"),
-    }
-}
-
-/// Tells of a guarded rollout's progress: on a terminal in one live line, elsewhere now and then.
-pub fn narrator(guard: &Guard, out: Output) -> impl FnMut(Progress) {
-    let style = ProgressStyle::with_template("{wide_msg}")
-        .unwrap_or_else(|_| ProgressStyle::default_spinner());
-    let live = if out.json { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
-    let live = live.with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
-    let mut logged = None;
-    move |progress| {
-        let line = match &progress {
-            Progress::Step { step, adds } => {
-                let (share, steps) = (guard.steps[step - 1], guard.steps.len());
-                let adds = if adds.is_empty() {
-                    String::new()
-                } else {
-                    format!(": adding {}", names(adds))
-                };
-                format!("step {step} of {steps} ({share}){adds}")
-            }
-            Progress::Acknowledged { acks } => format!("  {acks}"),
-            Progress::Passed { health } => format!("  healthy: {health}"),
-            Progress::Baking { seconds_left, health } => {
-                let line = format!("  {seconds_left} s left: {health}");
-                let period = Some(seconds_left / LOG_EVERY);
-                if !live.is_hidden() {
-                    return live.set_message(line);
-                } else if std::mem::replace(&mut logged, period) == period
-                    || health.canaries.calls() == 0
-                {
-                    return;
-                }
-                line
-            }
-            _ => return,
-        };
-        live.set_message("");
-        live.suspend(|| _ = out.result(&progress, || line));
     }
 }

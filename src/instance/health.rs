@@ -1,0 +1,233 @@
+//! Metering an instance's calls during a rollout, and reporting them to whoever judges it. It runs
+//! beside the sync loop, so it delays no change of the rules.
+
+use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use rulecast_base::Tally;
+use rulecast_core::{
+    clock,
+    rollout::{FAREWELL, Report, Rollout, Row},
+    sync::{Choice, Trial, keep_announced},
+};
+use rulecast_engine::internal::Metering;
+use rulecast_rules::subject::subjects;
+use tokio::{
+    sync::watch,
+    task::spawn_blocking,
+    time::{Instant, sleep, sleep_until},
+};
+
+use crate::{
+    Engine,
+    rule::Rules,
+    status::{Channel, Status},
+    store::{Key, Store},
+};
+
+/// How often the meter is read, at least.
+const TICK: Duration = Duration::from_secs(1);
+/// A longer time between two readings is one in which the process was frozen.
+const LONGEST_TICK: Duration = Duration::from_secs(2);
+
+/// Reports on the rollouts of each key whose fleet this instance is in, until `status` closes.
+pub(crate) async fn report_health(
+    engine: Engine,
+    store: Store,
+    status: watch::Receiver<Status<Rules>>,
+) {
+    let keys = status.borrow().keys.clone();
+    let observers = keys.iter().filter_map(|known| {
+        let (id, status) = (&known.identity.as_ref()?.id, status.clone());
+        Some(Observer { engine: &engine, store: &store, id, key: &known.key, status })
+    });
+    join_all(observers.map(Observer::run)).await;
+}
+
+struct Observer<'a> {
+    engine: &'a Engine,
+    store: &'a Store,
+    id: &'a str,
+    key: &'a Key,
+    status: watch::Receiver<Status<Rules>>,
+}
+
+impl Observer<'_> {
+    fn choice(&mut self) -> Option<Choice<Rules>> {
+        let status = self.status.borrow_and_update();
+        status.keys.iter().find(|known| known.key == *self.key).map(|known| known.choice.clone())
+    }
+
+    async fn run(mut self) {
+        while self.status.has_changed().is_ok() {
+            match self.choice().and_then(|choice| choice.trial) {
+                Some(trial) => self.observe(trial).await,
+                None => _ = self.status.changed().await,
+            }
+        }
+    }
+
+    /// Meters one rollout to its end, and keeps a report listed whenever one is wanted.
+    async fn observe(&mut self, trial: Trial<Rules>) {
+        let (engine, rollout) = (self.engine.clone(), trial.rollout.clone());
+        let start = move || {
+            let (kind, none) = (trial.candidate.kind(), Rules::empty(trial.candidate.kind()));
+            let stable = trial.stable.as_deref().unwrap_or(&none);
+            Metering::start(&engine, kind, subjects(stable, &trial.candidate))
+        };
+        let Ok(metering) = spawn_blocking(start).await else { return sleep(TICK).await };
+        let mut ledger = Ledger::new(metering, self.id, rollout);
+        let (store, reports, id) = (self.store, self.key.reports(), self.id);
+        while self.advance(&mut ledger, None).await {
+            if ledger.is_wanted {
+                let (record, latest) = watch::channel(ledger.report());
+                let keep_current = async {
+                    while self.advance(&mut ledger, Some(&record)).await && ledger.is_wanted {}
+                    drop(record);
+                };
+                tokio::join!(keep_announced(store, &reports, id, latest), keep_current);
+            }
+        }
+    }
+
+    /// Waits for news or the next tick, and brings the ledger and its record up to date. Tells
+    /// whether the rollout goes on.
+    async fn advance(
+        &mut self,
+        ledger: &mut Ledger,
+        record: Option<&watch::Sender<String>>,
+    ) -> bool {
+        let due =
+            record.map_or(ledger.read_at + TICK, |_| ledger.report_due.min(ledger.read_at + TICK));
+        let is_stopping = self.status.has_changed().is_err()
+            || !ledger.is_new
+                && tokio::select! {
+                    changed = self.status.changed() => changed.is_err(),
+                    () = sleep_until(due) => false,
+                };
+        ledger.read();
+        if is_stopping {
+            if let Some(record) = record.filter(|_| ledger.is_guarded_canary()) {
+                ledger.head.leaving = true;
+                record.send_replace(ledger.report());
+                sleep(FAREWELL).await;
+            }
+            return false;
+        }
+        let Some(choice) = self.choice() else { return false };
+        let Some(trial) =
+            choice.trial.as_ref().filter(|trial| trial.rollout.id == ledger.rollout.id)
+        else {
+            return false;
+        };
+        ledger.follow(trial, choice.channel());
+        if let Some(record) =
+            record.filter(|_| ledger.is_wanted && ledger.report_due <= Instant::now())
+        {
+            record.send_replace(ledger.report());
+        }
+        true
+    }
+}
+
+/// The calls in this step, and the earlier ones on the stable rules, by name.
+type Tallies = BTreeMap<Arc<str>, [Tally; 2]>;
+
+/// All that one instance has counted in one rollout.
+struct Ledger {
+    metering: Metering,
+    rollout: Arc<Rollout>,
+    /// The report, but for its rows.
+    head: Report,
+    rules: Tallies,
+    resources: Tallies,
+    /// Whether it is yet to learn its part.
+    is_new: bool,
+    /// Whether this instance is one of those that report.
+    is_wanted: bool,
+    read_at: Instant,
+    report_due: Instant,
+}
+
+impl Ledger {
+    fn new(metering: Metering, id: &str, rollout: Arc<Rollout>) -> Self {
+        let head = Report {
+            id: id.into(),
+            process: fastrand::u32(..),
+            rollout: rollout.id.clone(),
+            ..Report::default()
+        };
+        let (rules, resources, now) = (Tallies::new(), Tallies::new(), Instant::now());
+        Self {
+            metering,
+            rollout,
+            head,
+            rules,
+            resources,
+            is_new: true,
+            is_wanted: false,
+            read_at: now,
+            report_due: now,
+        }
+    }
+
+    fn is_guarded_canary(&self) -> bool {
+        self.rollout.is_guarded() && self.head.channel == Channel::Candidate
+    }
+
+    fn read(&mut self) {
+        let tick = mem::replace(&mut self.read_at, Instant::now()).elapsed();
+        self.head.ms += tick.min(LONGEST_TICK).as_millis() as u64;
+        let reading = self.metering.read();
+        for (tallies, added) in
+            [(&mut self.rules, reading.rules), (&mut self.resources, reading.resources)]
+        {
+            added
+                .into_iter()
+                .for_each(|(name, tally)| tallies.entry(name).or_default()[0] += &tally);
+        }
+    }
+
+    /// Starts the counts over if the step or this instance's part in it is new.
+    fn follow(&mut self, trial: &Trial<Rules>, channel: Channel) {
+        self.rollout = trial.rollout.clone();
+        self.is_wanted = trial.selected || self.rollout.compares_with(&self.head.id);
+        let (head, is_new) = (&mut self.head, mem::take(&mut self.is_new));
+        if !is_new && (head.step, head.channel) == (self.rollout.step, channel) {
+            return;
+        }
+        let was_stable = !is_new && head.channel != Channel::Candidate;
+        for [step, before] in self.rules.values_mut().chain(self.resources.values_mut()) {
+            let ended = Tally { would_block: 0, ..mem::take(step) };
+            if was_stable {
+                *before += &ended;
+            }
+        }
+        head.before_ms += if was_stable { head.ms } else { 0 };
+        (head.step, head.channel, head.ms) = (self.rollout.step, channel, 0);
+        self.report_due = Instant::now();
+    }
+
+    /// The record to list. It also sets when the next is due.
+    fn report(&mut self) -> String {
+        let rows = |tallies: &Tallies| {
+            let called =
+                tallies.iter().filter(|(_, [step, before])| step.calls() > 0 || before.calls() > 0);
+            called
+                .map(|(name, [step, before])| Row(name.clone(), step.clone(), before.clone()))
+                .collect()
+        };
+        // A shadow changes nothing for the other resources.
+        let resources = if self.rollout.shadow { Vec::new() } else { rows(&self.resources) };
+        let census = self.rollout.census.unwrap_or_default();
+        let record =
+            Report { rules: rows(&self.rules), resources, ..self.head.clone() }.encode(census);
+
+        // An instance that joins an old step has no claim to a new step's pace, unless a guard waits.
+        let since_step = clock::system().saturating_sub(self.rollout.at.saturating_mul(1000));
+        let age = self.head.ms.max(if self.rollout.guard.is_some() { 0 } else { since_step });
+        let pause = census.pause(record.len(), Duration::from_millis(age));
+        self.report_due = Instant::now() + pause.min(Duration::from_secs(365 * 86_400));
+        record
+    }
+}
