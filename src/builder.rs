@@ -9,6 +9,7 @@ use rulecast_engine::internal;
 
 use crate::{
     Engine, Event, Instance, Layout, Rulecast, Setup, SetupError,
+    engine::BlockLog,
     instance::{Composer, Reporter, identity, local_switches, report_health},
     open_store,
     read::Diagnostic,
@@ -34,6 +35,7 @@ pub struct Builder {
     joins_fleet: bool,
     fallbacks: Fallbacks,
     engine: Option<Engine>,
+    block_log: Option<BlockLog>,
     listeners: Vec<Listener>,
     options: SyncOptions<Rules>,
     #[cfg(feature = "metrics")]
@@ -65,6 +67,7 @@ impl Builder {
             joins_fleet: true,
             fallbacks: Default::default(),
             engine: None,
+            block_log: None,
             listeners: Vec::new(),
             options: SyncOptions::default(),
             #[cfg(feature = "metrics")]
@@ -158,6 +161,11 @@ impl Builder {
         Self { engine: Some(engine), ..self }
     }
 
+    /// What the log says of blocked calls; their counts unless set.
+    pub fn block_log(self, detail: BlockLog) -> Self {
+        Self { block_log: Some(detail), ..self }
+    }
+
     /// Calls `listener` with each event, on a thread where it can delay no reload.
     pub fn on_event(mut self, listener: impl FnMut(&Event) + Send + 'static) -> Self {
         self.listeners.push(Box::new(listener));
@@ -211,6 +219,9 @@ impl Builder {
             None => store.clone(),
         };
         let engine = self.engine.unwrap_or_default();
+        if let Some(detail) = self.block_log {
+            engine.set_block_log(detail);
+        }
         let layers = identity::in_each_layer(identity.as_ref(), &layouts)?;
         let composer = Arc::new(Composer::new(engine.clone(), &layouts));
         let feeds = feeds(&layouts, &self.fallbacks, &composer)?;

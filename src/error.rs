@@ -2,7 +2,7 @@
 
 use std::io;
 
-use rulecast_base::{Diagnostic, Kind};
+use rulecast_base::{BoxError, Diagnostic, Kind};
 use rulecast_core::{
     fleet::IdentityError,
     key::KeyError,
@@ -28,6 +28,18 @@ pub enum SetupError {
     /// An environment variable is not valid.
     #[error("{0} must be {1}")]
     Variable(&'static str, &'static str),
+    /// An environment variable that [`Builder::from_env`](crate::Builder::from_env) needs is blank
+    /// or not set.
+    #[error("{0} must be set")]
+    MissingVariable(&'static str),
+    /// An environment variable gives a setting that cannot work.
+    #[error("{name}: {cause}")]
+    BadVariable {
+        /// The variable.
+        name: &'static str,
+        /// What is wrong with its value.
+        cause: BoxError,
+    },
     /// The bundled rules of this kind are not valid.
     #[error("the fallback {0} rules: {1}")]
     Fallback(Kind, Box<Diagnostic>),

@@ -14,13 +14,15 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | keep all five kinds of rule in sync | [`Rulecast`], [`Builder`] |
+//! | keep all five kinds of rule in sync | [`Rulecast`], [`Builder`], [`Rulecast::from_env`] |
 //! | run company-wide rules under the app's own | [`Builder::inherit`] |
 //! | guard a piece of code | [`Engine::entry`], or the `resource` attribute |
 //! | guard an axum or tonic server | `layer::RulecastLayer`, with the `axum` or `tower` feature |
+//! | put a breaker around a tower or tonic client | `layer::ClientLayer`, likewise |
 //! | write rules in code | [`rule`], [`RuleManager::load_rules`] |
 //! | wire sources as in Java, or watch a type of your own | [`DataSource`], [`RuleManager::register2property`] |
 //! | see what is in force, and what each resource has done | [`Rulecast::status`], [`Engine::stats`] |
+//! | see who was blocked | [`Engine::blocks`], [`engine::BlockLog`] |
 //! | read from a store of your own | [`store`], [`Builder::on_store`] |
 //! | publish and roll out from a program | `control`, with the feature of that name |
 //! | export metrics | `metrics`, with the feature of that name |
@@ -30,6 +32,7 @@ mod builder;
 #[cfg(feature = "command-port")]
 mod command_port;
 pub mod engine;
+mod environment;
 mod error;
 mod event;
 mod instance;

@@ -4,5 +4,8 @@
 - resource: /orders/{id}
   count: 50
 
-- resource: /grpc.health.v1.Health/Check
+- resource: POST:/orders/{id}/payment
+  count: 10
+
+- resource: /shop.Orders/Create
   count: 5

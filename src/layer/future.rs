@@ -1,3 +1,5 @@
+//! A request on its way through a server's layer.
+
 use std::{
     pin::Pin,
     task::{Context, Poll, ready},
@@ -8,8 +10,11 @@ use http::{Response, Uri};
 use pin_project_lite::pin_project;
 use rulecast_engine::internal::{self, Watched};
 
-use super::protocol;
-use crate::{Engine, Outcome};
+use super::{
+    body::{self, ResponseBody},
+    protocol,
+};
+use crate::Engine;
 
 pin_project! {
     /// The response of a [`RulecastService`](super::RulecastService). Dropping it ends the call.
@@ -24,6 +29,7 @@ pin_project! {
     pub(super) enum State<F, B> {
         Queued { turn: BoxFuture<'static, State<F, B>> },
         Running { #[pin] response: Watched<F>, unknown: Option<Box<UnknownPath>> },
+        Skipped { #[pin] response: F },
         Blocked { response: Option<Response<B>> },
     }
 }
@@ -38,9 +44,9 @@ impl<F, B, E> Future for ResponseFuture<F, B>
 where
     F: Future<Output = Result<Response<B>, E>>,
 {
-    type Output = F::Output;
+    type Output = Result<Response<ResponseBody<B>>, E>;
 
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let mut state = self.project().state;
         loop {
             match state.as_mut().project() {
@@ -49,18 +55,22 @@ where
                     state.set(next);
                 }
                 Projected::Running { response, unknown } => {
-                    let (result, mut entry) = ready!(response.poll(context));
-                    let failed = result.as_ref().map_or(true, protocol::is_server_error);
-                    entry.set_outcome(if failed { Outcome::Error } else { Outcome::Success });
+                    let (result, entry) = ready!(response.poll(context));
                     if let Some(path) = unknown
                         && result.as_ref().is_ok_and(protocol::confirms_path)
                     {
                         internal::make_known(&path.engine, path.uri.path());
                     }
-                    return Poll::Ready(result);
+                    return Poll::Ready(body::conclude(result, entry));
+                }
+                Projected::Skipped { response } => {
+                    return response
+                        .poll(context)
+                        .map_ok(|response| response.map(ResponseBody::new));
                 }
                 Projected::Blocked { response } => {
-                    return Poll::Ready(Ok(response.take().expect("polled after completion")));
+                    let response = response.take().expect("polled after completion");
+                    return Poll::Ready(Ok(response.map(ResponseBody::new)));
                 }
             }
         }

@@ -1,71 +1,120 @@
-//! What HTTP and gRPC each mean by a resource, a refusal and a server's error.
+//! What HTTP and gRPC each mean by a refusal, a server's error and the end of a call.
 
-use http::{HeaderName, HeaderValue, Response, StatusCode, header::CONTENT_TYPE, request::Parts};
+use std::time::Duration;
 
-use crate::Blocked;
+use http::{
+    HeaderMap, HeaderName, HeaderValue, Response, StatusCode,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+    request::Parts,
+};
 
-const GRPC: &str = "application/grpc";
+use crate::{Blocked, Outcome, rule::Kind};
+
+const GRPC: &[u8] = b"application/grpc";
 const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
-const RESOURCE_EXHAUSTED: HeaderValue = HeaderValue::from_static("8");
+const GRPC_PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
+/// Tells a client's own refusal from a server's `UNAVAILABLE`.
+const BLOCKED_BY: HeaderName = HeaderName::from_static("rulecast-blocked");
 
-/// The axum route that the request matched, unless that stands for a whole gRPC service.
-#[cfg(feature = "axum")]
-pub(super) fn route(request: &Parts) -> Option<&str> {
-    let route = request.extensions.get::<axum::extract::MatchedPath>()?.as_str();
-    (!is_grpc_service(route)).then_some(route)
+const PERMISSION_DENIED: u16 = 7;
+const RESOURCE_EXHAUSTED: u16 = 8;
+const UNAVAILABLE: u16 = 14;
+
+/// The content type, if it is that of gRPC or of gRPC-Web.
+fn grpc_content_type(headers: &HeaderMap) -> Option<&HeaderValue> {
+    headers.get(CONTENT_TYPE).filter(|content_type| content_type.as_bytes().starts_with(GRPC))
 }
 
-/// Whether an axum router has found no route for the request.
-#[cfg(feature = "axum")]
-pub(super) fn is_unrouted(request: &Parts) -> bool {
-    request.extensions.get::<axum::extract::OriginalUri>().is_some()
-        && request.extensions.get::<axum::extract::MatchedPath>().is_none()
+fn grpc_status(headers: &HeaderMap) -> Option<&[u8]> {
+    headers.get(GRPC_STATUS).map(HeaderValue::as_bytes)
 }
 
-#[cfg(not(feature = "axum"))]
-pub(super) fn route(_: &Parts) -> Option<&str> {
-    None
+pub(super) fn is_health_check(request: &Parts) -> bool {
+    let method = request.uri.path().strip_prefix("/grpc.health.v1.Health/");
+    matches!(method, Some("Check" | "Watch" | "List"))
+        && grpc_content_type(&request.headers).is_some()
 }
 
-#[cfg(not(feature = "axum"))]
-pub(super) fn is_unrouted(_: &Parts) -> bool {
-    false
-}
-
-/// Whether this is how tonic mounts a whole service in a router: `/shop.Orders/{*rest}`. The route
-/// decides, not the request's content type, or a caller could pick the name that it is limited by.
-#[cfg(feature = "axum")]
-fn is_grpc_service(route: &str) -> bool {
-    let service = route.strip_suffix("/{*rest}").and_then(|route| route.rsplit(['/', '.']).next());
-    service.is_some_and(|name| name.starts_with(|first: char| first.is_ascii_uppercase()))
-}
-
+/// A server's answer to a request that it has blocked.
 pub(super) fn refusal<B: Default>(blocked: &Blocked, request: &Parts) -> Response<B> {
-    let mut response = Response::new(B::default());
-    let content_type = request.headers.get(CONTENT_TYPE);
-    match content_type.filter(|content_type| content_type.as_bytes().starts_with(GRPC.as_bytes())) {
-        Some(content_type) => {
-            let message = blocked.kind().map(|kind| format!("blocked by a {kind} rule"));
-            let headers = response.headers_mut();
-            headers.insert(CONTENT_TYPE, content_type.clone());
-            headers.insert(GRPC_STATUS, RESOURCE_EXHAUSTED);
-            headers.extend(message.and_then(|text| Some((GRPC_MESSAGE, text.try_into().ok()?))));
-        }
-        None => *response.status_mut() = StatusCode::TOO_MANY_REQUESTS,
-    }
-    response
+    let (status, code) = match blocked.kind() {
+        Some(Kind::Authority) => (StatusCode::FORBIDDEN, PERMISSION_DENIED),
+        _ => (StatusCode::TOO_MANY_REQUESTS, RESOURCE_EXHAUSTED),
+    };
+    grpc_refusal(blocked, &request.headers, code).unwrap_or_else(|| {
+        let mut response = Response::default();
+        *response.status_mut() = status;
+        response
+    })
 }
 
-pub(super) fn is_server_error<B>(response: &Response<B>) -> bool {
-    let grpc_status = response.headers().get(GRPC_STATUS).map(HeaderValue::as_bytes);
-    response.status().is_server_error()
-        || matches!(grpc_status, Some(b"2" | b"4" | b"12" | b"13" | b"14" | b"15"))
+/// What a gRPC client gets for a call that was not sent; `None` for any other request.
+pub(super) fn unsent<B: Default>(blocked: &Blocked, request: &HeaderMap) -> Option<Response<B>> {
+    let mut response = grpc_refusal(blocked, request, UNAVAILABLE)?;
+    let cause = blocked.cause().try_into().unwrap_or(HeaderValue::from_static("slot"));
+    response.headers_mut().insert(BLOCKED_BY, cause);
+    Some(response)
+}
+
+fn grpc_refusal<B: Default>(
+    blocked: &Blocked,
+    request: &HeaderMap,
+    code: u16,
+) -> Option<Response<B>> {
+    let content_type = grpc_content_type(request)?.clone();
+    let message = blocked.kind().map(|kind| format!("blocked by a {kind} rule"));
+    let mut response = Response::default();
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, content_type);
+    headers.insert(GRPC_STATUS, code.into());
+    headers.extend(message.and_then(|text| Some((GRPC_MESSAGE, text.try_into().ok()?))));
+    let millis = blocked.retry_after().map(|wait| rounded_up(wait, Duration::from_millis(1)));
+    headers.extend(millis.map(|millis| (GRPC_PUSHBACK, millis.into())));
+    Some(response)
+}
+
+/// Gives a 429 that has none its `Retry-After`: a second at least, and where the time is unknown.
+pub(super) fn add_retry_after<B>(response: &mut Response<B>, blocked: &Blocked) {
+    if response.status() == StatusCode::TOO_MANY_REQUESTS {
+        let seconds = rounded_up(blocked.retry_after().unwrap_or_default(), Duration::from_secs(1));
+        response.headers_mut().entry(RETRY_AFTER).or_insert(seconds.max(1).into());
+    }
+}
+
+fn rounded_up(time: Duration, unit: Duration) -> u64 {
+    time.as_nanos().div_ceil(unit.as_nanos()) as u64
+}
+
+/// How a call ended, by the head of its response; `None` if the trailers are to tell.
+pub(super) fn outcome_of_head<B>(response: &Response<B>) -> Option<Outcome> {
+    let headers = response.headers();
+    // gRPC-Web has its trailers within the body's data.
+    let has_trailers = |content_type: &HeaderValue| {
+        matches!(content_type.as_bytes()[GRPC.len()..], [] | [b'+' | b';', ..])
+    };
+    if response.status().is_server_error() {
+        Some(Outcome::Error)
+    } else if headers.contains_key(GRPC_STATUS) {
+        Some(outcome_of_status(headers))
+    } else if grpc_content_type(headers).is_some_and(has_trailers) {
+        None
+    } else {
+        Some(Outcome::Success)
+    }
+}
+
+/// How a gRPC call ended. One with no status at all was cut short.
+pub(super) fn outcome_of_status(trailers: &HeaderMap) -> Outcome {
+    match grpc_status(trailers) {
+        None | Some(b"2" | b"4" | b"12" | b"13" | b"14" | b"15") => Outcome::Error,
+        Some(_) => Outcome::Success,
+    }
 }
 
 /// Whether a response shows that the service has the path or method. Any path can get an HTTP
 /// error, `PERMISSION_DENIED`, `RESOURCE_EXHAUSTED`, `UNIMPLEMENTED` or `UNAUTHENTICATED`.
 pub(super) fn confirms_path<B>(response: &Response<B>) -> bool {
-    let grpc_status = response.headers().get(GRPC_STATUS).map(HeaderValue::as_bytes);
-    response.status().is_success() && !matches!(grpc_status, Some(b"7" | b"8" | b"12" | b"16"))
+    response.status().is_success()
+        && !matches!(grpc_status(response.headers()), Some(b"7" | b"8" | b"12" | b"16"))
 }

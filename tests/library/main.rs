@@ -1,8 +1,11 @@
 //! The `rulecast` crate as a service uses it, on files and over real sockets.
 
 mod attribute;
+mod client_layer;
 mod command_port;
+mod environment;
 mod examples;
+mod grpc;
 mod layer;
 mod metrics;
 mod one_writer;
