@@ -22,7 +22,8 @@ impl Control {
         rules: &Rules,
         stored_before: bool,
     ) -> Result<String, StoreError> {
-        let limit = self.store.size_limit()?;
+        // A tree can be planned against a store that is only read.
+        let limit = self.store.size_limit().unwrap_or(usize::MAX);
         let in_a_rollout = |text: &String| json(text).len() + ROLLOUT_ROOM;
         let full = rules.to_json();
         if in_a_rollout(&full) <= limit {

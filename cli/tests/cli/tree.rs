@@ -52,6 +52,9 @@ fn apply_shows_one_plan_and_passes_over_the_rest_of_a_repository() {
         "{plan}"
     );
     assert!(plan.ends_with("plan: 5 to write, 0 to clear, 0 unchanged\n"), "{plan}");
+    let read_only = format!("--source file:{}?read_only=true", sandbox.path("rules").display());
+    assert_eq!(sandbox.ok(&format!("apply tree --dry-run {read_only}")), plan);
+    sandbox.fails(&format!("apply tree {read_only}"), "cannot be written");
     assert_eq!(stored_files(&sandbox), 0);
     assert!(sandbox.ok("apply tree --env test").ends_with("2 keys written\n"));
     assert_eq!(sandbox.json("apply tree")["applied"]["outcomes"].as_array().unwrap().len(), 3);
