@@ -24,7 +24,7 @@ pub mod sync;
 pub mod versioned;
 
 pub use self::{
-    file::replace_file,
+    file::{replace_file, replace_file_if},
     layout::Layout,
     location::{Location, unless_forbidden},
     naming::Naming,

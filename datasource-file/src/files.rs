@@ -11,7 +11,7 @@ use std::{
 
 use rulecast_base::{Digest, text::MAX_DOCUMENT_BYTES};
 use rulecast_core::{
-    replace_file,
+    replace_file_if,
     store::{Ability, Key, StoreError, Stored, Version, is_history_text},
 };
 
@@ -82,20 +82,31 @@ impl Files {
             )));
         }
         fs::create_dir_all(&self.root).map_err(|error| store_error(&self.root, &error))?;
-        // Before the lock, so that writers of many keys wait together and not in turn.
+        let compare = || {
+            let (path, version) =
+                self.read(key)?.map(|(path, stored)| (path, stored.version)).unzip();
+            match Version::is_expected(version.as_ref(), expected.as_ref()) {
+                true => Ok(path),
+                false => Err(StoreError::Conflict(key.clone())),
+            }
+        };
+        let found = compare()?;
+        let path = found.clone().or_else(|| self.candidates(key).into_iter().next());
+        let path = path.ok_or(StoreError::Lacks(Ability::Write))?;
         if !is_history_text(key.as_str()) {
             self.let_the_clock_tick();
         }
-        // Keeps other Rulecast writers out. Editors take no lock, and some systems cannot lock a
-        // directory; for those, comparing just before the write has to do.
-        let _lock = File::open(&self.root).inspect(|directory| drop(directory.lock()));
-        let (path, version) = self.read(key)?.map(|(path, stored)| (path, stored.version)).unzip();
-        if !Version::is_expected(version.as_ref(), expected.as_ref()) {
-            return Err(StoreError::Conflict(key.clone()));
+        // The lock keeps other Rulecast writers out. Editors take none, and some systems cannot lock
+        // a directory; for those, comparing just before the write has to do.
+        let lock_if_unchanged = || {
+            let lock = File::open(&self.root).inspect(|directory| drop(directory.lock()));
+            (compare().as_ref() == Ok(&found)).then_some(lock)
+        };
+        match replace_file_if(&path, bytes, lock_if_unchanged) {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(StoreError::Conflict(key.clone())),
+            Err(error) => Err(store_error(&path, &error)),
         }
-        let path = path.or_else(|| self.candidates(key).into_iter().next());
-        let path = path.ok_or(StoreError::Lacks(Ability::Write))?;
-        replace_file(&path, bytes).map_err(|error| store_error(&path, &error))
     }
 
     /// Waits until a new file would be dated later than the last one that was put in the directory.
@@ -166,7 +177,7 @@ mod tests {
     fn a_file_of_a_config_map_has_no_date() {
         let root = tempfile::TempDir::new().unwrap();
         let (root, projected) = (root.path().to_owned(), "..2027_01_02/flow.json");
-        replace_file(&root.join(projected), b"[]").unwrap();
+        rulecast_core::replace_file(&root.join(projected), b"[]").unwrap();
         std::os::unix::fs::symlink(projected, root.join("flow.json")).unwrap();
         let files = Files { root, creates_root: false, only: None };
         assert_eq!(files.read(&key("flow")).unwrap().unwrap().1.version.order(), None);
