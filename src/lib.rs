@@ -44,6 +44,7 @@ pub mod layer;
 mod manual;
 #[cfg(feature = "metrics")]
 pub mod metrics;
+#[cfg(feature = "metrics")]
 mod readings;
 mod schemes;
 pub mod source;
