@@ -16,5 +16,6 @@ pages! {
     rollout: "docs/rollout.md",
     rules: "docs/rules.md",
     service: "docs/service.md",
+    shared_rules: "docs/shared-rules.md",
     sources: "docs/sources.md",
 }

@@ -1,6 +1,6 @@
 //! The commands.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Parser, Subcommand};
 use rulecast::rule::Kind;
@@ -8,7 +8,7 @@ use rulecast::rule::Kind;
 use crate::{
     console, demo, documents,
     options::{Place, RuleFile, Write, kind},
-    record, replay, restore, rollout, tree, watch,
+    record, replay, restore, rollout, switches, tree, watch,
 };
 
 const EXAMPLES: &str = "\
@@ -18,6 +18,7 @@ Examples:
   export RULECAST_SOURCE=nacos://localhost:8848 RULECAST_APP=order-service RULECAST_ENV=prod
   rulecast publish flow flow.yaml -m 'room for the sale'
   rulecast apply rules/ --dry-run
+  rulecast disable flow --resource createOrder --for 30m
   rulecast rollout run flow flow.yaml --steps 1,25%,100% --bake 2m
 
 Exit status: 0 on success, 1 on a refusal or failure, 2 on wrong usage.";
@@ -88,6 +89,19 @@ pub enum Command {
     /// Release rules to a few instances first
     #[command(subcommand)]
     Rollout(rollout::Step),
+    /// Stop enforcing some rules, and count what they would block
+    ///
+    /// The rules stay as they are. Authority rules stay on unless their kind is named, and Java
+    /// services that read the rules' keys directly are not affected.
+    Disable {
+        #[command(flatten)]
+        options: switches::Options,
+        /// Enforce them again after this long, such as 30m
+        #[arg(long = "for", value_name = "TIME", value_parser = switches::lasting)]
+        time: Option<Duration>,
+    },
+    /// Enforce rules again that were disabled
+    Enable(switches::Options),
     /// Show what is stored, who runs what, and what needs attention; without --app, of every app
     Status {
         /// Exit with 1 if anything needs attention

@@ -2,18 +2,38 @@
 
 use anyhow::Result;
 use rulecast::{
-    control::{Cause, Control, HistoryEntry, Revision},
+    control::{Cause, Control, HistoryEntry, Revision, SwitchRevision},
     diff::Printable,
     rule::Kind,
 };
+use serde::Serialize;
 
-use crate::output::{self, Output};
+use crate::{
+    output::{self, Output},
+    switches::describe_change,
+};
+
+/// A write of the switches has no number, since no rollback goes to it.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Entry {
+    Rules(Box<HistoryEntry>),
+    Switches(SwitchRevision),
+}
 
 pub async fn show(control: &Control, kind: Kind, out: Output) -> Result<()> {
-    let entries = Revision::with_changes(kind, control.history(kind).await?);
+    let (history, switches) =
+        tokio::try_join!(control.history(kind), control.switch_history(kind))?;
+    let (mut entries, mut switches) = (Vec::new(), switches.into_iter().peekable());
+    for entry in Revision::with_changes(kind, history) {
+        let is_later = |write: &SwitchRevision| write.at >= entry.revision.at.or(Some(u64::MAX));
+        entries.extend(std::iter::from_fn(|| switches.next_if(is_later)).map(Entry::Switches));
+        entries.push(Entry::Rules(entry.into()));
+    }
+    entries.extend(switches.map(Entry::Switches));
     out.result(&entries, || match &*entries {
         [] => format!("{} has no history", control.layout().key(kind)),
-        entries => entries.iter().map(describe).collect::<Vec<_>>().join("\n"),
+        entries => entries.iter().map(Entry::describe).collect::<Vec<_>>().join("\n"),
     })
 }
 
@@ -34,16 +54,41 @@ pub fn headline(revision: &Revision) -> String {
         _ => "found: written outside Rulecast".into(),
     };
     let fate = if revision.overwritten { ", and overwritten at once" } else { "" };
-    let time = revision.at.map_or_else(|| "time unknown".into(), |at| output::time(at).to_string());
     let version = revision.digest.map_or_else(|| "deleted".into(), |digest| digest.short());
-    let why = if message.is_empty() { String::new() } else { format!(": {message}") };
+    let (time, why) = (time(revision.at), why(message));
     format!("{number}  {time}  {version}  {what}{fate}{why}")
 }
 
-fn describe(HistoryEntry { revision, changes, problem, .. }: &HistoryEntry) -> String {
-    let mut lines = vec![headline(revision)];
-    let details =
-        changes.iter().map(ToString::to_string).chain(problem.iter().map(ToString::to_string));
-    lines.extend(details.map(|detail| format!("    {detail}")));
-    lines.iter().map(|line| format!("{}\n", Printable(line))).collect()
+impl Entry {
+    fn describe(&self) -> String {
+        let (headline, details): (_, Vec<_>) = match self {
+            Self::Rules(entry) => {
+                let HistoryEntry { revision, changes, problem, .. } = &**entry;
+                let changes = changes.iter().map(ToString::to_string);
+                (
+                    headline(revision),
+                    changes.chain(problem.iter().map(ToString::to_string)).collect(),
+                )
+            }
+            Self::Switches(SwitchRevision { at, author, message, switches, .. }) => {
+                let what = match author {
+                    Some(author) => format!("switched by {author}"),
+                    None => "found: switched outside Rulecast".into(),
+                };
+                let headline = format!("-  {}  {what}{}", time(*at), why(message));
+                (headline, switches.iter().map(describe_change).collect())
+            }
+        };
+        let lines =
+            [headline].into_iter().chain(details.iter().map(|detail| format!("    {detail}")));
+        lines.map(|line| format!("{}\n", Printable(&line))).collect()
+    }
+}
+
+fn time(at: Option<u64>) -> String {
+    at.map_or_else(|| "time unknown".into(), |at| output::time(at).to_string())
+}
+
+fn why(message: &str) -> String {
+    if message.is_empty() { String::new() } else { format!(": {message}") }
 }

@@ -6,6 +6,7 @@ mod console;
 mod demo;
 mod documents;
 mod history;
+mod layers;
 mod options;
 mod output;
 mod overview;
@@ -15,6 +16,7 @@ mod restore;
 mod rollout;
 mod signals;
 mod status;
+mod switches;
 mod tree;
 mod watch;
 
@@ -22,6 +24,7 @@ use std::{io, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use rulecast::control::SwitchRequest;
 use tracing_subscriber::{
     filter::{LevelFilter, Targets},
     prelude::*,
@@ -85,6 +88,13 @@ fn run(Cli { command, place, json, .. }: Cli) -> Result<()> {
             Some(_) => block_on(status::show(&place.control()?, check, out)),
             None => block_on(overview::show(&place.apps()?, check, out)),
         },
+        Command::Disable { options, time } => {
+            let request = SwitchRequest::Disable(options.scope(), time);
+            block_on(switches::run(&place, &request, &options, out))
+        }
+        Command::Enable(options) => {
+            block_on(switches::run(&place, &SwitchRequest::Enable(options.scope()), &options, out))
+        }
         Command::History { kind } => block_on(history::show(&place.control()?, kind, out)),
         Command::Watch(options) => block_on(watch::run(&place, options, out)),
         Command::Console(options) => block_on(console::run(place, options, out)),

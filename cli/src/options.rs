@@ -65,6 +65,15 @@ pub struct Place {
     /// The environment, such as prod
     #[arg(long, global = true, env = "RULECAST_ENV", value_name = "NAME")]
     pub env: Option<String>,
+    /// An app whose rules this one inherits; each outranks those before it
+    #[arg(
+        long,
+        global = true,
+        env = "RULECAST_INHERIT",
+        value_name = "APP",
+        value_delimiter = ','
+    )]
+    pub inherit: Vec<String>,
     /// The form of the keys [default: {app}-{kind}-{env}, or {app}-{kind}-rules]
     #[arg(long, global = true)]
     pub template: Option<String>,
@@ -91,6 +100,10 @@ impl Place {
         Ok(self.naming().layout(self.app()?, self.env.as_deref())?)
     }
 
+    pub fn inherited(&self) -> Vec<&str> {
+        self.inherit.iter().map(|app| app.trim()).filter(|app| !app.is_empty()).collect()
+    }
+
     pub fn naming(&self) -> Naming {
         Naming { template: self.template.clone(), keys: self.keys.clone() }
     }
@@ -110,7 +123,7 @@ impl Place {
     }
 
     pub fn control(&self) -> Result<Control> {
-        Ok(Control::new(self.store()?, self.layout()?, &author()))
+        Ok(Control::new(self.store()?, self.layout()?, &author()).inheriting(&self.inherited())?)
     }
 }
 

@@ -12,7 +12,10 @@ use rulecast::{
     status::{Channel, Provenance},
 };
 
-use crate::output::{self, Output, counted, names, table};
+use crate::{
+    layers,
+    output::{self, Output, counted, names, table},
+};
 
 const ABORTS_SHOWN_FOR: Duration = Duration::from_secs(86_400);
 
@@ -29,13 +32,21 @@ pub fn require_no_problems(check: bool, problems: usize) -> Result<()> {
 
 fn describe(status: &FleetStatus) -> String {
     let mut parts = vec![format!("{}\n", Printable(&status.source))];
-    parts.push(table(["KIND", "KEY", "VERSION", "RULES"], status.kinds.iter().map(kind_row)));
-    for kind in &status.kinds {
-        parts.extend(kind.rollout.as_ref().and_then(|rollout| describe_rollout(kind, rollout)));
+    let inherited = status.inherited.iter().flat_map(|layer| &layer.kinds);
+    let own = status.kinds.iter().map(|of| (of.kind.to_string(), of));
+    let kinds = own.chain(inherited.map(|of| (format!("{}/{}", of.layer, of.kind), of)));
+    parts.push(table(["KIND", "KEY", "VERSION", "RULES"], kinds.clone().map(kind_row)));
+    parts.extend(layers::inherited_rules(status));
+    parts.extend(layers::switches(status));
+    for (name, kind) in kinds {
+        parts.extend(kind.rollout.as_ref().and_then(|rollout| describe_rollout(&name, rollout)));
     }
     parts.push(match status.instances.len() {
         0 => "no live instances\n".into(),
-        _ => table(["INSTANCE", "IP", "LABELS", "RUNS"], status.instances.iter().map(instance_row)),
+        _ => table(
+            ["INSTANCE", "IP", "LABELS", "RUNS"],
+            status.instances.iter().map(|one| instance_row(one, status)),
+        ),
     });
     let problems =
         status.problems.iter().map(|problem| format!("! {}\n", describe_problem(problem)));
@@ -44,14 +55,18 @@ fn describe(status: &FleetStatus) -> String {
 }
 
 pub fn describe_problem(problem: &Problem) -> String {
-    let kind = problem.kind.map(|kind| format!("{kind}: ")).unwrap_or_default();
+    let kind = match (&problem.layer, problem.kind) {
+        (Some(layer), Some(kind)) => format!("{layer}/{kind}: "),
+        (Some(layer), None) => format!("{layer}: "),
+        (None, kind) => kind.map(|kind| format!("{kind}: ")).unwrap_or_default(),
+    };
     match &*problem.instances {
         [] => format!("{kind}{}", problem.message),
         instances => format!("{kind}{} ({})", problem.message, names(instances)),
     }
 }
 
-fn kind_row(status: &KindStatus) -> [String; 4] {
+fn kind_row((name, status): (String, &KindStatus)) -> [String; 4] {
     let (version, rules) = match &status.stored {
         Some(stored) => {
             (stored.version.clone(), stored.rules.map_or("not valid".into(), |n| n.to_string()))
@@ -59,16 +74,16 @@ fn kind_row(status: &KindStatus) -> [String; 4] {
         None if status.enforced.is_some() => ("deleted".into(), String::new()),
         None => ("missing".into(), String::new()),
     };
-    [status.kind.to_string(), status.key.to_string(), version, rules]
+    [name, status.key.to_string(), version, rules]
 }
 
 /// A rollout that is under way, or why one was aborted lately.
-fn describe_rollout(of: &KindStatus, rollout: &RolloutStatus) -> Option<String> {
+fn describe_rollout(document: &str, rollout: &RolloutStatus) -> Option<String> {
     let RolloutStatus { id, state, candidate, author, message, canaries, health, .. } = rollout;
     let shadow = if rollout.shadow { " as a shadow" } else { "" };
     let guard = if rollout.mover == Mover::Guard { ", under a guard" } else { "" };
     let mut lines = vec![
-        format!("{} rollout {id} is {state}{shadow}, with version {candidate}{guard}", of.kind),
+        format!("{document} rollout {id} is {state}{shadow}, with version {candidate}{guard}"),
         format!("  {}  {author}  {message}", output::time(rollout.at)),
     ];
     let age = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs().saturating_sub(rollout.at);
@@ -86,9 +101,14 @@ fn describe_rollout(of: &KindStatus, rollout: &RolloutStatus) -> Option<String> 
     Some(lines.iter().map(|line| format!("{}\n", Printable(line.trim_end()))).collect())
 }
 
-fn instance_row(Instance { identity, kinds, .. }: &Instance) -> [String; 4] {
-    let runs = kinds.iter().filter_map(|(kind, report)| {
-        let mut words = vec![kind.to_string()];
+fn instance_row(Instance { identity, kinds, .. }: &Instance, status: &FleetStatus) -> [String; 4] {
+    let own = kinds.iter().map(|(kind, report)| (kind.to_string(), report));
+    let inherited = status.inherited.iter().flat_map(|layer| {
+        let kinds = layer.instances.get(&identity.id).into_iter().flatten();
+        kinds.map(|(kind, report)| (format!("{}/{kind}", layer.layer), report))
+    });
+    let runs = own.chain(inherited).filter_map(|(document, report)| {
+        let mut words = vec![document];
         words.extend(report.runs.clone());
         words.extend(
             Some(report.from?)

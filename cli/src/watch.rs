@@ -33,9 +33,6 @@ pub struct Options {
     /// The address of this instance
     #[arg(long)]
     ip: Option<IpAddr>,
-    /// An app whose rules it inherits; each outranks those before it
-    #[arg(long, env = "RULECAST_INHERIT", value_name = "APP", value_delimiter = ',')]
-    inherit: Vec<String>,
     /// Where snapshots are kept [default: RULECAST_STATE_DIR, else the user's state directory]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -70,12 +67,7 @@ fn builder(place: &Place, options: Options) -> Result<Builder> {
     if let Some(template) = &place.template {
         builder = builder.template(template);
     }
-    builder = options
-        .inherit
-        .iter()
-        .map(|app| app.trim())
-        .filter(|app| !app.is_empty())
-        .fold(builder, Builder::inherit);
+    builder = place.inherited().into_iter().fold(builder, Builder::inherit);
     builder = place.keys.iter().fold(builder, |builder, (kind, key)| builder.key(*kind, key));
     builder =
         options.label.iter().fold(builder, |builder, (name, value)| builder.label(name, value));

@@ -72,6 +72,8 @@ export type ControlError = { "code": "store", "params": StoreError }
   | { "code": "unrecorded", "params": { key: Key, kind: Kind, version: string } }
   | { "code": "unrestorable", "params": { number: number, reason: Unusable } }
   | { "code": "nothing-held", "params": { key: Key, holder: string } }
+  | { "code": "unusable-switch-name", "params": { limit: number } }
+  | { "code": "too-many-switches", "params": { limit: number } }
   | { "code": "aborted", "params": Failure }
   | { "code": "not-aborted", "params": { failure: Failure, source: ControlError } };
 
@@ -179,7 +181,7 @@ export type Finding = { "code": "markdown-fence" }
   | { "code": "overridden", "params": { rule: number, resource: string } }
   | { "code": "more-warnings", "params": { count: number } };
 
-export type FleetStatus = { source: string, kinds: Array<KindStatus>, instances: Array<Instance>, problems: Array<Problem> };
+export type FleetStatus = { source: string, kinds: Array<KindStatus>, switches: SwitchesStatus, inherited: Array<LayerStatus>, instances: Array<Instance>, problems: Array<Problem> };
 
 export type FleetTraffic = { live: number, answered: number, silent: { [key in Silence]?: Array<string> }, total: Figures, resources: Array<ResourceTraffic>, unlisted: number, unreached: Array<UnreachedRule> };
 
@@ -195,7 +197,9 @@ export type HistoryEntry = { changes: Array<RuleChange>, problem: Message | null
   | { "cause": "widen" }
   | { "cause": "abort" });
 
-export type Instance = { port: string | null, kinds: { [key in Kind]?: InstanceKind }, unknown_kinds: { [key in string]: InstanceKind }, unsaved: boolean, standings: { [key in Kind]?: Standing }, id: string, ip?: string | null, labels?: { [key in string]: string } };
+export type InheritedRule = { kind: Kind, rule: Rule, replaced_by: string | null };
+
+export type Instance = { port: string | null, kinds: { [key in Kind]?: InstanceKind }, unknown_kinds: { [key in string]: InstanceKind }, unsaved: boolean, inherits: Array<string>, standings: { [key in Kind]?: Standing }, id: string, ip?: string | null, labels?: { [key in string]: string } };
 
 export type InstanceKind = { runs: string | null, from: Provenance | null, channel: Channel, refused: string | null, reason: string | null, behind: boolean, sequence: number | null };
 
@@ -206,6 +210,10 @@ export type Kind = "flow" | "degrade" | "param-flow" | "system" | "authority";
 export type KindStatus = { layer: string, kind: Kind, key: Key, stored: StoredStatus | null, enforced: string | null, rollout: RolloutStatus | null };
 
 export type Lateness = "promoted" | "creating-key";
+
+export type LayerStatus = { layer: string, unreadable: Message | null, kinds: Array<KindStatus>, rules: Array<InheritedRule>, switches: SwitchesStatus | null, instances: { [key in string]: { [key in Kind]?: InstanceKind } } };
+
+export type LocalSwitches = { instance: string, switches: number, would_block: number };
 
 export type Meaning = { when: Array<Clause>, unit: Unit, min: number, max: number | null };
 
@@ -242,6 +250,16 @@ export type Note = { "code": "goes-back", "params": { number: number } }
   | { "code": "adds-nobody" }
   | { "code": "shadow-for-baseline" }
   | { "code": "unguarded" }
+  | { "code": "under-a-switch", "params": { switch: Switch } }
+  | { "code": "no-rule-matches" }
+  | { "code": "authority-stays-on" }
+  | { "code": "java-unaffected" }
+  | { "code": "knows-no-switches" }
+  | { "code": "still-off-in-layer", "params": { layer: string } }
+  | { "code": "local-switches-stay", "params": { instances: number } }
+  | { "code": "replaces-unknown-switches", "params": { instances: number } }
+  | { "code": "only-local", "params": { app: string, directory: string } }
+  | { "code": "no-snapshots-there", "params": { app: string, directory: string } }
   | { "code": "reason-cut", "params": { limit: number } }
   | { "code": "history-set-aside", "params": { key: Key } }
   | { "code": "not-recorded", "params": { reason: Message } };
@@ -258,9 +276,9 @@ export type Plan = { layer: string, kind: Kind, key: Key, base: Digest | null, c
 
 export type Position = { line: number, column: number };
 
-export type Problem = { type: ProblemType, kind: Kind | null, instances: Array<string>, code: string, params: unknown, message: string };
+export type Problem = { type: ProblemType, layer: string | null, kind: Kind | null, instances: Array<string>, code: string, params: unknown, message: string };
 
-export type ProblemType = "invalid" | "deleted-but-enforced" | "split" | "superseded" | "harm" | "lost-guard" | "no-canaries" | "promoting" | "refused" | "drift" | "store" | "unsaved" | "duplicate-id" | "unreadable-records";
+export type ProblemType = "invalid" | "deleted-but-enforced" | "split" | "switched-off" | "superseded" | "harm" | "lost-guard" | "no-canaries" | "promoting" | "refused" | "drift" | "store" | "unsaved" | "duplicate-id" | "unreadable-records";
 
 export type Proposal = { empty: boolean, fingerprint: string, plan: Plan };
 
@@ -311,6 +329,14 @@ export type Stored = { digest: Digest | null, text: string, loads: boolean, read
 
 export type StoredStatus = { version: string, rules: number | null };
 
+export type Switch = { except: Array<SwitchScope>, until: number | null, author: string, message: string, at: number, kind: string | null, resource: string | null, instance: string | null };
+
+export type SwitchScope = { kind: string | null, resource: string | null, instance: string | null };
+
+export type SwitchStatus = { would_block: number | null, except: Array<SwitchScope>, until: number | null, author: string, message: string, at: number, kind: string | null, resource: string | null, instance: string | null };
+
+export type SwitchesStatus = { key: Key, in_force: Array<SwitchStatus> | null, local: Array<LocalSwitches> };
+
 export type Table = { kind: Kind, fields: Array<Field> };
 
 export type Trouble = { "code": "invalid-document", "params": { key: Key, reason: Message } }
@@ -328,6 +354,11 @@ export type Trouble = { "code": "invalid-document", "params": { key: Key, reason
   | { "code": "drift", "params": { runs: Runs, expected: string } }
   | { "code": "stray-candidate", "params": { runs: Runs } }
   | { "code": "unsaved" }
+  | { "code": "switched-off", "params": { switch: Switch, minutes_left: number | null } }
+  | { "code": "local-switches" }
+  | { "code": "switches-lost", "params": { key: Key } }
+  | { "code": "other-switches", "params": { reason: string | null } }
+  | { "code": "switches-ignored" }
   | { "code": "duplicate-id" }
   | { "code": "unreadable-records", "params": { count: number } };
 

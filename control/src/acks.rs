@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, time::Duration};
 
 use rulecast_base::{Digest, Message, Printable};
-use rulecast_core::{fleet::Channel, rollout::Rollout};
+use rulecast_core::{fleet::Channel, rollout::Rollout, store::StoreError};
 use rulecast_rules::rule::Kind;
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
@@ -67,16 +67,13 @@ impl Receipt {
     }
 
     pub(crate) fn acks(&self, fleet: &Fleet) -> Acks {
-        let mut acks = BTreeMap::new();
-        for instance in &fleet.instances {
-            let id = &instance.identity.id;
-            if self.members.as_ref().is_none_or(|members| members.binary_search(id).is_ok()) {
-                let ack =
-                    self.ack_of(instance.kinds.get(&self.kind).unwrap_or(&Default::default()));
-                let worst = acks.entry(id.clone()).or_insert(Ack::Applied);
-                *worst = ack.max(worst.clone());
-            }
-        }
+        let is_asked =
+            |id| self.members.as_ref().is_none_or(|members| members.binary_search(id).is_ok());
+        let asked = fleet.instances.iter().filter(|instance| is_asked(&instance.identity.id));
+        let Acks(mut acks) = Acks::of(asked.map(|instance| {
+            let ack = self.ack_of(instance.kinds.get(&self.kind).unwrap_or(&Default::default()));
+            (instance.identity.id.clone(), ack)
+        }));
         for id in self.members.iter().flatten() {
             acks.entry(id.clone()).or_insert(Ack::Gone);
         }
@@ -106,6 +103,13 @@ pub enum Ack {
 pub struct Acks(pub BTreeMap<String, Ack>);
 
 impl Acks {
+    /// Where several processes have one id, the worst of their answers counts.
+    pub(crate) fn of(answers: impl Iterator<Item = (String, Ack)>) -> Self {
+        let mut answers: Vec<_> = answers.collect();
+        answers.sort();
+        Self(answers.into_iter().collect())
+    }
+
     /// How many instances gave this answer.
     pub fn count(&self, answer: &Ack) -> usize {
         self.0.values().filter(|&ack| ack == answer).count()
@@ -151,19 +155,27 @@ impl Control {
         receipt: &Receipt,
         timeout: Duration,
     ) -> Result<Acks, ControlError> {
-        let began = Instant::now();
-        let mut pause = Duration::from_millis(5);
-        loop {
-            let acks = self.fleet().await.map(|fleet| receipt.acks(&fleet));
-            let settled = match &acks {
-                Ok(acks) => acks.count(&Ack::Waiting) == 0,
-                Err(error) => !error.is_transient(),
-            };
-            if settled || began.elapsed() >= timeout {
-                return Ok(acks?);
-            }
-            sleep(pause.min(timeout.saturating_sub(began.elapsed()))).await;
-            pause = (pause * 2).min(Duration::from_millis(250));
+        settled(|| async { Ok(receipt.acks(&self.fleet().await?)) }, timeout).await
+    }
+}
+
+/// Asks for the answers until nobody is waited for, for `timeout` at most.
+pub(crate) async fn settled<F: Future<Output = Result<Acks, StoreError>>>(
+    ask: impl Fn() -> F,
+    timeout: Duration,
+) -> Result<Acks, ControlError> {
+    let began = Instant::now();
+    let mut pause = Duration::from_millis(5);
+    loop {
+        let acks = ask().await;
+        let settled = match &acks {
+            Ok(acks) => acks.count(&Ack::Waiting) == 0,
+            Err(error) => !error.is_transient(),
+        };
+        if settled || began.elapsed() >= timeout {
+            return Ok(acks?);
         }
+        sleep(pause.min(timeout.saturating_sub(began.elapsed()))).await;
+        pause = (pause * 2).min(Duration::from_millis(250));
     }
 }

@@ -117,12 +117,13 @@ impl Apps {
         Ok((places.filter_map(|place| self.scope.layout(place).ok()).collect(), unclear))
     }
 
-    /// [`Control::status`] of each app that has rules in the source, or had.
+    /// [`Control::status`] of each app that has rules or switches in the source, or had. A shared
+    /// layer is listed once, as an app, and not again under those that inherit it.
     pub async fn status(&self) -> Result<Overview, ControlError> {
         let (layouts, unclear) = self.list().await?;
         let ask = |layout: Layout| async move {
             let place = Place::from(&layout);
-            let status = self.control(layout).status().await;
+            let status = self.control(layout).own_status().await.map(|(status, _)| status);
             let error = status.as_ref().err().map(ControlError::message);
             AppStatus { place, status: status.ok(), error }
         };

@@ -143,6 +143,18 @@ pub enum ControlError {
         /// The directory or the instance.
         holder: String,
     },
+    /// A switch would name a resource or an instance that cannot be.
+    #[error("a switch's resource and instance take from 1 to {limit} bytes")]
+    UnusableSwitchName {
+        /// The most bytes.
+        limit: usize,
+    },
+    /// The app has as many switches as it may.
+    #[error("an app has at most {limit} switches and exceptions; enable some, or use --all")]
+    TooManySwitches {
+        /// How many.
+        limit: usize,
+    },
     /// The guard aborted the rollout.
     #[error("aborted: {0}")]
     Aborted(Failure),

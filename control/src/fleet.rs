@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, net::SocketAddr};
 
 use rulecast_core::{
-    fleet::{Channel, Identity, KindReport, PresenceRecord, Provenance},
+    fleet::{Channel, Identity, KindReport, PresenceRecord, Provenance, SwitchReport},
     store::StoreError,
     versioned,
 };
@@ -28,13 +28,17 @@ pub struct Instance {
     pub unknown_kinds: BTreeMap<String, InstanceKind>,
     /// Whether it failed to write a snapshot.
     pub unsaved: bool,
+    /// In its own app's fleet, the apps that it inherits from. Each outranks those before it.
+    pub inherits: Vec<String>,
+    #[serde(skip)]
+    pub(crate) switches: Option<SwitchReport>,
     /// In a [`FleetStatus`](crate::FleetStatus), whether it runs what it should, for each kind.
     pub standings: BTreeMap<Kind, Standing>,
 }
 
 impl Instance {
     fn of(record: PresenceRecord) -> Self {
-        let PresenceRecord { identity, port, unsaved, kinds: reports, .. } = record;
+        let PresenceRecord { identity, port, unsaved, inherits, switches, kinds: reports } = record;
         let (mut kinds, mut unknown_kinds) = (BTreeMap::new(), BTreeMap::new());
         for (name, report) in reports {
             match name.parse() {
@@ -42,7 +46,16 @@ impl Instance {
                 Err(_) => unknown_kinds.insert(name, report.into()),
             };
         }
-        Self { identity, port, kinds, unknown_kinds, unsaved, standings: BTreeMap::new() }
+        Self {
+            identity,
+            port,
+            kinds,
+            unknown_kinds,
+            unsaved,
+            inherits,
+            switches,
+            standings: BTreeMap::new(),
+        }
     }
 }
 

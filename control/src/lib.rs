@@ -34,6 +34,7 @@ mod restore;
 mod rollback;
 mod rollout;
 mod status;
+mod switches;
 mod target;
 pub mod traffic;
 pub mod tree;
@@ -46,7 +47,7 @@ pub use ipnet::IpNet;
 use rulecast_core::{
     Layout,
     clock::{self, WallClock},
-    store::{Actor, Store},
+    store::{Actor, KeyError, Store},
 };
 pub use rulecast_core::{
     history::Cause,
@@ -66,8 +67,12 @@ pub use self::{
     note::Note,
     plan::Plan,
     status::{
-        FleetStatus, KindStatus, Mover, Problem, ProblemType, RolloutStatus, Runs, Standing,
-        StoredStatus, Trouble,
+        FleetStatus, InheritedRule, KindStatus, LayerStatus, Mover, Problem, ProblemType,
+        RolloutStatus, Runs, Standing, StoredStatus, Trouble,
+    },
+    switches::{
+        LocalSwitches, SwitchChange, SwitchPlan, SwitchReceipt, SwitchRequest, SwitchRevision,
+        SwitchStatus, SwitchesStatus,
     },
     target::{InvalidShare, Share, Target},
 };
@@ -77,6 +82,8 @@ pub use self::{
 pub struct Control {
     store: Store,
     layout: Layout,
+    /// The apps that it is known to inherit from, the highest first.
+    inherits: Vec<String>,
     author: String,
     clock: WallClock,
 }
@@ -85,7 +92,21 @@ impl Control {
     /// `author` is who the history and rollouts will say made each change.
     pub fn new(store: impl Into<Store>, layout: Layout, author: &str) -> Self {
         let store = store.into().acting_as(Actor::Operator(author));
-        Self { store, layout, author: note::clipped(author), clock: clock::system }
+        Self {
+            store,
+            layout,
+            inherits: Vec::new(),
+            author: note::clipped(author),
+            clock: clock::system,
+        }
+    }
+
+    /// Names the apps that this one inherits from, each outranking those before it. The live
+    /// instances tell that too, so this matters only while there are none.
+    pub fn inheriting(self, apps: &[impl AsRef<str>]) -> Result<Self, KeyError> {
+        let inherits =
+            self.layout.layers(apps)?[1..].iter().map(|layer| layer.app().into()).collect();
+        Ok(Self { inherits, ..self })
     }
 
     /// Takes the time of day from a simulation.

@@ -1,7 +1,7 @@
 //! What a plan or a receipt tells the operator besides the changes.
 
 use rulecast_base::{Kind, Message};
-use rulecast_core::key::Key;
+use rulecast_core::{key::Key, switches::Switch};
 use serde::Serialize;
 
 /// The longest author and reason that are stored, in bytes.
@@ -74,6 +74,34 @@ pub enum Note {
     ShadowForBaseline,
     #[error("the rollout is now moved by hand, and its canaries no longer need to hear its guard")]
     Unguarded,
+    #[error("this changes rules that are switched off, and stay so: {switch}")]
+    UnderASwitch { switch: Box<Switch> },
+    #[error("no stored rule matches; is the name right?")]
+    NoRuleMatches,
+    #[error("authority rules stay on unless their kind is named")]
+    AuthorityStaysOn,
+    #[error("Java services that read the rules' keys directly are not affected")]
+    JavaUnaffected,
+    #[error("its version of Rulecast has no switches")]
+    KnowsNoSwitches,
+    #[error("a switch of {layer} keeps some of these rules off; `enable --app {layer}` ends that")]
+    StillOffInLayer { layer: String },
+    #[error(
+        "{instances} instances have local switches, which only `enable --local` on their hosts ends"
+    )]
+    LocalSwitchesStay { instances: usize },
+    #[error(
+        "{instances} instances have switches that neither the key nor its history has, and will drop them"
+    )]
+    ReplacesUnknownSwitches { instances: usize },
+    #[error(
+        "this holds only for the instances of {app} that keep their state in {directory}; they read it every second"
+    )]
+    OnlyLocal { app: String, directory: String },
+    #[error(
+        "no instance of {app} has a snapshot in {directory}, so this may reach none; is --state-dir or --env wrong?"
+    )]
+    NoSnapshotsThere { app: String, directory: String },
     #[error("only the first {limit} bytes of the reason are kept")]
     ReasonCut { limit: usize },
     #[error("the history was damaged; it is now in {key}, and a new one has begun")]

@@ -42,6 +42,7 @@ impl Control {
         // The plan of a tree says this once for each app, without listing the store for each key.
         if cause != Cause::Apply {
             plan.notes.extend(self.if_new(view, enforced).await.into_iter().flatten());
+            plan.notes.extend(self.switches_over(enforced.rules.as_ref(), &rules).await);
         }
         if view.rules().is_none() || !plan.changes.is_empty() {
             // Putting back what instances enforce changes no rule, whatever is wrong with it.

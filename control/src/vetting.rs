@@ -69,6 +69,7 @@ impl Control {
     ) -> Vec<Message> {
         let mut notes = warnings(view, enforced, rules);
         notes.extend(self.if_new(view, enforced).await.into_iter().flatten());
+        notes.extend(self.switches_over(enforced.rules.as_ref(), rules).await);
         notes
     }
 

@@ -11,6 +11,7 @@ mod metrics;
 mod one_writer;
 mod reloads;
 mod shared_rules;
+mod switches;
 
 use std::{
     fs,

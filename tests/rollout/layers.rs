@@ -4,7 +4,7 @@ use std::{sync::mpsc, time::Duration};
 
 use rulecast::{
     Engine, Event,
-    control::{Share, Target},
+    control::{Control, Share, Target},
     rule::{FlowRule, Kind},
 };
 use rulecast_engine::internal::shadow;
@@ -22,7 +22,7 @@ fn limits(engine: &Engine) -> Vec<String> {
 
 fn layer_that_blocks(engine: &Engine, resource: &str) -> String {
     let blocked = (0..100).find_map(|_| engine.entry(resource).err()).unwrap();
-    blocked.rule().unwrap().layer().unwrap().into()
+    blocked.layer().unwrap().into()
 }
 
 pub fn an_apps_rule_replaces_one_with_its_role_and_the_rest_add_up(site: &mut Site) {
@@ -145,4 +145,34 @@ pub fn both_layers_outlast_a_restart_in_an_outage(site: &mut Site) {
     eventually("a fallback stands in for both layers", || bundled.ready());
     site.center().restart();
     eventually("it has both layers", || limits(&bundled) == ["a=2", "b=1"]);
+}
+
+pub fn status_tells_the_layer_of_each_rule_and_the_layers_problems(site: &mut Site) {
+    let [cart, shop] = ["cart", "shop"].map(|name| App::of(site, name));
+    site.publish(&flow("[{resource: a, count: 1}, {resource: b, count: 1}]"));
+    shop.publish(&flow("[{resource: a, count: 2}]"));
+    let inherited_by = |control: &Control| {
+        let layers = wait(control.status()).unwrap().inherited;
+        let rules = layers.iter().flat_map(|layer| &layer.rules);
+        rules
+            .map(|one| {
+                (format!("{} {}", one.rule.resource(), one.rule.outline()), one.replaced_by.clone())
+            })
+            .collect::<Vec<_>>()
+    };
+    let expected = [("a count 1".into(), Some(shop.name.clone())), ("b count 1".into(), None)];
+    assert_eq!(inherited_by(&shop.control), []);
+    assert_eq!(inherited_by(&shop.control.clone().inheriting(&[&site.app]).unwrap()), expected);
+    let _instances = [cart.instance("web-1"), shop.instance("web-1")];
+    assert_eq!(inherited_by(&shop.control), expected);
+
+    site.edit(&site.key(), Some("[{"));
+    eventually("both apps refuse it", || {
+        let problems = wait(site.control().status()).unwrap().problems;
+        problems.last().is_some_and(|one| one.message.code == "refused" && one.instances.len() == 2)
+    });
+    let problems = wait(shop.control.status()).unwrap().problems;
+    assert!(problems.iter().all(|problem| problem.layer.as_deref() == Some(&site.app)));
+    assert_eq!(problems.last().unwrap().instances, [format!("{}/web-1", shop.name)]);
+    assert_eq!(inherited_by(&shop.control), expected);
 }

@@ -8,6 +8,7 @@ mod layers;
 mod losses;
 mod site;
 mod steps;
+mod switches;
 mod tree;
 mod upgrade;
 mod writes;
@@ -58,6 +59,7 @@ fn main() -> ExitCode {
         layers::a_shadow_of_either_layer_runs_the_composed_rules,
         layers::a_lost_shared_key_is_known_from_the_instances_of_other_apps,
         layers::both_layers_outlast_a_restart_in_an_outage,
+        layers::status_tells_the_layer_of_each_rule_and_the_layers_problems,
         losses::a_new_instance_runs_the_last_valid_version_in_the_history,
         losses::a_new_instance_is_not_ready_without_what_the_others_enforce,
         losses::restore_brings_back_what_a_wiped_center_had,
@@ -79,6 +81,14 @@ fn main() -> ExitCode {
         tree::a_killed_apply_finishes_when_run_again,
         tree::racing_applies_lose_no_write,
         tree::the_overview_has_an_app_whose_only_key_is_deleted,
+        switches::a_rule_that_is_off_is_counted_shown_recorded_and_left_as_it_is,
+        switches::all_takes_inherited_rules_and_spares_authority_rules_unless_they_are_named,
+        switches::a_pattern_is_switched_whole_or_for_one_resource,
+        switches::a_switch_reaches_one_app_one_instance_or_every_heir_of_a_layer,
+        switches::a_switch_is_in_the_snapshot_and_expires_with_the_center_down,
+        switches::one_instance_is_switched_while_the_center_is_down,
+        switches::operators_at_once_lose_no_switch,
+        switches::a_lost_key_keeps_its_switches_until_a_command_mends_it,
         upgrade::released_instances_and_commands_work_beside_todays,
         writes::a_second_rollback_writes_nothing,
         writes::the_first_version_can_be_undone_unless_it_was_only_found,

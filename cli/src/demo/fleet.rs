@@ -28,6 +28,7 @@ impl Fleet {
             presence: None,
             app: Some("order-service".into()),
             env: Some("demo".into()),
+            inherit: Vec::new(),
             template: None,
             keys: Vec::new(),
         };

@@ -3,6 +3,7 @@
 mod changes;
 mod recording;
 mod replay;
+mod switches;
 mod tree;
 mod usage;
 

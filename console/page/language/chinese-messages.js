@@ -1,7 +1,7 @@
 // The server's messages in Chinese, by their codes. A code that is missing here, or a parameter
 // that the server does not send, is a type error. A `detail` is another library's English.
 
-/** @import { Code, Diagnostic, Runs, Said, StoreError } from "../types.js" */
+/** @import { Code, Diagnostic, Runs, Said, StoreError, Switch, SwitchScope } from "../types.js" */
 
 /**
  * @template {{code: string}} Enum
@@ -56,6 +56,15 @@ const running = ({ version, from }) =>
     : from
       ? "正在运行兜底规则"
       : "没有规则";
+
+/** @param {SwitchScope} scope */
+const scoped = ({ kind, resource, instance }) =>
+  `${instance ? `实例 ${instance} 上` : ""}${resource ? `资源 ${resource} 的` : "全部"}${kind ? ` ${kind} ` : ""}规则`;
+/** @param {Switch} off */
+function switchedOff(off) {
+  const except = [...(off.kind ? [] : ["授权规则"]), ...off.except.map(scoped)];
+  return `${scoped(off)}${except.length > 0 ? `（${except.join("；")}除外）` : ""}`;
+}
 
 const LIGHTEN = "请减少正则的数量、少用 \\pL 之类的字符类，或用 + 代替 {200} 这样的大次数";
 const LATENESS = {
@@ -224,6 +233,21 @@ const MESSAGES = {
   "adds-nobody": () => "这一步不会加入任何在线实例",
   "shadow-for-baseline": () => "第一步之后没有可供对比的稳定实例，因此先以影子模式运行",
   unguarded: () => "灰度改为手动推进，灰度实例不再依赖守护进程",
+  "under-a-switch": (p) => `此变更涉及已停用的规则，它们将保持停用：${switchedOff(p.switch)}`,
+  "no-rule-matches": () => "没有匹配的已存储规则；名称是否正确？",
+  "authority-stays-on": () => "除非指明该类型，授权规则仍然生效",
+  "java-unaffected": () => "直接读取规则配置的 Java 服务不受影响",
+  "knows-no-switches": () => "它的 Rulecast 版本不支持开关",
+  "still-off-in-layer": ({ layer }) =>
+    `${layer} 的开关仍使其中部分规则停用；可用 enable --app ${layer} 恢复`,
+  "local-switches-stay": ({ instances }) =>
+    `${instances} 个实例有本地开关，只能在其主机上用 enable --local 恢复`,
+  "replaces-unknown-switches": ({ instances }) =>
+    `${instances} 个实例持有配置及其历史中都没有的开关，这些开关将失效`,
+  "only-local": ({ app, directory }) =>
+    `仅对状态目录为 ${directory} 的 ${app} 实例生效；它们每秒读取一次`,
+  "no-snapshots-there": ({ app, directory }) =>
+    `${directory} 中没有 ${app} 的快照，可能不会对任何实例生效；--state-dir 或 --env 是否有误？`,
   "reason-cut": ({ limit }) => `变更说明只保留前 ${limit} 字节`,
   "history-set-aside": ({ key }) => `历史记录已损坏，现已移至 ${key}，并开始了新的记录`,
   "not-recorded": ({ reason }) => `此次操作未记入历史，或记录不完整：${inChinese(reason)}`,
@@ -251,6 +275,13 @@ const MESSAGES = {
   "stray-candidate": ({ runs }) => `${running(runs)}，这是不应再运行的灰度版本`,
   unsaved: () =>
     "无法写入快照，配置中心故障期间重启将没有规则；请把 RULECAST_STATE_DIR 设为可写的目录",
+  "switched-off": (p) =>
+    `已被 ${p.switch.author} 停用${p.minutes_left ? `，${p.minutes_left} 分钟后恢复` : ""}：${switchedOff(p.switch)}`,
+  "local-switches": () => "本地开关正在生效；可在主机上用 rulecast enable --all --local 恢复",
+  "switches-lost": ({ key }) =>
+    `${key} 已被删除或损坏，实例保留原有开关；rulecast disable 或 enable 会重新写入它`,
+  "other-switches": ({ reason }) => `运行的开关与存储的不一致${reason ? `：${reason}` : ""}`,
+  "switches-ignored": () => "仍在执行已停用的规则，因为该版本的 Rulecast 不支持开关",
   "duplicate-id": () => "多个进程使用同一 ID；请为每个进程设置不同的 RULECAST_INSTANCE",
   "unreadable-records": ({ count }) => `${count} 个实例的记录无法读取`,
   "in-other-group": ({ key, group }) =>
@@ -290,6 +321,9 @@ const MESSAGES = {
   unrecorded: ({ key, kind, version }) =>
     `实例正在执行 ${key} 的版本 ${version}，而历史中没有它；rulecast restore ${kind} 可从实例恢复，回滚到指定版本或发布则会替换它`,
   unrestorable: ({ number, reason }) => `无法回到第 ${number} 版：${inChinese(reason)}`,
+  "unusable-switch-name": ({ limit }) => `开关的资源名和实例 ID 必须为 1 到 ${limit} 字节`,
+  "too-many-switches": ({ limit }) =>
+    `一个应用最多有 ${limit} 个开关和例外；请先恢复一些，或使用 --all`,
   "nothing-held": ({ key, holder }) => `${holder} 没有 ${key} 的有效文档`,
   aborted: ({ failure }) => `已中止：${FAILURES[failure]}`,
   "not-aborted": ({ failure, source }) =>

@@ -237,6 +237,7 @@ export const CHINESE = {
   "The promotion is not finished": "全量发布未完成",
   "Instances refused a document": "实例拒绝了文档",
   "Instances run something else": "实例运行的版本不一致",
+  "Rules are switched off": "规则已停用",
   "Processes share an id": "多个进程使用同一 ID",
 
   // Traffic.

@@ -11,6 +11,7 @@ import { names, notice } from "../ui/parts.js";
 const TITLES = {
   invalid: "The stored document is not valid",
   "deleted-but-enforced": "Deleted, but still enforced",
+  "switched-off": "Rules are switched off",
   superseded: "An edit has overtaken the rollout",
   harm: "The rollout does harm",
   "lost-guard": "The rollout's guard has gone",
@@ -27,8 +28,8 @@ const TITLES = {
 
 /** @param {Problem} problem */
 export function problemView(problem) {
-  const { type, kind, instances } = problem;
-  const title = [kind && kindTitle(kind), t(TITLES[type])];
+  const { type, layer, kind, instances } = problem;
+  const title = [layer, kind && kindTitle(kind), t(TITLES[type])];
   return notice(
     ["invalid", "harm", "refused"].includes(type) ? "bad" : "warn",
     title.filter(Boolean).join(" · "),

@@ -52,7 +52,9 @@ export function rolloutsPage(status) {
 /** @param {Kind} kind @param {RolloutStatus} rollout @param {FleetStatus} status */
 function rolloutCard(kind, rollout, { instances, problems }) {
   const { under_way: underWay, canaries, shadow, health } = rollout;
-  const own = problems.filter((one) => one.kind === kind && ROLLOUT_PROBLEMS.includes(one.type));
+  const own = problems.filter(
+    (one) => !one.layer && one.kind === kind && ROLLOUT_PROBLEMS.includes(one.type),
+  );
   const share = `${SHARES.find((share) => (share * instances.length) / 100 > canaries.length) ?? 100}%`;
   const state = underWay
     ? badge("info", t(shadow ? "shadow" : rollout.state))
@@ -103,7 +105,9 @@ function lastStep({ message, author, at }) {
 
 /** An abort replaces a rollout document that cannot be read. @param {KindStatus} of @param {FleetStatus} status */
 function damaged({ kind }, { problems }) {
-  const problem = problems.find((one) => one.kind === kind && one.code === "unreadable-rollout");
+  const problem = problems.find(
+    (one) => !one.layer && one.kind === kind && one.code === "unreadable-rollout",
+  );
   const abort = button(t("Abort…"), () => review(kind, "abort"), { class: "danger" });
   return problem && card(kindTitle(kind), problemView(problem), row(abort));
 }

@@ -1,5 +1,6 @@
 //! Who runs what, and what about that needs attention.
 
+mod inherited;
 mod problems;
 
 use std::sync::Arc;
@@ -18,9 +19,12 @@ use rulecast_rules::{
 };
 use serde::Serialize;
 
-pub use self::problems::{Problem, ProblemType, Runs, Standing, Trouble};
+pub use self::{
+    inherited::{InheritedRule, LayerStatus},
+    problems::{Problem, ProblemType, Runs, Standing, Trouble},
+};
 use crate::{
-    Control, ControlError, Health, Instance,
+    Control, ControlError, Health, Instance, SwitchesStatus,
     document::View,
     enforced::Enforced,
     fleet::Fleet,
@@ -39,6 +43,10 @@ pub struct FleetStatus {
     pub source: String,
     /// Each kind's keys.
     pub kinds: Vec<KindStatus>,
+    /// What is switched off.
+    pub switches: SwitchesStatus,
+    /// The layers that the app inherits, each outranking the next.
+    pub inherited: Vec<LayerStatus>,
     /// The live instances, in order of id.
     pub instances: Vec<Instance>,
     /// What needs attention.
@@ -127,13 +135,22 @@ pub enum Mover {
 }
 
 impl Control {
-    /// Reads every key and every instance's record.
+    /// Reads every key and every instance's record, in each layer that the app has.
     pub async fn status(&self) -> Result<FleetStatus, ControlError> {
+        let (mut status, rules) = self.own_status().await?;
+        self.add_inherited(&mut status, rules).await?;
+        Ok(status)
+    }
+
+    /// The status of the app's own layer, and its stable rules.
+    pub(crate) async fn own_status(&self) -> Result<(FleetStatus, Vec<Rules>), ControlError> {
         let views = try_join_all(Kind::ALL.map(|kind| self.view(kind)));
         let (views, mut fleet) = tokio::try_join!(views, async { Ok(self.fleet().await?) })?;
         let surveys = try_join_all(views.iter().map(|view| self.survey(view, &fleet))).await?;
         let keys: Vec<_> = views.iter().map(|view| view.key().clone()).collect();
-        let is_unknown_here = views.iter().all(|view| view.stable.is_none())
+        // An app that inherits needs no key of its own.
+        let is_unknown_here = self.inherited(&fleet.instances).is_empty()
+            && views.iter().all(|view| view.stable.is_none())
             && surveys.iter().all(|(enforced, _)| enforced.version().is_none());
         let findings = match is_unknown_here {
             true => absence::explain(&self.store, &keys).await,
@@ -141,25 +158,26 @@ impl Control {
         };
 
         let (mut kinds, mut problems) = (Vec::new(), problems::of_fleet(&fleet));
+        let (switches, of_switches) = self.switches_status(&fleet.instances).await?;
+        problems.extend(of_switches);
+        let mut rules = Vec::new();
         for (view, (enforced, ignored_alias)) in views.iter().zip(surveys) {
             let status = self.kind_status(view, &enforced, &fleet).await?;
             problems.extend(problems::of_keys(view, &status, &enforced, ignored_alias, &fleet));
             problems.extend(problems::judge_instances(view, &status, &enforced, &mut fleet));
             kinds.push(status);
+            rules.extend(enforced.rules.map(|rules| rules.in_layer(&view.name.layer)));
         }
         problems.extend(findings.iter().map(problems::of_store));
         problems.sort_by_key(|problem| problem.problem);
-        Ok(FleetStatus {
-            source: self.store.to_string(),
-            kinds,
-            instances: fleet.instances,
-            problems,
-        })
+        let (source, instances, inherited) = (self.store.to_string(), fleet.instances, Vec::new());
+        Ok((FleetStatus { source, kinds, switches, inherited, instances, problems }, rules))
     }
 
     /// What [`status`](Self::status) knows of why this kind's key is missing, and of its mend.
     pub async fn explain_missing(&self, kind: Kind) -> Vec<Message> {
-        let problems = self.status().await.map(|status| status.problems).unwrap_or_default();
+        let problems =
+            self.own_status().await.map(|(status, _)| status.problems).unwrap_or_default();
         let explains = |problem: &Problem| match problem.problem {
             ProblemType::DeletedButEnforced => problem.kind == Some(kind),
             other => other == ProblemType::Store,

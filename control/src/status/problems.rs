@@ -1,6 +1,6 @@
 //! Judging what is stored and what each instance runs.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use rulecast_base::{Kind, Message};
 use rulecast_core::{
@@ -8,6 +8,7 @@ use rulecast_core::{
     key::Key,
     rollout::State,
     store::Finding,
+    switches::Switch,
 };
 use serde::Serialize;
 
@@ -22,6 +23,8 @@ pub struct Problem {
     /// What sort of thing.
     #[serde(rename = "type")]
     pub problem: ProblemType,
+    /// The inherited layer that it is in, unless it is the app's own.
+    pub layer: Option<Arc<str>>,
     /// The kind of rule, if it concerns one.
     pub kind: Option<Kind>,
     /// The instances that it concerns.
@@ -43,6 +46,8 @@ pub enum ProblemType {
     DeletedButEnforced,
     /// A key is lost, and some instances lack what the others enforce.
     Split,
+    /// Rules are switched off.
+    SwitchedOff,
     /// An edit of the stable key has overtaken the open rollout.
     Superseded,
     /// The open rollout's canaries are over a limit.
@@ -156,6 +161,25 @@ pub enum Trouble {
         "cannot write a snapshot, so a restart during an outage would have no rules; set RULECAST_STATE_DIR to a writable directory"
     )]
     Unsaved,
+    #[error(
+        "switched off by {}{}: {switch}",
+        .switch.author,
+        .minutes_left.map(|left| format!(" for another {left} min")).unwrap_or_default()
+    )]
+    SwitchedOff { switch: Box<Switch>, minutes_left: Option<u64> },
+    #[error("local switches are in force; `rulecast enable --all --local` on the host ends them")]
+    LocalSwitches,
+    #[error(
+        "{key} is deleted or broken, and instances keep their switches; `rulecast disable` or `enable` writes it again"
+    )]
+    SwitchesLost { key: Key },
+    #[error(
+        "running other switches than the stored ones{}",
+        .reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
+    )]
+    OtherSwitches { reason: Option<String> },
+    #[error("enforcing rules that are switched off, as this version of Rulecast has no switches")]
+    SwitchesIgnored,
     #[error("several processes have one id; give each its own RULECAST_INSTANCE")]
     DuplicateId,
     #[error("{count} instances have records that cannot be read")]
@@ -167,7 +191,7 @@ fn loss(deleted: bool) -> &'static str {
 }
 
 impl Trouble {
-    fn about(&self, kind: Option<Kind>, instances: Vec<String>) -> Problem {
+    pub(crate) fn about(&self, kind: Option<Kind>, instances: Vec<String>) -> Problem {
         let problem = match self {
             Self::LostButRecorded { deleted: true, .. }
             | Self::LostAndUnrecorded { deleted: true, .. } => ProblemType::DeletedButEnforced,
@@ -184,17 +208,21 @@ impl Trouble {
             Self::NoCanaries { .. } => ProblemType::NoCanaries,
             Self::Refused { .. } => ProblemType::Refused,
             Self::Drift { .. } | Self::StrayCandidate { .. } => ProblemType::Drift,
+            Self::SwitchedOff { .. } | Self::LocalSwitches => ProblemType::SwitchedOff,
+            Self::SwitchesLost { .. } => ProblemType::Invalid,
+            Self::OtherSwitches { .. } | Self::SwitchesIgnored => ProblemType::Drift,
             Self::Unsaved => ProblemType::Unsaved,
             Self::DuplicateId => ProblemType::DuplicateId,
             Self::UnreadableRecords { .. } => ProblemType::UnreadableRecords,
         };
-        Problem { problem, kind, instances, message: Message::of(self) }
+        Problem { problem, layer: None, kind, instances, message: Message::of(self) }
     }
 }
 
 pub(super) fn of_store(finding: &Finding) -> Problem {
     Problem {
         problem: ProblemType::Store,
+        layer: None,
         kind: None,
         instances: Vec::new(),
         message: Message::of(finding),

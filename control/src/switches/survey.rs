@@ -1,0 +1,132 @@
+//! What a plan of switches tells of the rules and the instances that it concerns.
+
+use futures_util::future::join_all;
+use rulecast_base::Message;
+use rulecast_core::switches::{Switch, SwitchScope};
+use rulecast_rules::{
+    diff::RuleChange,
+    rule::{AnyRule, Kind, Rules},
+};
+
+use super::{SwitchPlan, SwitchRequest, stored::SwitchView};
+use crate::{Control, Instance, Note, fleet::Fleet, plan::changes};
+
+/// A switch is wanted most when things are broken, so what cannot be read is left out.
+pub(super) struct Survey {
+    fleet: Option<Fleet>,
+    resource: Option<String>,
+    /// The rules of the scope's kinds, in every layer, that have to do with its resource.
+    rules: Vec<AnyRule>,
+    /// Whether every document of rules could be read.
+    is_whole: bool,
+    /// The switches of the inherited layers, each beside its layer.
+    inherited: Vec<(String, Switch)>,
+}
+
+impl Survey {
+    /// The patterns that cover the scope's resource.
+    pub fn patterns(&self) -> Vec<String> {
+        let patterns =
+            self.rules.iter().filter(|rule| rule.is_pattern() && self.resource.is_some());
+        patterns.map(|rule| rule.resource().into()).collect()
+    }
+
+    fn turned_off_by<'a>(&'a self, switch: &'a Switch) -> impl Iterator<Item = &'a AnyRule> {
+        let resource = self.resource.as_deref();
+        self.rules.iter().filter(move |rule| switch.covers(rule.kind(), rule.resource(), resource))
+    }
+
+    fn ids(&self, wanted: impl Fn(&Instance) -> bool) -> Vec<String> {
+        let instances = self.fleet.iter().flat_map(|fleet| &fleet.instances);
+        instances.filter(|one| wanted(one)).map(|one| one.identity.id.clone()).collect()
+    }
+}
+
+impl Control {
+    pub(super) async fn survey_for(&self, scope: &SwitchScope) -> Survey {
+        let fleet = self.fleet().await.ok();
+        let inherited = self.inherited(fleet.as_ref().map_or(&[], |fleet| &fleet.instances));
+        let layers: Vec<_> = [self].into_iter().chain(&inherited).collect();
+        let kinds = Kind::ALL.into_iter().filter(|&kind| scope.has_kind(kind));
+        let rules = join_all(kinds.map(|kind| composed(&layers, kind)));
+        let views = join_all(inherited.iter().map(Control::switch_view));
+        let (documents, views) = tokio::join!(rules, views);
+
+        let concerns = |rule: &AnyRule| {
+            let is_about = |name: &str| rule.resource() == name || rule.covers(name);
+            let is_named_kind = rule.kind() == Kind::System && scope.kind.is_some();
+            scope.resource.as_deref().is_none_or(|name| is_about(name) || is_named_kind)
+        };
+        let rules = documents.iter().flatten().flat_map(Rules::iter).filter(concerns).collect();
+        let mut switches = Vec::new();
+        for (layer, view) in inherited.iter().zip(views) {
+            let in_force = view.iter().flat_map(|view| view.switches.in_force((self.clock)()));
+            switches.extend(in_force.map(|switch| (layer.layout.app().into(), switch.clone())));
+        }
+        let (resource, is_whole) = (scope.resource.clone(), documents.iter().all(Option::is_some));
+        Survey { fleet, resource, rules, is_whole, inherited: switches }
+    }
+
+    /// A note for each switch that keeps a rule off which differs between `old` and `new`.
+    pub(crate) async fn switches_over(&self, old: Option<&Rules>, new: &Rules) -> Vec<Message> {
+        let Ok(view) = self.switch_view().await else { return Vec::new() };
+        let in_force: Vec<_> = view.switches.in_force((self.clock)()).collect();
+        let changes =
+            if in_force.is_empty() { Vec::new() } else { changes(new.kind(), old, Some(new)) };
+        let concerns = |switch: &&Switch| {
+            changes.iter().map(RuleChange::rule).any(|rule| {
+                let covered = switch.scope.resource.as_deref().filter(|name| rule.covers(name));
+                switch.covers(rule.kind(), rule.resource(), covered)
+            })
+        };
+        let concerned = in_force.into_iter().filter(concerns);
+        concerned
+            .map(|switch| Note::UnderASwitch { switch: switch.clone().into() }.into())
+            .collect()
+    }
+
+    pub(super) fn add_findings(&self, plan: &mut SwitchPlan, view: &SwitchView, survey: &Survey) {
+        let (scope, mut notes) = (plan.request.scope(), Vec::new());
+        let holders = survey.ids(|one| {
+            one.switches.as_ref().is_some_and(|its| its.stored > 0 && its.runs != view.version)
+        });
+        if !holders.is_empty() && (view.is_lost || view.stored.is_none()) {
+            plan.mends = true;
+            notes.push(Note::ReplacesUnknownSwitches { instances: holders.len() });
+        }
+        if let Some(id) = scope.instance.clone().filter(|_| survey.fleet.is_some())
+            && survey.ids(|one| one.identity.id == id).is_empty()
+        {
+            notes.push(Note::NoSuchInstance { id });
+        }
+        if let SwitchRequest::Disable(..) = plan.request {
+            let switch = Switch::new(scope.clone(), "", 0);
+            plan.rules = survey.turned_off_by(&switch).cloned().collect();
+            notes.extend((plan.rules.is_empty() && survey.is_whole).then_some(Note::NoRuleMatches));
+            notes.extend(scope.kind.is_none().then_some(Note::AuthorityStaysOn));
+            notes.push(Note::JavaUnaffected);
+        } else {
+            for (layer, switch) in &survey.inherited {
+                let holds = survey.turned_off_by(switch).any(|rule| rule.layer() == Some(layer));
+                notes.extend(holds.then(|| Note::StillOffInLayer { layer: layer.clone() }));
+            }
+            let local = survey.ids(|one| one.switches.as_ref().is_some_and(|its| its.local > 0));
+            notes.extend(
+                (!local.is_empty()).then_some(Note::LocalSwitchesStay { instances: local.len() }),
+            );
+        }
+        plan.notes.extend(notes.into_iter().map(Into::into));
+        plan.notes.dedup();
+    }
+}
+
+/// The stable rules of one kind that `layers` make together, if all can be read.
+async fn composed(layers: &[&Control], kind: Kind) -> Option<Rules> {
+    let mut all = Rules::empty(kind);
+    for layer in layers {
+        let view = layer.view(kind).await.ok()?;
+        let rules = layer.enforced(&view).await.ok()?.rules;
+        all = all.over(&rules.unwrap_or(Rules::empty(kind)).in_layer(&view.name.layer));
+    }
+    Some(all)
+}
