@@ -292,6 +292,7 @@ impl EngineBuilder {
             params: ParamTable::new(self.max_values.unwrap_or(1 << 18)),
             values_in_flight: Arc::new(ValuesInFlight::new()),
             probe: self.probe.unwrap_or_else(|| Arc::new(HostProbe::default())),
+            joins_late: self.is_shadow,
             slots: self.slots,
             breaker_listeners: Arc::new(self.breaker_listeners),
         };

@@ -118,6 +118,8 @@ pub(crate) struct Services {
     pub values_in_flight: Arc<ValuesInFlight>,
     pub block_table: Arc<BlockTable>,
     pub probe: Arc<dyn LoadProbe>,
+    /// Whether the engine is a shadow or a twin, whose resources were busy before it began.
+    pub joins_late: bool,
     pub slots: Vec<Arc<dyn Slot>>,
     pub breaker_listeners: Arc<Vec<BreakerListener>>,
 }

@@ -81,11 +81,20 @@ impl Check for FlowCheck {
         (rule.regex, rule.cluster_mode, &*rule.limit_app == ANY_ORIGIN)
     }
 
-    fn state(rule: &FlowSpec, before: Option<(&FlowSpec, &FlowState)>, _: &Services) -> FlowState {
+    fn state(
+        rule: &FlowSpec,
+        before: Option<(&FlowSpec, &FlowState)>,
+        services: &Services,
+    ) -> FlowState {
         let (behavior, before) = (rule.behavior(), before.map(|(_, state)| state));
         FlowState {
             warm_up: behavior.warms_up().then(|| {
-                Arc::new(WarmUp::new(rule, before.and_then(|before| before.warm_up.as_deref())))
+                let before = before.and_then(|before| before.warm_up.as_deref());
+                Arc::new(WarmUp::new(
+                    rule,
+                    before,
+                    services.joins_late.then(|| services.clock.now()),
+                ))
             }),
             pacer: (behavior.queues())
                 .then(|| before.and_then(|before| before.pacer.clone()).unwrap_or_default()),

@@ -30,7 +30,7 @@ pub(super) struct WarmUp {
     store: Mutex<Store>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Store {
     tokens: u64,
     /// The second in which it was last brought up to date; 0 if never, which makes it cold.
@@ -38,13 +38,14 @@ struct Store {
 }
 
 impl WarmUp {
-    /// Starts as warm as `before` was.
-    pub fn new(rule: &FlowSpec, before: Option<&Self>) -> Self {
+    /// Starts as warm as `before` was. Without that it is cold, unless it is to be `warm_at` some time.
+    pub fn new(rule: &FlowSpec, before: Option<&Self>, warm_at: Option<Nanos>) -> Self {
         let budget = f64::from(rule.warm_up_period_sec) * rule.count;
         let warning_tokens = budget as u64 / (COLD_FACTOR - 1);
         let max_tokens =
             warning_tokens.saturating_add((2.0 * budget / (1 + COLD_FACTOR) as f64) as u64);
-        let store = before.map_or_else(Store::default, |before| {
+        let fresh = Store { tokens: 0, second: warm_at.unwrap_or(0) / SECOND };
+        let store = before.map_or(fresh, |before| {
             let store = *before.store.lock();
             let fullness = store.tokens as f64 / before.max_tokens.max(1) as f64;
             Store { tokens: (fullness * max_tokens as f64).round() as u64, ..store }

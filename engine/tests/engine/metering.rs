@@ -125,3 +125,14 @@ fn the_resources_that_it_lists_are_bounded_and_limits_outlast_it() {
     drop(metering);
     assert_eq!(bench.passes("r", 5), 1);
 }
+
+#[test]
+fn a_shadow_of_a_warm_up_rule_does_not_take_a_busy_resource_for_cold() {
+    let rule = |count| format!("{{resource: r, count: {count}, controlBehavior: 1}}");
+    let bench = Bench::new(Kind::Flow, &rule(2000));
+    (0..30).for_each(|_| _ = bench.busy_second("r"));
+    internal::set_shadow(&bench.engine, Kind::Flow, Some(&rules(Kind::Flow, &rule(1500))));
+    let metering = meter(&bench, Kind::Flow, &rule(2000), &rule(1500));
+    assert_eq!(bench.busy_second("r") + bench.busy_second("r"), 2000);
+    assert_eq!(metering.read().rules[0].1.would_block, 0);
+}
