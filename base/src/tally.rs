@@ -17,6 +17,8 @@ pub struct Tally {
     pub would_block: u64,
     /// Calls that ran, and failed.
     pub errors: u64,
+    /// Of the blocked calls, those that a breaker or a system rule shed, unless its kind is what changes.
+    pub tripped: u64,
     /// The calls that ran, by [class](Self::class_of). Empty classes at the end may be left out.
     pub latencies: Vec<u64>,
 }
@@ -70,20 +72,22 @@ impl Tally {
 impl AddAssign<&Self> for Tally {
     fn add_assign(&mut self, other: &Self) {
         self.latencies.resize(self.latencies.len().max(other.latencies.len()), 0);
-        let counts = [&mut self.blocked, &mut self.would_block, &mut self.errors];
-        let added = [&other.blocked, &other.would_block, &other.errors];
+        let counts =
+            [&mut self.blocked, &mut self.would_block, &mut self.errors, &mut self.tripped];
+        let added = [&other.blocked, &other.would_block, &other.errors, &other.tripped];
         let pairs =
             counts.into_iter().zip(added).chain(self.latencies.iter_mut().zip(&other.latencies));
         pairs.for_each(|(count, &added)| *count = count.saturating_add(added));
     }
 }
 
-/// The three counts, the first class that has calls, and the classes from there on. Zeros at the
+/// The four counts, the first class that has calls, and the classes from there on. Zeros at the
 /// end are left out.
 impl From<Tally> for Vec<u64> {
     fn from(tally: Tally) -> Self {
         let first = tally.latencies.iter().position(|&calls| calls > 0).unwrap_or(0);
-        let mut numbers = vec![tally.blocked, tally.would_block, tally.errors, first as u64];
+        let mut numbers =
+            vec![tally.blocked, tally.would_block, tally.errors, tally.tripped, first as u64];
         numbers.extend(&tally.latencies[first..]);
         while numbers.pop_if(|last| *last == 0).is_some() {}
         numbers
@@ -93,10 +97,11 @@ impl From<Tally> for Vec<u64> {
 impl From<Vec<u64>> for Tally {
     fn from(numbers: Vec<u64>) -> Self {
         let mut numbers = numbers.into_iter();
-        let [blocked, would_block, errors, first] = [(); 4].map(|()| numbers.next().unwrap_or(0));
+        let [blocked, would_block, errors, tripped, first] =
+            [(); 5].map(|()| numbers.next().unwrap_or(0));
         let empty = (0..first).map(|_| 0);
         let latencies = empty.chain(numbers).take(Self::CLASSES).collect();
-        Self { blocked, would_block, errors, latencies }
+        Self { blocked, would_block, errors, tripped, latencies }
     }
 }
 
@@ -125,8 +130,8 @@ mod tests {
     fn it_is_stored_without_its_zeros_and_any_array_opens() {
         let mut tally = Tally { blocked: 7, errors: 1, ..of(2_000_000) };
         tally += &of(3_000_000);
-        assert_eq!(serde_json::to_string(&tally).unwrap(), "[7,0,1,5,1,0,1]");
-        assert_eq!(serde_json::from_str::<Tally>("[7,0,1,5,1,0,1]").unwrap(), tally);
+        assert_eq!(serde_json::to_string(&tally).unwrap(), "[7,0,1,0,5,1,0,1]");
+        assert_eq!(serde_json::from_str::<Tally>("[7,0,1,0,5,1,0,1]").unwrap(), tally);
         let mut odd = Tally::from(vec![u64::MAX; 100]);
         odd += &tally;
         assert_eq!((odd.calls(), odd.finished()), (u64::MAX, 2));

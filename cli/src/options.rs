@@ -75,10 +75,10 @@ pub struct Place {
     )]
     pub inherit: Vec<String>,
     /// The form of the keys [default: {app}-{kind}-{env}, or {app}-{kind}-rules]
-    #[arg(long, global = true)]
+    #[arg(long, global = true, env = "RULECAST_TEMPLATE")]
     pub template: Option<String>,
     /// The key of one kind, to adopt a document that exists
-    #[arg(long = "key", global = true, value_name = "KIND=KEY", value_parser = by_kind)]
+    #[arg(long = "key", global = true, env = "RULECAST_KEYS", value_delimiter = ',', value_name = "KIND=KEY", value_parser = by_kind)]
     pub keys: Vec<(Kind, String)>,
 }
 

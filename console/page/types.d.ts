@@ -17,6 +17,7 @@ export type ApiError = { type: ErrorType, code: string, params: unknown, message
 
 export type Assessment = { name: string, canaries: Outcomes, baseline: Outcomes, against: Baseline } & ({ "verdict": "harm", "excess": Excess }
   | { "verdict": "unclear", "excess": Excess }
+  | { "verdict": "widespread", "excess": Excess }
   | { "verdict": "too-few-calls" }
   | { "verdict": "no-baseline" }
   | { "verdict": "accepted" }
@@ -260,13 +261,15 @@ export type Note = { "code": "goes-back", "params": { number: number } }
   | { "code": "replaces-unknown-switches", "params": { instances: number } }
   | { "code": "only-local", "params": { app: string, directory: string } }
   | { "code": "no-snapshots-there", "params": { app: string, directory: string } }
+  | { "code": "shows-harm", "params": { name: string } }
+  | { "code": "other-guard" }
   | { "code": "reason-cut", "params": { limit: number } }
   | { "code": "history-set-aside", "params": { key: Key } }
   | { "code": "not-recorded", "params": { reason: Message } };
 
 export type Outcome = { version: string | null, notes: Array<Message>, acks: Acks | null };
 
-export type Outcomes = { calls: number, blocked: number, errors: number, p50: number | null, p95: number | null, p99: number | null };
+export type Outcomes = { calls: number, blocked: number, tried: number, errors: number, p50: number | null, p95: number | null, p99: number | null };
 
 export type Place = { app: string, env: string | null };
 

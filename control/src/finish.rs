@@ -37,6 +37,7 @@ impl Control {
             changes: changes(kind, view.rules(), Some(&candidate)),
             affected: fleet.ids(|instance| rollout.shadow || !rollout.selects(instance)),
             live: fleet.instances.len(),
+            notes: Vec::from_iter(self.warning_of_harm(&view, rollout).await),
             ..Plan::new(&view, Action::Promote)
         })
     }

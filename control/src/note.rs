@@ -102,6 +102,12 @@ pub enum Note {
         "no instance of {app} has a snapshot in {directory}, so this may reach none; is --state-dir or --env wrong?"
     )]
     NoSnapshotsThere { app: String, directory: String },
+    #[error("the canaries show harm to {name}; `rulecast status` has the figures")]
+    ShowsHarm { name: String },
+    #[error(
+        "a guard is still listed for it; if that one is running, whichever is done with a step first takes the next"
+    )]
+    OtherGuard,
     #[error("only the first {limit} bytes of the reason are kept")]
     ReasonCut { limit: usize },
     #[error("the history was damaged; it is now in {key}, and a new one has begun")]

@@ -163,7 +163,13 @@ impl Control {
         match rollout.state {
             State::Active => {
                 self.require_base(&view, rollout).await?;
-                self.plan_selection(&view, &fleet, rollout, target, terms(rollout))
+                let terms = terms(rollout);
+                let is_by_hand = terms.guard.is_none();
+                let mut plan = self.plan_selection(&view, &fleet, rollout, target, terms)?;
+                if is_by_hand {
+                    plan.notes.extend(self.warning_of_harm(&view, rollout).await);
+                }
+                Ok(plan)
             }
             state @ State::Promoting => {
                 Err(ControlError::RolloutOpen { id: rollout.id.clone(), state })
@@ -198,10 +204,12 @@ impl Control {
             ..before.clone()
         };
         let members = fleet.ids(|instance| rollout.selects(instance));
-        if members.is_empty() {
-            return Err(ControlError::NobodySelected { live: identities.len() });
-        } else if rollout.guard.is_none() && !target.matches_any(&identities) {
+        // A guard goes on with its named canaries while a deploy replaces the others.
+        let may_go_on = rollout.guard.is_some() && before.step > 0 && !members.is_empty();
+        if !identities.is_empty() && !target.matches_any(&identities) && !may_go_on {
             return Err(ControlError::NoMatch { live: identities.len() });
+        } else if members.is_empty() {
+            return Err(ControlError::NobodySelected { live: identities.len() });
         }
         let stable = identities.len().saturating_sub(members.len()) as u64;
         rollout.census = Some(Census { canaries: members.len() as u64, stable });

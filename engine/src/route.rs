@@ -215,7 +215,7 @@ impl Route {
             self.report_block(step, count, attempt.refused, now);
         }
         if let Some(taps) = &self.taps {
-            taps.blocked(attempt.call, now);
+            taps.blocked(attempt.call, now, || self.steps[step].kind());
         }
         self.release(&attempt.held, steps_passed, || Ending {
             resource: attempt.call.resource,

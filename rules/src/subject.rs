@@ -61,6 +61,16 @@ impl Subject {
         self.callers != Callers::All || self.context.is_some()
     }
 
+    /// Whether it is about many resources, as a pattern or a system rule is.
+    pub fn is_wide(&self) -> bool {
+        self.rule.is_pattern() || self.rule.kind() == Kind::System
+    }
+
+    /// Whether it may be about the resource of this name.
+    pub fn covers(&self, resource: &str) -> bool {
+        self.rule.kind() == Kind::System || self.rule.covers(resource)
+    }
+
     fn of(rule: &AnyRule, tightens_by: f64) -> Self {
         let (name, rule, callers) = (String::new(), rule.clone(), Callers::All);
         Self { name, rule, callers, context: None, argument: None, value: None, tightens_by }
@@ -94,7 +104,17 @@ pub fn subjects(old: &Rules, new: &Rules) -> Vec<Subject> {
         }
     }
     let mut found = BTreeMap::new();
-    for edit in for_any_kind!(Rules, new, new => edits(old.of(), new)) {
+    let mut edits = for_any_kind!(Rules, new, new => edits(old.of(), new));
+    if let Rules::Flow(rules) = new {
+        // A rule that looks at another resource's calls changes with the limits on those.
+        let changed: BTreeSet<_> =
+            edits.iter().map(|edit| edit.rule.resource().to_owned()).collect();
+        let related = rules.iter().filter(|rule| {
+            rule.strategy == Strategy::Relate && changed.contains(rule.role().reference)
+        });
+        edits.extend(related.map(|rule| Edit { rule: rule.clone().into(), earlier: None }));
+    }
+    for edit in edits {
         let named_beside = origins.get(edit.rule.resource());
         for subject in edit.subjects(named_beside).into_iter().map(Subject::named) {
             let tightens_by = subject.tightens_by;
@@ -256,6 +276,12 @@ mod tests {
             {resource: c, count: 1, limitApp: other}, {resource: same, count: 1, remark: hello},
             {resource: d, count: 1, strategy: 2, refResource: web}";
         assert_eq!(names(Kind::Flow, old, new), ["a 0", "b 20", "c@other", "c@x", "d#web"]);
+        let related = |count| {
+            format!(
+                "{{resource: a, count: {count}}}, {{resource: b, count: 9, strategy: 1, refResource: a}}"
+            )
+        };
+        assert_eq!(names(Kind::Flow, &related(1), &related(2)), ["a 0", "b"]);
         assert_eq!(names(Kind::System, "{qps: 1}", "{qps: 2}"), ["system 0"]);
     }
 

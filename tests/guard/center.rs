@@ -3,7 +3,10 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fmt,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -36,17 +39,26 @@ pub struct Center {
     state: Arc<Mutex<State>>,
     /// Whether the center is down, and whether this connection is cut.
     outages: [watch::Sender<bool>; 2],
+    is_frozen: Arc<AtomicBool>,
 }
 
 impl Center {
     pub fn new() -> Self {
         let (values, records, changes) = (HashMap::new(), HashMap::new(), broadcast::channel(64).0);
         let state = State { values, records, changes, counter: 0, written: 0 };
-        Self { state: Arc::new(state.into()), outages: Default::default() }
+        Self {
+            state: Arc::new(state.into()),
+            outages: Default::default(),
+            is_frozen: Arc::default(),
+        }
     }
 
     pub fn connect(&self) -> Self {
-        Self { state: self.state.clone(), outages: [self.outages[0].clone(), Default::default()] }
+        Self {
+            state: self.state.clone(),
+            outages: [self.outages[0].clone(), Default::default()],
+            is_frozen: Arc::default(),
+        }
     }
 
     pub fn store(&self) -> Store {
@@ -59,6 +71,11 @@ impl Center {
 
     pub fn set_down(&self, is_down: bool) {
         self.outages[0].send_replace(is_down);
+    }
+
+    /// Keeps this connection's records as they are.
+    pub fn freeze(&self) {
+        self.is_frozen.store(true, Relaxed);
     }
 
     /// Ends this connection for good, as a kill does.
@@ -153,6 +170,9 @@ impl PresenceStore for Center {
         loop {
             let text = record.borrow_and_update().clone();
             self.request(|state| {
+                if self.is_frozen.load(Relaxed) {
+                    return;
+                }
                 state.written += fleet.as_str().len() + id.len() + text.len();
                 state.records.entry(fleet.clone()).or_default().insert(number, text);
             })

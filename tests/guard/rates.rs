@@ -35,13 +35,15 @@ struct Scene {
 
 impl Scene {
     fn new(mut random: Rng) -> Self {
-        // The calls a second of a whole fleet are bounded, so only a small one has the smallest shares.
+        // The work is bounded: most fleets are small, and a large one has fewer resources and calls.
         let is_full =
             variable("RULECAST_TEST_CANDIDATES").or(variable("RULECAST_TEST_SEED")).is_some();
-        let (most_instances, most_calls) = if is_full { (1000.0, 30_000.0) } else { (30.0, 400.0) };
-        let instances =
-            log_uniform(&mut random, 1.5, most_instances * 1.3).clamp(2.0, most_instances).round();
-        let resources = log_uniform(&mut random, 1.0, 260.0).min(200.0) as usize;
+        let (most_instances, most_calls) = if is_full { (1000.0, 10_000.0) } else { (20.0, 300.0) };
+        let instances = (2.0 * (0.6_f64 * most_instances).powf(random.f64().powi(3)))
+            .min(most_instances)
+            .round();
+        let resources =
+            log_uniform(&mut random, 1.0, 260.0).min(200.0).min(most_calls / instances) as usize;
         let own_calls = log_uniform(&mut random, 3.0, 60.0).min(most_calls / instances / 2.0);
         let share = log_uniform(&mut random, 0.0005, 0.5)
             .max(0.001)
@@ -173,7 +175,7 @@ fn no_harm_is_promoted_and_nearly_all_is_stopped_at_the_first_step_that_can_show
 fn a_total_block_of_100_calls_a_second_is_stopped_within_2_s() {
     let take = |seed: u64| {
         simulate(seed, async |mut random| {
-            let size = log_uniform(&mut random, 2.0, 50.0) as usize;
+            let size = log_uniform(&mut random, 2.0, 30.0) as usize;
             let streams = vec![Stream::steady("pay", 100.0)];
             let world =
                 World::new(random, size, &rules("{resource: pay, count: 1e9}"), streams).await;

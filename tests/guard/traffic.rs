@@ -41,6 +41,8 @@ pub struct Stream {
     pub spread: f64,
     /// What the candidate does to the downstream.
     pub harm: Harm,
+    /// Whether one canary does that to every instance.
+    pub is_shared: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -65,6 +67,7 @@ impl Stream {
             median_ms: 20.0,
             spread: 0.4,
             harm,
+            is_shared: false,
         }
     }
 
@@ -136,7 +139,7 @@ impl Host {
         totals: &[f64],
         until: f64,
         fleet_burst: bool,
-        is_canary: bool,
+        [is_canary, has_canaries]: [bool; 2],
     ) -> u64 {
         let bursts = i32::from(fleet_burst)
             + i32::from(self.bursts.is_on(&mut self.random, OWN_BURSTS, self.now));
@@ -163,6 +166,7 @@ impl Host {
                 blocked += 1;
                 continue;
             };
+            let is_canary = is_canary || stream.is_shared && has_canaries;
             let (more_errors, factor) = match stream.harm {
                 Harm::Errors(share) if is_canary => (share, 1.0),
                 Harm::Slows(share, factor) if is_canary && random.f64() < share => (0.0, factor),

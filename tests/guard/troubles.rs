@@ -74,6 +74,95 @@ fn a_neighbour_s_errors_and_a_slow_tail_are_harm() {
 }
 
 #[test]
+fn harm_to_a_downstream_that_all_share_stops_the_first_canary() {
+    for harm in [Harm::Errors(0.1), Harm::Slows(1.0, 3.0)] {
+        simulate(1, async |random| {
+            let streams = vec![Stream { harm, is_shared: true, ..Stream::steady("pay", 40.0) }];
+            let world = World::new(random, 4, &limit(1000), streams).await;
+            let outcome = world.under_traffic(world.run(&limit(2000), &guard())).await;
+            assert!(
+                outcome.failure().to_string().ends_with("stable instances are worse too"),
+                "{outcome:?}"
+            );
+            assert_eq!(outcome.steps, ["shadow", "1"]);
+        });
+    }
+}
+
+#[test]
+fn a_breaker_that_opens_does_not_hide_the_errors_that_opened_it() {
+    on_a_fleet([Harm::Errors(0.015), Harm::None], async |world| {
+        let breaker = b"{resource: pay, grade: 2, count: 1, timeWindow: 30, statIntervalMs: 30000}";
+        let plan =
+            world.control.plan_publish(&Rules::read(Kind::Degrade, breaker).unwrap().value).await;
+        world.control.apply(&plan.unwrap(), "").await.unwrap();
+        assert_eq!(
+            harm(world.run(&limit(2000), &guard()).await.failure()),
+            ("pay", Measure::Errors)
+        );
+    });
+}
+
+#[test]
+fn a_canary_that_stops_during_an_outage_has_not_crashed() {
+    on_a_healthy_fleet(async |world| {
+        let deploy = async {
+            world.until(|world| world.count(Candidate) == 1).await;
+            sleep(seconds(10)).await;
+            world.center.set_down(true);
+            world.take(|instance| instance.channel() == Candidate).unwrap().stop().await;
+            sleep(seconds(5)).await;
+            world.center.set_down(false);
+        };
+        let (candidate, guard) = (limit(900), guard());
+        tokio::join!(world.run(&candidate, &guard), deploy).0.result.unwrap();
+    });
+}
+
+#[test]
+fn a_short_step_waits_on_a_neighbour_that_looks_worse() {
+    on_a_fleet([Harm::None, Harm::Errors(0.3)], async |world| {
+        let mut guard = Guard { bake: seconds(10), ..guard() };
+        guard.limits.min_calls = Some(20);
+        let outcome = world.run(&limit(2000), &guard).await;
+        assert_eq!(
+            (harm(outcome.failure()), outcome.steps.len()),
+            (("search", Measure::Errors), 2)
+        );
+    });
+}
+
+#[test]
+fn a_pattern_does_not_hide_a_small_resource_that_it_blocks() {
+    simulate(1, async |random| {
+        let heavy = Stream { heavy: 1.0, ..Stream::steady("api/refund", 1.0) };
+        let world =
+            World::new(random, 4, &rules(""), vec![Stream::steady("api/search", 50.0), heavy])
+                .await;
+        let (candidate, guard) = (rules("{resource: 'api/.*', regex: true, count: 5000}"), guard());
+        let outcome = world.under_traffic(world.run(&candidate, &guard)).await;
+        assert_eq!(
+            (harm(outcome.failure()), world.blocked.get()),
+            (("api/refund", Measure::Blocks), 0)
+        );
+    });
+}
+
+#[test]
+fn a_crash_at_the_end_of_the_last_step_is_still_harm() {
+    on_a_healthy_fleet(async |world| {
+        let crash = async {
+            world.until(|world| world.count(Candidate) == 8).await;
+            sleep(seconds(58)).await;
+            world.take(|_| true).unwrap().crash_and_stay_listed(seconds(15)).await;
+        };
+        let (candidate, guard) = (limit(900), guard());
+        let (outcome, ()) = tokio::join!(world.run(&candidate, &guard), crash);
+        assert!(matches!(outcome.failure(), Failure::Crashed { .. }));
+    });
+}
+
+#[test]
 fn status_gives_the_verdict_that_a_guard_would() {
     on_a_fleet([Harm::Errors(0.5), Harm::None], async |world| {
         let plan = world.control.plan_start(&limit(2000), &Target::share(Share::Count(1))).await;
@@ -81,6 +170,10 @@ fn status_gives_the_verdict_that_a_guard_would() {
         sleep(seconds(30)).await;
         let status = world.status().await;
         assert_eq!(status.problems[0].problem, ProblemType::Harm);
+        assert_eq!(
+            world.control.plan_promote(Kind::Flow).await.unwrap().notes[0].code,
+            "shows-harm"
+        );
         let outcome = world.run(&limit(2000), &guard()).await;
         let Failure::Harm { finding } = outcome.failure() else { panic!("{outcome:?}") };
         assert_eq!(status.kinds[0].rollout.as_ref().unwrap().health.harm(), Some(&**finding));
@@ -309,14 +402,17 @@ fn it_stops_when_someone_publishes_or_promotes() {
 }
 
 #[test]
-fn what_an_open_rollout_writes_does_not_follow_its_age() {
+fn what_an_open_rollout_writes_follows_neither_its_age_nor_the_growth_of_its_fleet() {
     simulate(1, async |random| {
         let streams =
             (0..20).map(|number| Stream::steady(&format!("GET:/{number}"), 0.002)).collect();
-        let world = World::new(random, 40, &limit(1000), streams).await;
+        let world = World::new(random, 2, &limit(1000), streams).await;
         let plan =
             world.control.plan_start(&limit(900), &Target::share(Share::Percent(100.0))).await;
         world.control.apply(&plan.unwrap(), "").await.unwrap();
+        for _ in 2..40 {
+            world.add_instance().await;
+        }
         let mut written = Vec::new();
         for minutes in [30, 30, 60] {
             let before = world.center.state().written;

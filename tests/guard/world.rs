@@ -55,6 +55,13 @@ impl Instance {
         self.following.stop().await;
     }
 
+    /// Crashes on a center that takes this long to notice.
+    pub async fn crash_and_stay_listed(self, time: Duration) {
+        self.connection.freeze();
+        sleep(time).await;
+        self.crash();
+    }
+
     pub fn crash(self) {
         self.connection.cut();
     }
@@ -161,10 +168,16 @@ impl World {
                 sleep(TICK).await;
                 let now = self.began.elapsed().as_secs_f64();
                 let burst = bursts.is_on(&mut self.random.borrow_mut(), FLEET_BURSTS, now);
+                let has_canaries = self.count(Channel::Candidate) > 0;
                 for instance in self.instances.borrow_mut().iter_mut() {
                     let is_canary = instance.channel() == Channel::Candidate;
-                    let blocked =
-                        instance.host.serve(&self.streams, &totals, now, burst, is_canary);
+                    let blocked = instance.host.serve(
+                        &self.streams,
+                        &totals,
+                        now,
+                        burst,
+                        [is_canary, has_canaries],
+                    );
                     self.blocked.set(self.blocked.get() + blocked);
                 }
             }

@@ -63,9 +63,10 @@ impl From<LimitOptions> for Limits {
             ..Self::default()
         };
         for (rule, points) in options.max_block_increase {
-            *rule.map_or(&mut limits.blocks, |rule| {
-                limits.blocks_by_rule.entry(rule).or_default()
-            }) = points;
+            match rule {
+                Some(rule) => _ = limits.blocks_by_rule.insert(rule, points),
+                None => limits.blocks = points,
+            }
         }
         limits
     }
@@ -73,7 +74,9 @@ impl From<LimitOptions> for Limits {
 
 fn points(text: &str) -> Result<f64, &'static str> {
     let points = text.trim_end_matches('%').parse().ok();
-    points.filter(|points| (0.0..=100.0).contains(points)).ok_or("it must be from 0 to 100")
+    points
+        .filter(|points| (0.0..=100.0).contains(points))
+        .ok_or("it must be one number of points, from 0 to 100")
 }
 
 fn points_of_rule(text: &str) -> Result<(Option<String>, f64), &'static str> {

@@ -111,8 +111,20 @@ fn status_calls_out_what_needs_attention() {
 fn run_takes_no_data_for_harm() {
     let sandbox = published();
     let _fleet = fleet(&sandbox, 2);
-    sandbox.fails("rollout run flow 50 --bake 1s", "aborted: no data");
+    sandbox.fails("rollout run flow 50 --bake 1s --max-wait 5s", "harmless: createOrder: no calls");
     assert_eq!(sandbox.json("status")["kinds"][0]["rollout"]["state"], "aborted");
+}
+
+#[test]
+fn run_refuses_steps_and_limits_that_make_no_sense() {
+    for wrong in [
+        "--steps 1,shadow",
+        "--steps shadow",
+        "--max-latency-factor 0.5",
+        "--max-block-increase pay",
+    ] {
+        assert_eq!(Sandbox::new().run(&format!("rollout run flow 50 {wrong}")).code, 2, "{wrong}");
+    }
 }
 
 #[test]
@@ -122,7 +134,7 @@ fn run_aborts_at_ctrl_c_and_resumes_after_a_kill() {
     let rollout = || sandbox.json("status")["kinds"][0]["rollout"].clone();
 
     let mut run = sandbox.spawn("rollout run flow 50 --bake 10m");
-    run.line_with("1 of 1 applied");
+    run.line_with("3 of 3 applied");
     assert_eq!((run.interrupt(), &rollout()["state"]), (Some(1), &json!("aborted")));
 
     sandbox.spawn("rollout run flow 50 --steps 2,100% --bake 10m").line_with("2 of 2 applied");
@@ -130,7 +142,9 @@ fn run_aborts_at_ctrl_c_and_resumes_after_a_kill() {
     let again = "rollout run flow 50 --steps 1,2,100% --bake 100ms --min-calls 0";
     let resumed = sandbox.ok(again);
     assert!(
-        resumed.contains("resumes") && resumed.contains("step 2") && !resumed.contains("step 1"),
+        ["resumes", "(1): adds nobody, so it is skipped", "(2): they are in already"]
+            .iter()
+            .all(|said| resumed.contains(said)),
         "{resumed}"
     );
     assert_eq!((&rollout()["id"], &rollout()["state"]), (&id, &json!("promoted")));

@@ -248,6 +248,8 @@ const MESSAGES = {
     `仅对状态目录为 ${directory} 的 ${app} 实例生效；它们每秒读取一次`,
   "no-snapshots-there": ({ app, directory }) =>
     `${directory} 中没有 ${app} 的快照，可能不会对任何实例生效；--state-dir 或 --env 是否有误？`,
+  "shows-harm": ({ name }) => `灰度实例显示 ${name} 受到了损害，数据见灰度页`,
+  "other-guard": () => "该灰度仍有守护进程在线；若它仍在运行，先完成本阶段的一方会推进下一步",
   "reason-cut": ({ limit }) => `变更说明只保留前 ${limit} 字节`,
   "history-set-aside": ({ key }) => `历史记录已损坏，现已移至 ${key}，并开始了新的记录`,
   "not-recorded": ({ reason }) => `此次操作未记入历史，或记录不完整：${inChinese(reason)}`,

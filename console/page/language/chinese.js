@@ -192,6 +192,7 @@ export const CHINESE = {
   "The candidate would block": "新规则预计拦截率",
   harm: "有损",
   "may be harm": "可能有损",
+  "worse everywhere": "整体变差",
   "too few calls": "请求太少",
   "no baseline": "没有基线",
   accepted: "已接受",

@@ -17,6 +17,7 @@ const LISTED = 50;
 const VERDICTS = {
   harm: ["bad", "harm"],
   unclear: ["warn", "may be harm"],
+  widespread: ["warn", "worse everywhere"],
   "too-few-calls": ["warn", "too few calls"],
   "no-baseline": ["warn", "no baseline"],
   accepted: ["plain", "accepted"],
@@ -32,7 +33,7 @@ export function healthTable({ rules, resources }, shadow) {
     [shadow ? "The candidate would block" : "Blocked", (of) => share(of.blocked, of.calls)],
   ];
   if (!shadow) {
-    columns.push(["Errors", (of) => share(of.errors, of.calls - of.blocked)]);
+    columns.push(["Errors", (of) => share(of.errors, of.tried)]);
     columns.push(["p99 latency", ({ p99 }) => (p99 === null ? "–" : `${number(p99)} ms`)]);
   }
   const rows = all.slice(0, LISTED).map((one) => {

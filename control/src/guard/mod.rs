@@ -1,10 +1,12 @@
 //! A rollout that advances by itself, under a guard that promotes it only once it has seen that it
 //! does no harm.
 
+mod answers;
 mod heartbeat;
 mod outcome;
 mod roll_call;
 mod run;
+mod stopwatch;
 mod watch;
 
 use std::time::Duration;
@@ -112,7 +114,10 @@ impl Control {
                 if open.shadow && (guard.shadow || is_on_everyone(&plan)) {
                     plan = plan_next(None).await?;
                 }
-                Plan { notes: vec![Note::Resumes.into()], ..plan }
+                let is_guarded = !self.beats(kind, &open.id).await?.is_empty();
+                let notes =
+                    [Note::Resumes].into_iter().chain(is_guarded.then_some(Note::OtherGuard));
+                Plan { notes: notes.map(Into::into).collect(), ..plan }
             }
             None if guard.shadow => plan_new(None).await?,
             None => match plan_new(first).await? {

@@ -20,35 +20,34 @@ type Canary = (String, Option<u32>);
 pub(super) struct RollCall {
     /// When each was last listed.
     known: BTreeMap<Canary, Instant>,
-    /// Until then nobody is missed, as instances need a while to find a center that has come back.
-    amnesty: Option<Instant>,
-    /// The rest is of the current step. These are the most canaries that it has had at once.
-    most: usize,
+    called_at: Option<Instant>,
+    resumed_at: Option<Instant>,
+    step: Losses,
+}
+
+#[derive(Default)]
+struct Losses {
+    most_canaries: usize,
     crashed: BTreeSet<String>,
-    /// Whether any canary has lived to report.
-    any_reported: bool,
     /// Those that went before they reported. One may have been stopping when it was chosen.
     stillborn: BTreeSet<String>,
-    called_at: Option<Instant>,
 }
 
 impl RollCall {
     pub fn begin_step(&mut self) {
-        *self = Self {
-            known: std::mem::take(&mut self.known),
-            amnesty: self.amnesty,
-            ..Self::default()
-        };
+        self.step = Losses::default();
+    }
+
+    /// Starts over after a time in which the guard saw nothing. Whoever left then may have said so.
+    pub fn resume(&mut self) {
+        self.known.clear();
+        self.resumed_at = Some(Instant::now());
     }
 
     /// Takes note of new canaries, which a candidate may kill before the next call.
     pub fn expect(&mut self, ids: &[String]) {
         let now = Instant::now();
         self.known.extend(ids.iter().map(|id| ((id.clone(), None), now)));
-    }
-
-    pub fn excuse_for(&mut self, time: Duration) {
-        self.amnesty = Instant::now().checked_add(time);
     }
 
     /// Takes the ids of the live instances that are selected, and the reports. Fails with the
@@ -61,7 +60,6 @@ impl RollCall {
             let canary = (id.clone(), Some(*process));
             if *channel == Channel::Candidate {
                 self.known.remove(&(id.clone(), None));
-                self.any_reported = true;
             }
             if *channel == Channel::Candidate && !leaving {
                 self.known.insert(canary, now);
@@ -69,24 +67,24 @@ impl RollCall {
                 self.known.remove(&canary);
             }
         }
-        self.most = self.most.max(selected.len());
 
-        let is_excused = self.amnesty.is_some_and(|until| now < until);
-        let gone = self.known.extract_if(.., |_, listed| !is_excused && now - *listed > ABSENCE);
-        for ((id, process), _) in gone {
-            if process.is_some() { &mut self.crashed } else { &mut self.stillborn }.insert(id);
+        let Losses { most_canaries, crashed, stillborn } = &mut self.step;
+        *most_canaries = selected.len().max(*most_canaries);
+        for ((id, process), _) in self.known.extract_if(.., |_, listed| now - *listed > ABSENCE) {
+            match process {
+                Some(_) => crashed.insert(id),
+                None => stillborn.insert(id),
+            };
         }
-        if self.crashed.len() * ONE_IN > self.most {
-            Err(self.crashed.iter().cloned().collect())
-        } else if !self.any_reported && self.stillborn.len() > 1 {
-            Err(self.stillborn.iter().cloned().collect())
-        } else {
-            Ok(())
+        match (crashed.len() + stillborn.len().saturating_sub(1)) * ONE_IN > *most_canaries {
+            true => Err(crashed.union(stillborn).cloned().collect()),
+            false => Ok(()),
         }
     }
 
-    /// Whether anyone is unlisted, and not yet known to have crashed.
+    /// Whether anyone may be unlisted who is not yet known to have gone.
     pub fn misses_anyone(&self) -> bool {
-        self.known.values().any(|listed| Some(*listed) < self.called_at)
+        self.resumed_at.is_some_and(|at| at.elapsed() < ABSENCE)
+            || self.known.values().any(|listed| Some(*listed) < self.called_at)
     }
 }

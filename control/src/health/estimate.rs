@@ -1,5 +1,7 @@
 //! By how much one sample of calls is worse than another, and how far that may be off by chance.
 
+use rulecast_base::Tally;
+
 use super::{Measure, evidence::Sample};
 
 /// The standard errors by which harm must be ruled out.
@@ -12,8 +14,16 @@ const CALLS_A_SECOND: f64 = 8.0;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Estimate {
     pub low: f64,
+    /// The same if no calls came in bursts. It is enough to wait on, but not to abort.
+    pub low_if_even: f64,
     pub value: f64,
     pub high: f64,
+}
+
+/// How far the truth may be from a value.
+struct Margins {
+    below: f64,
+    above: f64,
 }
 
 /// The true fractions under which `fraction` of so many calls is no less likely than a normal
@@ -29,7 +39,7 @@ fn interval(fraction: f64, calls: f64, errors: f64) -> (f64, f64) {
         let mut inner = fraction;
         for _ in 0..16 {
             let middle = inner.midpoint(outer);
-            *if is_plausible(middle) { &mut inner } else { &mut outer } = middle;
+            (inner, outer) = if is_plausible(middle) { (middle, outer) } else { (inner, middle) };
         }
         outer
     });
@@ -53,11 +63,16 @@ impl Measure {
 
     /// The calls that it is taken of.
     pub(super) fn calls(self, sample: &Sample) -> u64 {
-        if self == Self::Blocks { sample.calls() } else { sample.tally.finished() }
+        match self {
+            Self::Blocks => sample.calls(),
+            Self::Errors => sample.tally.finished().saturating_add(sample.tally.tripped),
+            _ => sample.tally.finished(),
+        }
     }
 
     fn fraction(self, sample: &Sample) -> f64 {
-        let some = if self == Self::Blocks { sample.tally.blocked } else { sample.tally.errors };
+        let Tally { blocked, errors, tripped, .. } = sample.tally;
+        let some = if self == Self::Blocks { blocked } else { errors.saturating_add(tripped) };
         self.rank().unwrap_or((some as f64 / self.calls(sample).max(1) as f64).min(1.0))
     }
 
@@ -73,16 +88,13 @@ impl Measure {
         self.on_scale(sample, self.fraction(sample))
     }
 
-    /// How far below and above its value the truth may be: first as evidence of harm, and then of
-    /// health.
-    fn margins(self, sample: &Sample, sure_of_harm: f64) -> [(f64, f64); 2] {
-        let (value, calls) = (self.value(sample), self.calls(sample) as f64);
-        let cases =
-            [(calls.min(sample.seconds * CALLS_A_SECOND), sure_of_harm), (calls, SURE_OF_HEALTH)];
-        cases.map(|(calls, errors)| {
-            let (low, high) = interval(self.fraction(sample), calls, errors);
-            (value - self.on_scale(sample, low), self.on_scale(sample, high) - value)
-        })
+    fn margins(self, sample: &Sample, calls: f64, errors: f64) -> Margins {
+        let (value, (low, high)) =
+            (self.value(sample), interval(self.fraction(sample), calls, errors));
+        Margins {
+            below: value - self.on_scale(sample, low),
+            above: self.on_scale(sample, high) - value,
+        }
     }
 
     /// By how much `sample` is worse than `baseline`, or than perfect if there is none. The low end
@@ -93,14 +105,23 @@ impl Measure {
         baseline: Option<&Sample>,
         sure_of_harm: f64,
     ) -> Estimate {
-        let [(own_below, _), (_, own_above)] = self.margins(sample, sure_of_harm);
-        let [(_, other_above), (other_below, _)] =
-            baseline.map_or_else(Default::default, |baseline| self.margins(baseline, sure_of_harm));
+        let calls = |sample| self.calls(sample) as f64;
+        let for_harm = |sample| {
+            self.margins(sample, calls(sample).min(sample.seconds * CALLS_A_SECOND), sure_of_harm)
+        };
+        let if_even = |sample| self.margins(sample, calls(sample), sure_of_harm);
+        let for_health = |sample| self.margins(sample, calls(sample), SURE_OF_HEALTH);
         let value = self.value(sample) - baseline.map_or(0.0, |baseline| self.value(baseline));
         Estimate {
-            low: value - own_below.hypot(other_above),
+            low: value
+                - for_harm(sample).below.hypot(baseline.map_or(0.0, |other| for_harm(other).above)),
+            low_if_even: value
+                - if_even(sample).below.hypot(baseline.map_or(0.0, |other| if_even(other).above)),
             value,
-            high: value + own_above.hypot(other_below),
+            high: value
+                + for_health(sample)
+                    .above
+                    .hypot(baseline.map_or(0.0, |other| for_health(other).below)),
         }
     }
 

@@ -93,10 +93,10 @@ impl Memory {
             for (name, Sides { canaries, stable }) in all {
                 let known = known.entry(name.clone()).or_default();
                 let best =
-                    std::cmp::max_by_key(&canaries.before, &stable.now, |sample| sample.calls());
+                    std::cmp::max_by_key(&canaries.before, &stable.before, |sample| sample.calls());
                 if best.calls() > known.calls() {
                     known.clone_from(best);
-                } else if best.calls() < enough {
+                } else if canaries.before.calls() < enough {
                     canaries.before.clone_from(known);
                 }
             }

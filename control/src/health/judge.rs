@@ -49,30 +49,52 @@ struct Test {
 pub(super) struct Judge<'a> {
     pub limits: &'a Limits,
     pub is_shadow: bool,
+    /// The changed rules that cover many resources, whose sum could hide a small one.
+    pub wide_rules: Vec<&'a Subject>,
 }
 
 impl Judge<'_> {
     /// `rule` is `None` for a resource that no changed rule is about as a whole.
     pub fn compare(&self, name: &str, rule: Option<&Subject>, sides: &Sides) -> Assessment {
         let Sides { canaries, stable } = sides;
-        let shadow;
-        let (sample, baseline, against) = if self.is_shadow {
-            shadow = as_if_in_force(&canaries.now);
-            (&shadow, &canaries.now, Baseline::SameCalls)
-        } else if stable.now.calls() >= MANY_CALLS.min(canaries.before.calls()) {
-            (&canaries.now, &stable.now, Baseline::StableInstances)
-        } else {
-            (&canaries.now, &canaries.before, Baseline::Before)
+        let standard = match (rule, self.limits.min_calls) {
+            (None, _) | (_, Some(0)) => Standard::NoSuspicion,
+            _ if self.limits.accepted.contains(name) => Standard::NoSuspicion,
+            (_, calls) => calls.map_or(Standard::Proof, Standard::Calls),
         };
-        let standard = match rule {
-            Some(_) if !self.limits.accepted.contains(name) => {
-                self.limits.min_calls.map_or(Standard::Proof, Standard::Calls)
+        let assess =
+            |against, measures| self.assess(name, rule, sides, against, standard, measures);
+        if self.is_shadow {
+            return assess(Baseline::SameCalls, &[Measure::Blocks]);
+        } else if stable.now.calls() < MANY_CALLS.min(canaries.before.calls()) {
+            return assess(Baseline::Before, &Measure::ALL);
+        }
+        let beside_others = assess(Baseline::StableInstances, &Measure::ALL);
+        if beside_others.verdict.passes() && canaries.before.calls() >= FEW_CALLS {
+            // Blocks follow the traffic, so only errors and latency tell of a shared downstream.
+            let since_before = assess(Baseline::Before, &Measure::ALL[1..]);
+            if let Verdict::Harm(excess) = since_before.verdict {
+                return Assessment { verdict: Verdict::Widespread(excess), ..since_before };
             }
-            _ => Standard::NoSuspicion,
-        };
-        let standard =
-            if standard == Standard::Calls(0) { Standard::NoSuspicion } else { standard };
+        }
+        beside_others
+    }
 
+    fn assess(
+        &self,
+        name: &str,
+        rule: Option<&Subject>,
+        sides: &Sides,
+        against: Baseline,
+        standard: Standard,
+        measures: &[Measure],
+    ) -> Assessment {
+        let Sides { canaries, stable } = sides;
+        let (sample, baseline) = match against {
+            Baseline::SameCalls => (&as_if_in_force(&canaries.now), &canaries.now),
+            Baseline::StableInstances => (&canaries.now, &stable.now),
+            Baseline::Before => (&canaries.now, &canaries.before),
+        };
         // With no baseline, a changed rule that blocks or fails is still not left to go on.
         let is_alone =
             baseline.calls() < FEW_CALLS && rule.is_some() && sample.seconds >= BASELINE_DELAY;
@@ -103,7 +125,7 @@ impl Judge<'_> {
                 excess: Excess { measure, canaries, baseline, limit: shown_limit },
             })
         };
-        let tests: Vec<_> = Measure::ALL.into_iter().filter_map(test).collect();
+        let tests: Vec<_> = measures.iter().copied().filter_map(test).collect();
         let verdict = match verdict(&tests, standard, sample.calls(), baseline.calls()) {
             Verdict::Healthy if self.limits.accepted.contains(name) => Verdict::Accepted,
             verdict => verdict,
@@ -122,13 +144,19 @@ impl Judge<'_> {
         let limits = self.limits;
         match measure {
             Measure::Blocks => {
-                let points = *limits.blocks_by_rule.get(name).unwrap_or(&limits.blocks);
-                // Only a shadow compares the same calls. Elsewhere, more blocks than the change can
-                // cause come from other traffic.
-                let harmless = if self.is_shadow { 0.0 } else { points };
-                rule.is_some_and(|rule| rule.tightens_by > harmless).then_some((points, points))
+                let points_of = |rule: &Subject| {
+                    let points = *limits.blocks_by_rule.get(&rule.name).unwrap_or(&limits.blocks);
+                    // Only a shadow compares the same calls. Elsewhere, more blocks than the change
+                    // can cause come from other traffic.
+                    (rule.tightens_by > if self.is_shadow { 0.0 } else { points }).then_some(points)
+                };
+                let covering = self.wide_rules.iter().filter(|wide| wide.covers(name));
+                let points = match rule {
+                    Some(rule) => points_of(rule),
+                    None => covering.filter_map(|wide| points_of(wide)).reduce(f64::max),
+                };
+                points.map(|points| (points, points))
             }
-            _ if self.is_shadow => None,
             Measure::Errors => Some((limits.errors, limits.errors)),
             _ => Some((limits.latency.ln(), limits.latency)),
         }
@@ -147,10 +175,13 @@ fn as_if_in_force(Sample { tally, seconds }: &Sample) -> Sample {
 fn less_head_start(estimate: Estimate, measure: Measure, sides: &Sides) -> Estimate {
     let [own, others] = [&sides.canaries.before, &sides.stable.before];
     let earlier = measure.excess(own, Some(others), SURE_OF_RULE);
-    let is_known = measure.calls(own).min(measure.calls(others)) >= FEW_CALLS && earlier.low > 0.0;
+    let is_known =
+        measure.calls(own).min(measure.calls(others)) >= FEW_CALLS && earlier.low_if_even > 0.0;
     let head_start = if is_known { earlier.value } else { 0.0 };
-    let Estimate { low, value, high } = estimate;
-    Estimate { low: low - head_start, value: value - head_start, high: high - head_start }
+    let Estimate { low, low_if_even, value, high } = estimate;
+    let [low, low_if_even, value, high] =
+        [low, low_if_even, value, high].map(|one| one - head_start);
+    Estimate { low, low_if_even, value, high }
 }
 
 fn verdict(tests: &[Test], standard: Standard, calls: u64, baseline_calls: u64) -> Verdict {
@@ -171,11 +202,15 @@ fn verdict(tests: &[Test], standard: Standard, calls: u64, baseline_calls: u64) 
     if standard == Standard::Proof && baseline_calls < FEW_CALLS {
         return Verdict::NoBaseline;
     }
-    // A tail of few calls is over its limit by chance too often to be taken at its word.
     let is_over = |Test { estimate, limit, excess }: &Test| {
-        let is_tail = matches!(excess.measure, Measure::P95 | Measure::P99);
-        estimate.value > *limit
-            && (estimate.low > 0.0 || standard != Standard::NoSuspicion && !is_tail)
+        // Latency also grows with the traffic, and a tail of few calls varies widely.
+        let (is_tail, suspect_from) = match excess.measure {
+            Measure::Blocks | Measure::Errors => (false, 0.0),
+            Measure::P50 => (false, limit / 2.0),
+            Measure::P95 | Measure::P99 => (true, *limit),
+        };
+        let is_taken_at_its_word = standard != Standard::NoSuspicion && !is_tail;
+        estimate.value > *limit && (estimate.low_if_even > suspect_from || is_taken_at_its_word)
     };
     if let Some(excess) = find(&is_over) {
         return Verdict::Unclear(excess);

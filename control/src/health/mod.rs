@@ -6,13 +6,14 @@ mod evidence;
 mod judge;
 mod words;
 
+use rulecast_base::Message;
 use rulecast_core::{
     key::Key,
     rollout::{Limits, Report, Rollout},
     store::StoreError,
     versioned,
 };
-use rulecast_rules::subject::Subject;
+use rulecast_rules::{rule::Rules, subject::Subject};
 use serde::Serialize;
 
 pub(crate) use self::{
@@ -23,7 +24,7 @@ use self::{
     evidence::{Sample, Sides},
     judge::Judge,
 };
-use crate::Control;
+use crate::{Control, Note, document::View, rollout::subjects_of};
 
 /// How a rollout's latest step is going.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -68,9 +69,11 @@ pub struct Outcomes {
     pub calls: u64,
     /// How many were blocked.
     pub blocked: u64,
-    /// How many of the others failed.
+    /// How many ran, or were shed by a breaker or a system rule.
+    pub tried: u64,
+    /// How many of those failed, as all do that are shed.
     pub errors: u64,
-    /// Their median latency in ms. Any under 1 counts as 1.
+    /// The median latency in ms of those that ran. Any under 1 counts as 1.
     pub p50: Option<f64>,
     /// The 95th percentile.
     pub p95: Option<f64>,
@@ -86,7 +89,7 @@ pub struct Outcomes {
 pub enum Baseline {
     /// Stable instances, in the same period.
     StableInstances,
-    /// The canaries' own time on the stable rules, earlier in this rollout.
+    /// The canaries' own time on the stable rules, at the start of this rollout.
     Before,
     /// In a shadow, what the stable rules did with the very same calls.
     SameCalls,
@@ -102,6 +105,9 @@ pub enum Verdict {
     Harm(Excess),
     /// It is over a limit, but that may be chance.
     Unclear(Excess),
+    /// It is worse than before the first canary, and so are the stable instances. The canaries may
+    /// be overloading something that they all share.
+    Widespread(Excess),
     /// Its calls are too few to rule harm out.
     TooFewCalls,
     /// The stable rules have had too few calls to compare with.
@@ -155,7 +161,9 @@ impl Outcomes {
         let [p50, p95, p99] =
             [Measure::P50, Measure::P95, Measure::P99].map(|measure| measure.of(sample));
         let tally = &sample.tally;
-        Self { calls: tally.calls(), blocked: tally.blocked, errors: tally.errors, p50, p95, p99 }
+        let (tried, errors) =
+            (Measure::Errors.calls(sample), tally.errors.saturating_add(tally.tripped));
+        Self { calls: tally.calls(), blocked: tally.blocked, tried, errors, p50, p95, p99 }
     }
 }
 
@@ -168,7 +176,7 @@ impl Verdict {
     fn urgency(&self) -> u8 {
         match self {
             Self::Harm(_) => 0,
-            Self::Unclear(_) => 1,
+            Self::Unclear(_) | Self::Widespread(_) => 1,
             Self::TooFewCalls | Self::NoBaseline => 2,
             Self::Accepted | Self::Healthy => 3,
         }
@@ -182,7 +190,9 @@ impl Health {
         rollout: &Rollout,
         limits: &Limits,
     ) -> Self {
-        let (judge, none) = (Judge { limits, is_shadow: rollout.shadow }, Sides::default());
+        let wide_rules = subjects.iter().filter(|rule| rule.is_wide()).collect();
+        let (judge, none) =
+            (Judge { limits, is_shadow: rollout.shadow, wide_rules }, Sides::default());
         let of_rule = |rule: &Subject| {
             judge.compare(&rule.name, Some(rule), evidence.rules.get(&*rule.name).unwrap_or(&none))
         };
@@ -209,6 +219,24 @@ impl Health {
 }
 
 impl Control {
+    /// How an open rollout is going, by its own limits.
+    pub(crate) async fn health(
+        &self,
+        view: &View,
+        stable: Option<&Rules>,
+        rollout: &Rollout,
+    ) -> Result<Health, StoreError> {
+        let evidence = Evidence::of(rollout, &self.reports(&view.home, &rollout.id).await?);
+        let subjects = subjects_of(view.kind(), stable, rollout);
+        Ok(Health::of(&evidence, &subjects, rollout, &rollout.guard.clone().unwrap_or_default()))
+    }
+
+    /// What an operator should know before taking a rollout further by hand.
+    pub(crate) async fn warning_of_harm(&self, view: &View, rollout: &Rollout) -> Option<Message> {
+        let health = self.health(view, view.rules(), rollout).await.ok()?;
+        Some(Note::ShowsHarm { name: health.harm()?.name.clone() }.into())
+    }
+
     /// What instances report of the rollout of this key that has this id.
     pub(crate) async fn reports(&self, key: &Key, id: &str) -> Result<Vec<Report>, StoreError> {
         let records = self.store.records(&key.reports()).await?;

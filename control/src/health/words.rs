@@ -25,9 +25,9 @@ fn percent(some: u64, all: u64) -> f64 {
 
 impl Assessment {
     fn tell(&self, excess: Excess, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Excess { measure, canaries, baseline, limit }, Outcomes { calls, blocked, .. }) =
+        let (Excess { measure, canaries, baseline, limit }, Outcomes { calls, tried, .. }) =
             (excess, self.canaries);
-        let (against, finished) = (self.against, calls.saturating_sub(blocked));
+        let against = self.against;
         let percentile = match measure {
             Measure::Blocks if against == Baseline::SameCalls => {
                 write!(f, "the candidate would block {canaries:.1}% of {calls} calls")
@@ -37,8 +37,7 @@ impl Assessment {
                 write!(f, "the canaries blocked {canaries:.1}% of {calls} calls").map(|()| None)
             }
             Measure::Errors => {
-                write!(f, "{canaries:.1}% of {finished} calls failed on the canaries")
-                    .map(|()| None)
+                write!(f, "{canaries:.1}% of {tried} calls failed on the canaries").map(|()| None)
             }
             Measure::P50 => Ok(Some("median")),
             Measure::P95 => Ok(Some("95th percentile")),
@@ -50,7 +49,7 @@ impl Assessment {
             }
             Some(percentile) => write!(
                 f,
-                "the {percentile} of {finished} calls took {canaries:.1} ms on the canaries, against \
+                "the {percentile} of {tried} calls took {canaries:.1} ms on the canaries, against \
                  {baseline:.1} ms {against}; the limit is {limit} times as long"
             ),
         }
@@ -78,6 +77,9 @@ impl fmt::Display for Assessment {
             Verdict::Unclear(excess) => {
                 self.tell(excess, f).and_then(|()| f.write_str(", but that may be chance"))
             }
+            Verdict::Widespread(excess) => self
+                .tell(excess, f)
+                .and_then(|()| f.write_str(", and stable instances are worse too")),
             Verdict::TooFewCalls if calls == 0 => f.write_str("no calls on the canaries"),
             Verdict::TooFewCalls => {
                 write!(f, "{calls} calls on the canaries are too few to rule out harm")
@@ -95,8 +97,7 @@ impl fmt::Display for Assessment {
                         "{calls} calls, would block {blocked:.1}% (stable {stable_blocked:.1}%)"
                     );
                 }
-                let [errors, stable_errors] =
-                    [own, other].map(|of| percent(of.errors, of.calls - of.blocked));
+                let [errors, stable_errors] = [own, other].map(|of| percent(of.errors, of.tried));
                 let beside = |figure: Option<String>| figure.unwrap_or("unknown".into());
                 let known =
                     |figure: f64| beside((other.calls > 0).then(|| format!("{figure:.1}%")));

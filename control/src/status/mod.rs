@@ -28,10 +28,8 @@ use crate::{
     document::View,
     enforced::Enforced,
     fleet::Fleet,
-    health::Evidence,
     history::Index,
     plan::{changes, rules_of},
-    rollout::subjects_of,
 };
 
 /// One app in one environment: what is stored, and what its instances make of it.
@@ -243,14 +241,7 @@ impl Control {
         let candidate = under_way.then(|| rules_of(kind, &rollout.candidate)).flatten();
         let (mut mover, mut health) = (Mover::Hand, Health::default());
         if under_way {
-            let evidence = Evidence::of(rollout, &self.reports(&view.home, &rollout.id).await?);
-            let subjects = subjects_of(kind, enforced.rules.as_ref(), rollout);
-            health = Health::of(
-                &evidence,
-                &subjects,
-                rollout,
-                &rollout.guard.clone().unwrap_or_default(),
-            );
+            health = self.health(view, enforced.rules.as_ref(), rollout).await?;
             if rollout.is_guarded() {
                 let is_gone = self.beats(kind, &rollout.id).await?.is_empty();
                 mover = if is_gone { Mover::LostGuard } else { Mover::Guard };

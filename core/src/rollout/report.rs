@@ -4,7 +4,7 @@
 //! faster the pauses between rounds grow. What a step writes thus follows the logarithm of its
 //! age, whatever the size of the fleet.
 
-use std::{sync::Arc, time::Duration};
+use std::{mem::take, sync::Arc, time::Duration};
 
 use rulecast_base::{Tally, text::json};
 use serde::{Deserialize, Serialize};
@@ -49,7 +49,8 @@ impl Default for Census {
 }
 
 impl Census {
-    fn reporters(self) -> u64 {
+    /// How many instances report.
+    pub fn reporters(self) -> u64 {
         self.canaries.saturating_add(self.stable.min(PEERS)).max(1)
     }
 
@@ -69,7 +70,7 @@ impl Rollout {
     }
 }
 
-/// A changed rule or a resource, its calls in this step, and its earlier ones on the stable rules.
+/// A changed rule or a resource, its calls in this step, and its first ones on the stable rules.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Row(pub Arc<str>, pub Tally, pub Tally);
 
@@ -104,21 +105,29 @@ impl Versioned for Report {}
 
 impl Report {
     /// The record, within one instance's share of a round. If rows have to go, each process keeps
-    /// others, so that a fleet still covers them all.
+    /// others, so that a fleet still covers them all. The resources keep a third of the room.
     pub fn encode(mut self, census: Census) -> String {
         let share = ((ROUND_BYTES / census.reporters()) as usize).clamp(LEAST_BYTES, RECORD_LIMIT);
-        let mut all = [std::mem::take(&mut self.rules), std::mem::take(&mut self.resources)];
+        let (mut rules, mut resources) = (take(&mut self.rules), take(&mut self.resources));
         let mut room = share.saturating_sub(versioned::encode(&self).len());
-        for rows in &mut all {
-            let first = self.process as usize % rows.len().max(1);
-            rows.rotate_left(first);
-            let fits = |row: &&Row| {
-                room.checked_sub(json(row).len() + 1).map(|left| room = left).is_some()
-            };
-            rows.truncate(rows.iter().take_while(fits).count());
+        room -= self.keep(&mut rules, room - (room / 3).min(json(&resources).len()));
+        self.keep(&mut resources, room);
+        versioned::encode(&Self { rules, resources, ..self })
+    }
+
+    /// Keeps the rows that fit, from a place of this process's own, and gives their size.
+    fn keep(&self, rows: &mut Vec<Row>, room: usize) -> usize {
+        let (first, mut size) = (self.process as usize % rows.len().max(1), 0);
+        rows.rotate_left(first);
+        for (place, row) in rows.iter().enumerate() {
+            let more = json(row).len() + 1;
+            if size + more > room {
+                rows.truncate(place);
+                break;
+            }
+            size += more;
         }
-        [self.rules, self.resources] = all;
-        versioned::encode(&self)
+        size
     }
 }
 

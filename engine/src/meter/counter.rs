@@ -29,14 +29,15 @@ pub(super) struct Counter {
     blocked: AtomicU64,
     would_block: AtomicU64,
     errors: AtomicU64,
+    tripped: AtomicU64,
     latencies: [AtomicU64; Tally::CLASSES],
 }
 
 impl Default for Counter {
     fn default() -> Self {
-        let [blocked, would_block, errors] = Default::default();
+        let [blocked, would_block, errors, tripped] = Default::default();
         let latencies = std::array::from_fn(|_| AtomicU64::new(0));
-        Self { taken: AtomicU32::new(0), blocked, would_block, errors, latencies }
+        Self { taken: AtomicU32::new(0), blocked, would_block, errors, tripped, latencies }
     }
 }
 
@@ -62,6 +63,10 @@ impl Counter {
         }
     }
 
+    pub fn count_tripped(&self, weight: u64) {
+        self.tripped.fetch_add(weight, Relaxed);
+    }
+
     pub fn count_would_block(&self, weight: u64) {
         self.would_block.fetch_add(weight, Relaxed);
     }
@@ -78,6 +83,7 @@ impl Counter {
             blocked: take(&self.blocked),
             would_block: take(&self.would_block),
             errors: take(&self.errors),
+            tripped: take(&self.tripped),
             latencies: self.latencies[..used.map_or(0, |last| last + 1)].iter().map(take).collect(),
         })
     }

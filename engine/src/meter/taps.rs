@@ -86,26 +86,40 @@ impl Taps {
         samples
     }
 
-    /// Counts a call that was blocked.
-    #[inline(never)]
-    pub fn blocked(&self, call: &Call<'_>, now: Nanos) {
-        self.end(now, Outcome::Blocked, 0);
-        if self.look_at_calls() {
-            self.samples(call, now).iter().for_each(|sample| sample.end(Outcome::Blocked, 0));
+    /// Gives `count` each counter that takes this call, with its weight and its rollout's kind.
+    #[inline]
+    fn each_taker(&self, call: &Call<'_>, now: Nanos, count: impl Fn(&Counter, u64, Kind)) {
+        let offer = |counter: &Counter, kind| {
+            if let Some(weight) = counter.weight(Lot::at(now)) {
+                count(counter, weight, kind);
+            }
+        };
+        for (counter, kind) in &self.always {
+            offer(counter, *kind);
+        }
+        for (one, kind) in self.sometimes.iter().filter(|(one, _)| covers(&one.subject, call)) {
+            offer(one.counter(), *kind);
         }
     }
 
-    /// Counts a call that would be blocked if the shadow of `kind` were in force.
-    pub fn would_block(&self, kind: Kind, call: &Call<'_>, now: Nanos) {
-        let covering = self.sometimes.iter().filter(|(one, _)| covers(&one.subject, call));
-        let always = self.always.iter().map(|(counter, kind)| (counter, kind));
-        for (counter, of) in always.chain(covering.map(|(one, kind)| (one.counter(), kind))) {
-            if *of == kind
-                && let Some(weight) = counter.weight(Lot::at(now))
-            {
+    /// Counts a call that a step blocked.
+    #[inline(never)]
+    pub fn blocked(&self, call: &Call<'_>, now: Nanos, by: impl Fn() -> Option<Kind>) {
+        self.each_taker(call, now, |counter, weight, kind| {
+            counter.count(weight, Outcome::Blocked, 0);
+            if by().is_some_and(|by| by != kind && matches!(by, Kind::Degrade | Kind::System)) {
+                counter.count_tripped(weight);
+            }
+        });
+    }
+
+    /// Counts a call that would be blocked if the shadow of `shadowed` were in force.
+    pub fn would_block(&self, shadowed: Kind, call: &Call<'_>, now: Nanos) {
+        self.each_taker(call, now, |counter, weight, kind| {
+            if kind == shadowed {
                 counter.count_would_block(weight);
             }
-        }
+        });
     }
 }
 

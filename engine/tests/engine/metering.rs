@@ -136,3 +136,21 @@ fn a_shadow_of_a_warm_up_rule_does_not_take_a_busy_resource_for_cold() {
     assert_eq!(bench.busy_second("r") + bench.busy_second("r"), 2000);
     assert_eq!(metering.read().rules[0].1.would_block, 0);
 }
+
+#[test]
+fn what_an_open_breaker_blocks_is_told_apart_unless_the_breakers_change() {
+    let breaker = "{resource: r, grade: 2, count: 1, timeWindow: 9, minRequestAmount: 1}";
+    let bench = Bench::new(Kind::Degrade, breaker);
+    let meters = [
+        meter(&bench, Kind::Flow, "[]", "{resource: r, count: 9}"),
+        meter(&bench, Kind::Degrade, "[]", breaker),
+    ];
+    for mut entry in (0..10).flat_map(|_| bench.engine.entry("r")) {
+        entry.set_error();
+    }
+    let tallies = meters.map(|metering| metering.read().rules.remove(0).1);
+    assert_eq!(
+        tallies.map(|tally| (tally.errors, tally.blocked, tally.tripped)),
+        [(2, 8, 8), (2, 8, 0)]
+    );
+}
