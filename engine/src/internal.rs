@@ -3,6 +3,7 @@
 use std::{
     any::Any,
     sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
 };
 
 use rulecast_rules::{
@@ -18,6 +19,7 @@ use crate::{
     entry::Entry,
     meter::Meter,
     outcome::Outcome,
+    recorder::Ticket,
     registry::UNKNOWN,
     slots::LastStep,
 };
@@ -126,6 +128,20 @@ impl Recording {
 impl Drop for Recording {
     fn drop(&mut self) {
         self.change(|recorders| recorders.retain(|recorder| !Arc::ptr_eq(recorder, &self.1)));
+    }
+}
+
+/// Shows the recorders a call by a name that it never reached, as its first name blocked it. It is
+/// demand for this one all the same: it gets here once the other limit rises.
+pub fn record_unreached(engine: &Engine, call: &Call<'_>) {
+    let (registry, recorders) = (&engine.inner.registry, engine.inner.recorders.load());
+    if recorders.is_empty() {
+        return;
+    }
+    let resource = registry.resolve(call, registry.hash(call.resource), &registry.book.load());
+    let shared = resource.is_shared().then_some(&*resource.name);
+    for ticket in Ticket::issue_at(&recorders, call, shared, engine.now()) {
+        ticket.end(Duration::ZERO, Outcome::Blocked);
     }
 }
 

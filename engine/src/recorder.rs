@@ -23,12 +23,21 @@ impl Ticket {
         route: &Route,
         attempt: &Attempt<'_>,
     ) -> Vec<Self> {
+        let shared = route.is_shared.then_some(&*route.resource);
+        Self::issue_at(recorders, attempt.call, shared, Duration::from_nanos(attempt.now))
+    }
+
+    /// `shared` is the resource that counts the call, if its name has none of its own.
+    pub fn issue_at(
+        recorders: &[Arc<dyn Recorder>],
+        call: &Call<'_>,
+        shared: Option<&str>,
+        at: Duration,
+    ) -> Vec<Self> {
         let ask = |recorder: &Arc<dyn Recorder>| {
             // A path that no route matches is whatever a client sent, and may be personal.
-            let is_junk = route.is_shared && *route.resource == *UNKNOWN;
-            let resource = if is_junk { UNKNOWN } else { attempt.call.resource };
-            let call = Call { resource, ..*attempt.call };
-            Some(Self(recorder.clone(), recorder.arrive(&call, Duration::from_nanos(attempt.now))?))
+            let resource = if shared == Some(UNKNOWN) { UNKNOWN } else { call.resource };
+            Some(Self(recorder.clone(), recorder.arrive(&Call { resource, ..*call }, at)?))
         };
         recorders.iter().filter_map(ask).collect()
     }

@@ -96,7 +96,8 @@ fn admit_one(engine: &Engine, call: Call<'_>) -> Result<Decision, Blocked> {
 /// Admits a request by two names. The narrower goes first, so that a flood of one method takes
 /// nothing from the others. It alone is inbound, so that system rules count the request once.
 fn admit_both(engine: &Engine, narrow: Call<'_>, wide: Call<'_>) -> Result<Decision, Blocked> {
-    let first = engine.admit(narrow.inbound())?;
+    let first = engine.admit(narrow.inbound());
+    let first = first.inspect_err(|_| internal::record_unreached(engine, &wide))?;
     let second = match engine.admit(wide) {
         Ok(second) => second,
         Err(blocked) => {

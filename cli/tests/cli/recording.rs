@@ -7,7 +7,8 @@ use std::{
     time::Duration,
 };
 
-use rulecast::{Arg, Call, CommandPort, Rulecast};
+use axum::{Router, routing::any};
+use rulecast::{Arg, Call, CommandPort, Rulecast, layer::RulecastLayer};
 use serde_json::{Value, json};
 
 use crate::{Ran, Sandbox, eventually};
@@ -89,6 +90,40 @@ fn a_recording_has_every_instance_and_no_arguments_value() {
     let (_, again) = during(&sandbox, "record --for 1s", calls);
     let others = distinct(&again, "pay", "/args/0");
     assert!(others.len() == 1 && others != hashes, "each recording has its own key");
+}
+
+#[test]
+fn a_request_that_its_methods_rule_blocks_counts_for_its_route_too() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "rules/shop-flow-prod.json",
+        r#"[{"resource": "POST:/.*", "regex": true, "count": 0}]"#,
+    );
+    let web = instance(&sandbox, "web-1", true);
+    let router = Router::new().route("/login", any(async || "")).layer(RulecastLayer::new(&web));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || runtime.block_on(axum::serve(listener, router).into_future()));
+    let (ran, lines) = during(&sandbox, "record --for 2s", || {
+        for path in ["login", "no-route"] {
+            let answer = ureq::post(format!("http://{address}/{path}")).send("");
+            assert!(matches!(answer, Err(ureq::Error::StatusCode(429))), "{answer:?}");
+        }
+    });
+    let names = ["POST:/login", "/login", "/no-route"];
+    let [narrow, wide, junk] =
+        names.map(|name| lines.iter().filter(|line| line["resource"] == name).count());
+    // The recording may begin or end between the two lines of a request.
+    assert!(narrow > 1 && narrow.abs_diff(wide) <= 1 && junk == 0, "{}", ran.out);
+
+    sandbox.write("traffic", &ran.out);
+    let rules = sandbox.json("suggest traffic --headroom 1");
+    let count = |name| {
+        let rule = rules.as_array().unwrap().iter().find(|rule| rule["resource"] == name);
+        rule.unwrap()["count"].as_f64().unwrap()
+    };
+    assert!(count("/login") >= count("POST:/login") - 1.0, "{rules}");
 }
 
 #[test]
