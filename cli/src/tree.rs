@@ -67,6 +67,8 @@ pub async fn apply(place: &Place, options: &ApplyOptions, out: Output) -> Result
         if out.json {
             out.result(&json!({ "written": false, "plan": plan }), String::new)?;
         }
+        let held = plan.steps.iter().filter(|_| !force).filter_map(|step| advice(step, dir));
+        held.for_each(|advice| output::remark("note", advice));
         return Ok(plan.check()?);
     }
     if plan.writes().next().is_some() {
@@ -104,6 +106,13 @@ pub async fn export(place: &Place, root: &Path, out: Output) -> Result<()> {
             |text| output::remark("warning", format_args!("{}: {text}", file.path.display()));
         if let Some(number) = file.from_history {
             warn(format!("{} is lost, so this is version {number} of its history", file.key));
+        }
+        if file.unapplied {
+            let path = file.path.display();
+            output::remark(
+                "note",
+                format_args!("{path} keeps its edits, which are not applied yet"),
+            );
         }
         if let Some(refusal) = &file.refusal {
             warn(format!("mend this before you change the file: {refusal}"));
@@ -174,12 +183,33 @@ fn describe_step(Step { intent, plan, hold, .. }: &Step, force: bool) -> Option<
     }];
     let verdict = if force { "forced" } else { "held" };
     lines.extend(hold.iter().map(|hold| format!("{verdict}: {hold}")));
-    if let Some(Hold::ChangedSince { versions, changes }) = hold {
+    if let Some(Hold::ChangedSince { versions, changes, .. }) = hold {
         let versions = versions.iter().map(history::headline);
         lines.extend(versions.map(|line| format!("  {}", Printable(&line))));
         lines.extend(changes.iter().map(|change| format!("    {change}")));
     }
     Some(lines.join("\n"))
+}
+
+/// How to get past a step's hold.
+fn advice(Step { place, plan, hold, .. }: &Step, tree: &Path) -> Option<String> {
+    let env = place.env.as_ref().map(|env| format!(" --env {env}")).unwrap_or_default();
+    let (tree, kind, only) = (tree.display(), plan.kind, format!("--app {}{env}", place.app));
+    let export = format!("`rulecast export {tree} {only}` brings its changes into the tree");
+    let force = format!("`rulecast apply {tree} {only} --force` puts the tree's rules back");
+    let advice = match hold.as_ref()? {
+        Hold::ChangedSince { lost: false, .. } => export,
+        Hold::ChangedSince { changes, .. } if changes.is_empty() => {
+            format!("it is deleted or broken; {force}")
+        }
+        Hold::ChangedSince { .. } => format!("it is deleted or broken; {export}, and then {force}"),
+        Hold::OpenRollout { .. } => "promote or abort its rollout first".into(),
+        Hold::UnknownRules { .. } => {
+            format!("`rulecast restore {kind} {only}` brings back what the instances enforce")
+        }
+        _ => return None,
+    };
+    Some(format!("{}: {advice}", plan.key))
 }
 
 fn describe_writes(applied: &Applied, written: usize) -> String {

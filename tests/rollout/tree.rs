@@ -5,7 +5,7 @@ use std::{fs, future::poll_fn, path::PathBuf, pin::pin, task::Poll, thread};
 use rulecast::{
     control::{
         Apps, Cause, Scope,
-        tree::{Applied, Hold, Intent, Permit, Tree, TreeError, TreePlan},
+        tree::{Applied, Hold, Intent, Omission, Permit, Tree, TreeError, TreePlan},
     },
     rule::{Kind, Rules},
 };
@@ -213,6 +213,9 @@ pub fn export_and_then_apply_changes_nothing(site: &mut Site) {
     site.edit(&site.key(), Some(&limit(2).to_json()));
     commit(site, &limit(3));
     assert_eq!(held_for(site, PLAIN), [Cause::External]);
+    let export = wait(apps(site).export(&root(site))).unwrap();
+    assert!(matches!(export.omitted[..], [(_, Omission::Conflict { .. })]), "{export:?}");
+    fs::remove_file(path(site, Kind::Flow)).unwrap();
     let export = wait(apps(site).export(&root(site))).unwrap();
     assert_eq!(export.files.iter().filter(|file| file.written).count(), 1);
     assert_eq!(apply(site, PLAIN), 0);

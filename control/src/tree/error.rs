@@ -22,7 +22,7 @@ pub enum TreeError {
     Control(#[from] ControlError),
     /// So many steps of the plan have a [`Hold`](super::Hold).
     #[error(
-        "nothing was written, as that would undo changes to {0} of the keys; `rulecast export` brings them into the tree, and --force overrides them"
+        "nothing was written, as that would undo changes to {0} of the keys; --force overrides them"
     )]
     Held(usize),
 }

@@ -1,4 +1,7 @@
 //! Writing the rules in force as a tree, or bringing a tree up to date with them.
+//!
+//! A file may have edits that are yet to be applied. Those are never overwritten: what has changed
+//! in its key since the last apply is merged into them.
 
 use std::{
     collections::BTreeSet,
@@ -9,16 +12,16 @@ use std::{
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rulecast_base::{Diagnostic, Message};
 use rulecast_core::{Layout, key::Key, replace_file};
-use rulecast_rules::{diff::diff, rule::Rules};
+use rulecast_rules::{diff::diff, merge::Choices, rule::Rules};
 use serde::Serialize;
 
 use super::{
     error::{Fault, FileError, TreeError},
-    hold::Survey,
+    hold::{Survey, has_rules_of},
     read::{Tree, has_extension, is_named_as_rules},
     text,
 };
-use crate::{Apps, ControlError, Place, apps::AT_ONCE};
+use crate::{Apps, Control, ControlError, Place, apps::AT_ONCE};
 
 /// What an export did.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -38,8 +41,10 @@ pub struct ExportedFile {
     pub path: PathBuf,
     /// The key whose rules it has.
     pub key: Key,
-    /// False if it had these rules already, and was left as it was, with its comments.
+    /// False if it lacked nothing, and was left as it was, with its comments.
     pub written: bool,
+    /// Whether it has edits that are yet to be applied, which it has kept.
+    pub unapplied: bool,
     /// If the key is deleted or broken, the version of its history that instances enforce.
     pub from_history: Option<u64>,
     /// What has to be mended before the file passes `check`, or a change of it can be applied.
@@ -62,11 +67,15 @@ pub enum Omission {
     HeldByInstances,
     #[error("the directory of its app or environment would have the name of a rule file")]
     NamedAsFile,
+    #[error(
+        "it has changes that cannot be merged with {path}, which is left as it is; edit that file, or remove it and export again"
+    )]
+    Conflict { path: String },
 }
 
 impl Apps {
     /// Writes the stable rules of each app in scope under `root`. A file that exists keeps its
-    /// name and format, and a new one is JSON. No file is removed.
+    /// name, its format and its unapplied edits, and a new one is JSON. No file is removed.
     pub async fn export(&self, root: &Path) -> Result<Export, TreeError> {
         let tree =
             root.exists().then(|| Tree::read_even_if_empty(root, &self.scope)).transpose()?;
@@ -78,16 +87,21 @@ impl Apps {
                 layouts.push(directory.layout.clone());
             }
         }
-        let survey = |layout: Layout| async move {
-            let (surveys, _) = self.control(layout.clone()).survey_all(true).await?;
-            Ok::<_, ControlError>((Place::from(&layout), surveys))
+        let tree = tree.as_ref();
+        let of_app = |layout: Layout| async move {
+            let (control, mut part) = (self.control(layout), Export::default());
+            for survey in control.survey_all(true).await?.0 {
+                part.add(&control, root, tree, &survey).await?;
+            }
+            Ok::<_, ControlError>(part)
         };
-        let surveyed: Vec<_> =
-            stream::iter(layouts).map(survey).buffered(AT_ONCE).try_collect().await?;
+        let parts: Vec<_> =
+            stream::iter(layouts).map(of_app).buffered(AT_ONCE).try_collect().await?;
 
         let mut export = Export::default();
-        for (place, surveys) in surveyed {
-            surveys.into_iter().for_each(|survey| export.add(root, tree.as_ref(), &place, survey));
+        for part in parts {
+            export.files.extend(part.files);
+            export.omitted.extend(part.omitted);
         }
         export.omitted.extend(unclear.into_iter().map(|key| (key, Omission::UnclearOwner)));
         // One app's key may be another's for another kind, where it is not valid.
@@ -98,43 +112,94 @@ impl Apps {
     }
 }
 
-impl Export {
-    fn add(&mut self, root: &Path, tree: Option<&Tree>, place: &Place, survey: Survey) {
-        let (kind, key) = (survey.view.kind(), survey.view.key().clone());
-        let existing = tree.and_then(|tree| tree.places.get(place)?.files.get(&kind));
+impl Survey {
+    /// The rules to export into `directory`, if the key has or had any.
+    fn exportable(&self, directory: &Path) -> Result<Option<&Rules>, Omission> {
+        let Self { view, enforced, .. } = self;
         // A key that was cleared and then deleted is simply gone.
-        if survey.view.stable.is_none()
-            && !survey.has_rules()
-            && survey.enforced.unrecorded.is_none()
-        {
-            return;
+        if view.stable.is_none() && !self.has_rules() && enforced.unrecorded.is_none() {
+            return Ok(None);
         }
-        let directory: PathBuf = [&place.app].into_iter().chain(&place.env).collect();
-        let Survey { view, enforced, .. } = survey;
-        let rules = match enforced.rules {
+        let invalid = view.stable.as_ref().and_then(|stable| stable.rules.as_ref().err());
+        match (&enforced.rules, invalid) {
             _ if directory.ancestors().any(is_named_as_rules) => Err(Omission::NamedAsFile),
             _ if enforced.unrecorded.is_some() => Err(Omission::HeldByInstances),
-            Some(rules) => Ok(rules),
-            None => match view.stable.and_then(|stable| stable.rules.err()) {
-                Some(error) => Err(Omission::NeverValid { reason: Message::of(&error) }),
-                None => return,
-            },
+            (None, Some(error)) => Err(Omission::NeverValid { reason: Message::of(error) }),
+            (rules, _) => Ok(rules.as_ref()),
+        }
+    }
+}
+
+impl Control {
+    /// What a file is to hold: `stored`, with the file's unapplied edits. `None` if they conflict,
+    /// or if the history no longer tells them from the key's changes.
+    async fn updated(
+        &self,
+        survey: &Survey,
+        file: &Rules,
+        stored: &Rules,
+    ) -> Result<Option<Rules>, ControlError> {
+        if has_rules_of(file, stored) {
+            return Ok(Some(stored.clone()));
+        }
+        let last_applied = survey.index.history.last_applied();
+        let applied = match last_applied {
+            Some(number) => self.rules_of_version(survey, number).await?,
+            None => None,
         };
-        let rules = match rules {
-            Ok(rules) => rules,
-            Err(omission) => return self.omitted.push((key, omission)),
+        if applied.as_ref().is_some_and(|applied| diff(applied, stored).is_empty()) {
+            return Ok(Some(file.clone()));
+        }
+        // An earlier export of a change is no edit.
+        let exported = self.recent_version_like(survey, file).await?;
+        if exported.is_some_and(|(number, _)| Some(number) >= last_applied) {
+            return Ok(Some(stored.clone()));
+        }
+        // A first apply takes the key over, so all of such a file is yet to be applied.
+        if last_applied.is_none() {
+            return Ok(Some(file.clone()));
+        }
+        let file = file.keeping_unknown_fields_of(stored);
+        Ok(applied.and_then(|applied| applied.merge(&file, stored, &Choices::new()).ok()))
+    }
+}
+
+impl Export {
+    async fn add(
+        &mut self,
+        control: &Control,
+        root: &Path,
+        tree: Option<&Tree>,
+        survey: &Survey,
+    ) -> Result<(), ControlError> {
+        let (kind, key) = (survey.view.kind(), survey.view.key().clone());
+        let place = Place::from(control.layout());
+        let existing = tree.and_then(|tree| tree.places.get(&place)?.files.get(&kind));
+        let directory: PathBuf = [&place.app].into_iter().chain(&place.env).collect();
+        let found = match (survey.exportable(&directory), existing) {
+            (Ok(None), _) => return Ok(()),
+            (Err(omission), _) => Err(omission),
+            (Ok(Some(stored)), None) => Ok((stored, stored.clone())),
+            (Ok(Some(stored)), Some(file)) => {
+                let rules = control.updated(survey, &file.rules, stored).await?;
+                let conflict = || Omission::Conflict { path: file.path.display().to_string() };
+                rules.map(|rules| (stored, rules)).ok_or_else(conflict)
+            }
         };
         let new_path = || root.join(directory).join(format!("{kind}.json"));
-        self.files.push(ExportedFile {
-            path: existing.map_or_else(new_path, |file| file.path.clone()),
-            key,
-            written: existing.is_none_or(|file| {
-                !diff(&rules, &file.rules.keeping_unknown_fields_of(&rules)).is_empty()
+        match found {
+            Err(omission) => self.omitted.push((key, omission)),
+            Ok((stored, rules)) => self.files.push(ExportedFile {
+                path: existing.map_or_else(new_path, |file| file.path.clone()),
+                key,
+                written: existing.is_none_or(|file| !has_rules_of(&file.rules, &rules)),
+                unapplied: !has_rules_of(&rules, stored),
+                from_history: survey.enforced.number,
+                refusal: rules.check_writable().err(),
+                rules,
             }),
-            from_history: enforced.number,
-            refusal: rules.check_writable().err(),
-            rules,
-        });
+        }
+        Ok(())
     }
 
     /// Makes every directory first, so that one that cannot be used stops it before any file.

@@ -29,6 +29,8 @@ pub enum Hold {
         versions: Vec<Revision>,
         /// What they changed together, if the history still tells.
         changes: Vec<RuleChange>,
+        /// Whether the key is deleted or broken, which no change of the tree makes up for.
+        lost: bool,
     },
     /// A write would end the rollout.
     #[error("rollout {} is open, and would be aborted", Printable(.id))]
@@ -65,13 +67,19 @@ impl Survey {
         let mut versions: Vec<_> = later.map(|entry| Revision::of(entry, None)).collect();
         versions.reverse();
         let changes = old.zip(self.enforced.rules.as_ref()).map(|(old, new)| diff(old, new));
-        Hold::ChangedSince { versions, changes: changes.unwrap_or_default() }
+        let lost = self.view.rules().is_none();
+        Hold::ChangedSince { versions, changes: changes.unwrap_or_default(), lost }
     }
 
     /// The hold on a key that someone created beside those that a tree manages.
     pub fn created_since(&self) -> Hold {
         self.changed_since(0, Some(&Rules::empty(self.view.kind())))
     }
+}
+
+/// Whether writing `file` over `stored` would change no rule.
+pub(super) fn has_rules_of(file: &Rules, stored: &Rules) -> bool {
+    diff(stored, &file.keeping_unknown_fields_of(stored)).is_empty()
 }
 
 impl Control {
@@ -91,10 +99,7 @@ impl Control {
         let Some(number) = index.history.last_applied() else {
             return self.hold_if_outdated(survey, wanted).await;
         };
-        let applied = match index.history.versions().find(|entry| entry.number == number) {
-            Some(entry) => self.rules_at(view, entry).await?,
-            None => None,
-        };
+        let applied = self.rules_of_version(survey, number).await?;
         // A key that was deleted or broken has no rules that the file could have taken over.
         let undoes_nothing = applied.as_ref().zip(view.rules()).is_some_and(|(applied, stored)| {
             let wanted = wanted.keeping_unknown_fields_of(stored);
@@ -111,17 +116,40 @@ impl Control {
         survey: &Survey,
         wanted: &Rules,
     ) -> Result<Option<Hold>, ControlError> {
-        let is_wanted =
-            |rules: &Rules| diff(rules, &wanted.keeping_unknown_fields_of(rules)).is_empty();
-        if wanted.is_empty() || survey.enforced.rules.as_ref().is_none_or(is_wanted) {
+        let enforced = survey.enforced.rules.as_ref();
+        if wanted.is_empty() || enforced.is_none_or(|rules| has_rules_of(wanted, rules)) {
             return Ok(None);
         }
+        let outdated = self.recent_version_like(survey, wanted).await?;
+        Ok(outdated.map(|(number, old)| survey.changed_since(number, Some(&old))))
+    }
+
+    /// The number and the rules of the newest of the last few versions that `file` has.
+    pub(super) async fn recent_version_like(
+        &self,
+        survey: &Survey,
+        file: &Rules,
+    ) -> Result<Option<(u64, Rules)>, ControlError> {
         for entry in survey.index.history.versions().take(RECENT).collect::<Vec<_>>() {
-            if let Some(old) = self.rules_at(&survey.view, entry).await?.filter(is_wanted) {
-                return Ok(Some(survey.changed_since(entry.number, Some(&old))));
+            let old = self.rules_at(&survey.view, entry).await?;
+            if let Some(old) = old.filter(|old| has_rules_of(file, old)) {
+                return Ok(Some((entry.number, old)));
             }
         }
         Ok(None)
+    }
+
+    /// `None` if the history no longer has them.
+    pub(super) async fn rules_of_version(
+        &self,
+        survey: &Survey,
+        number: u64,
+    ) -> Result<Option<Rules>, ControlError> {
+        let entry = survey.index.history.versions().find(|entry| entry.number == number);
+        match entry {
+            Some(entry) => self.rules_at(&survey.view, entry).await,
+            None => Ok(None),
+        }
     }
 
     async fn rules_at(
