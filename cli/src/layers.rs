@@ -60,9 +60,12 @@ pub fn switches(status: &FleetStatus) -> Option<String> {
                 format!("{}  {}", switch.author, switch.message),
             );
         }
-        for LocalSwitches { instance, switches, would_block, .. } in &switches.local {
+        for LocalSwitches { instance, switches, endless, until, would_block, .. } in &switches.local
+        {
             let what = format!("by local switches ({switches}) on {instance}");
-            add(what, "unknown", Some(*would_block), String::new());
+            let otherwise = if *endless { "enabled" } else { "unknown" };
+            let until = until.map_or(otherwise.into(), |at| output::time(at).to_string());
+            add(what, &until, Some(*would_block), String::new());
         }
     }
     let header = ["DISABLED", "LAYER", "UNTIL", "WOULD BLOCK", "BY"];

@@ -1,19 +1,27 @@
 //! `status` without `--app`: a line for each app, and all that needs attention.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use rulecast::{
     control::{AppStatus, Apps, Overview},
     diff::Printable,
 };
 
 use crate::{
-    output::{Output, table},
+    output::{Output, names, table},
     status,
 };
 
 pub async fn show(apps: &Apps, check: bool, out: Output) -> Result<()> {
     let overview = apps.status().await?;
     let printed = out.result(&overview, || describe(&overview));
+    if check && overview.apps.is_empty() && overview.unclear.is_empty() {
+        let source = &overview.source;
+        let near: Vec<_> = apps.near().await.iter().map(ToString::to_string).collect();
+        if near.is_empty() {
+            bail!("nothing was checked: {source} has no apps; is that the right source?");
+        }
+        bail!("nothing was checked: no app is in this environment; {source} has {}", names(&near));
+    }
     status::require_no_problems(check, overview.problems()).and(printed)
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use rulecast::{
     control::{
         Assessment, Control, FleetStatus, Instance, KindStatus, Mover, Problem, RolloutState,
@@ -22,6 +22,9 @@ const ABORTS_SHOWN_FOR: Duration = Duration::from_secs(86_400);
 pub async fn show(control: &Control, check: bool, out: Output) -> Result<()> {
     let status = control.status().await?;
     let printed = out.result(&status, || describe(&status));
+    if check && status.is_vacant() {
+        bail!("nothing was checked: {}", control.vacancy().await);
+    }
     require_no_problems(check, status.problems.len()).and(printed)
 }
 

@@ -75,6 +75,7 @@ export type ControlError = { "code": "store", "params": StoreError }
   | { "code": "nothing-held", "params": { key: Key, holder: string } }
   | { "code": "unusable-switch-name", "params": { limit: number } }
   | { "code": "too-many-switches", "params": { limit: number } }
+  | { "code": "vacant-app", "params": { app: string, near: Array<string> } }
   | { "code": "aborted", "params": Failure }
   | { "code": "not-aborted", "params": { failure: Failure, source: ControlError } };
 
@@ -170,6 +171,7 @@ export type Finding = { "code": "markdown-fence" }
   | { "code": "cluster-config-invalid" }
   | { "code": "stray-character" }
   | { "code": "looks-like-pattern", "params": { pattern: string } }
+  | { "code": "misspelt-method", "params": { name: string } }
   | { "code": "wildcard-in-pattern", "params": { pattern: string } }
   | { "code": "several-origins", "params": { separator: string } }
   | { "code": "wrong-separator", "params": { origin: string, separator: string } }
@@ -214,7 +216,7 @@ export type Lateness = "promoted" | "creating-key";
 
 export type LayerStatus = { layer: string, unreadable: Message | null, kinds: Array<KindStatus>, rules: Array<InheritedRule>, switches: SwitchesStatus | null, instances: { [key in string]: { [key in Kind]?: InstanceKind } } };
 
-export type LocalSwitches = { instance: string, switches: number, would_block: number };
+export type LocalSwitches = { instance: string, switches: number, endless: boolean, until: number | null, would_block: number };
 
 export type Meaning = { when: Array<Clause>, unit: Unit, min: number, max: number | null };
 
@@ -253,6 +255,7 @@ export type Note = { "code": "goes-back", "params": { number: number } }
   | { "code": "unguarded" }
   | { "code": "under-a-switch", "params": { switch: Switch } }
   | { "code": "no-rule-matches" }
+  | { "code": "rules-stay-on", "params": { rules: Array<string> } }
   | { "code": "authority-stays-on" }
   | { "code": "java-unaffected" }
   | { "code": "knows-no-switches" }
@@ -357,7 +360,7 @@ export type Trouble = { "code": "invalid-document", "params": { key: Key, reason
   | { "code": "drift", "params": { runs: Runs, expected: string } }
   | { "code": "stray-candidate", "params": { runs: Runs } }
   | { "code": "unsaved" }
-  | { "code": "switched-off", "params": { switch: Switch, minutes_left: number | null } }
+  | { "code": "switched-off", "params": { switch: Switch, seconds_left: number | null } }
   | { "code": "local-switches" }
   | { "code": "switches-lost", "params": { key: Key } }
   | { "code": "other-switches", "params": { reason: string | null } }

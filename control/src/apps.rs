@@ -117,8 +117,8 @@ impl Apps {
         Ok((places.filter_map(|place| self.scope.layout(place).ok()).collect(), unclear))
     }
 
-    /// [`Control::status`] of each app that has rules or switches in the source, or had. A shared
-    /// layer is listed once, as an app, and not again under those that inherit it.
+    /// [`Control::status`] of each app that has switches in the source, or has or had rules. A
+    /// shared layer is listed once, as an app, and not again under those that inherit it.
     pub async fn status(&self) -> Result<Overview, ControlError> {
         let (layouts, unclear) = self.list().await?;
         let ask = |layout: Layout| async move {

@@ -13,6 +13,8 @@ use rulecast_core::{
 use rulecast_rules::rule::{Kind, Rules};
 use serde::{Deserialize, Serialize};
 
+use crate::Control;
+
 /// How many keys are looked into at once.
 const AT_ONCE: usize = 16;
 
@@ -67,7 +69,9 @@ impl Catalog {
         let mut catalog = Self { places: known.into_iter().collect(), ..Self::default() };
         // An app that inherits all its rules has no other key than that of its switches.
         let switched = claimed.iter().filter_map(|(_, key)| naming.owner_of_switches(key));
-        catalog.places.extend(switched.map(|layout| Place::from(&layout)));
+        let switched: Vec<_> = switched.map(|layout| if_in_use(store, layout)).collect();
+        let switched: Vec<_> = stream::iter(switched).buffered(AT_ONCE).collect().await;
+        catalog.places.extend(switched.into_iter().flatten());
 
         let witnessed: Vec<_> =
             claimed.into_iter().map(|(claimants, key)| by_witness(store, claimants, key)).collect();
@@ -95,6 +99,17 @@ impl Catalog {
         }
         Ok(catalog)
     }
+}
+
+/// The owner of a key of switches, unless it is known to have no switch left, and no live instance.
+async fn if_in_use(store: &Store, layout: Layout) -> Option<Place> {
+    let control = Control::new(store.clone(), layout, "");
+    let is_spent = control.switch_view().await.is_ok_and(|view| {
+        let is_broken = view.is_lost && view.stored.is_some();
+        !is_broken && view.switches.in_force((control.clock)()).next().is_none()
+    });
+    let is_gone = is_spent && control.fleet().await.is_ok_and(|fleet| fleet.instances.is_empty());
+    (!is_gone).then(|| control.layout().into())
 }
 
 /// The key whose history this is, or else the key itself.

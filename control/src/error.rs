@@ -155,6 +155,18 @@ pub enum ControlError {
         /// How many.
         limit: usize,
     },
+    /// The app has nothing here, so its name or its environment is likely to be wrong.
+    #[error(
+        "{} has no rules here, and no live instances; {}",
+        Printable(.app),
+        if .near.is_empty() { "check the app, the environment and the source".into() } else { format!("did you mean {}?", Printable(&.near.join(", or "))) }
+    )]
+    VacantApp {
+        /// The app and its environment.
+        app: String,
+        /// Those of the source that are most like it.
+        near: Vec<String>,
+    },
     /// The guard aborted the rollout.
     #[error("aborted: {0}")]
     Aborted(Failure),

@@ -38,6 +38,7 @@ mod switches;
 mod target;
 pub mod traffic;
 pub mod tree;
+mod vacancy;
 mod vetting;
 
 use std::fmt;

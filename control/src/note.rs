@@ -78,6 +78,8 @@ pub enum Note {
     UnderASwitch { switch: Box<Switch> },
     #[error("no stored rule matches; is the name right?")]
     NoRuleMatches,
+    #[error("rules that the same calls may meet need a switch of their own: {}", .rules.join("; "))]
+    RulesStayOn { rules: Vec<String> },
     #[error("authority rules stay on unless their kind is named")]
     AuthorityStaysOn,
     #[error("Java services that read the rules' keys directly are not affected")]

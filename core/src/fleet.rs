@@ -140,6 +140,9 @@ pub struct SwitchReport {
     /// The calls that those let through.
     #[serde(rename = "v", skip_serializing_if = "is_default")]
     pub local_would_block: u64,
+    /// When the last of those ends, in seconds since 1970; `u64::MAX` if one has no expiry.
+    #[serde(rename = "u", skip_serializing_if = "Option::is_none")]
+    pub local_until: Option<u64>,
 }
 
 /// An instance's presence record.
@@ -169,7 +172,7 @@ pub struct PresenceRecord {
 impl Versioned for PresenceRecord {}
 
 /// What a record that is too long does without, in order. Each tells whether it removed anything.
-const ECONOMIES: [fn(&mut PresenceRecord) -> bool; 8] = [
+const ECONOMIES: [fn(&mut PresenceRecord) -> bool; 9] = [
     |record| record.switches.as_mut().and_then(|own| own.would_block.pop_last()).is_some(),
     |record| record.switches.as_mut().and_then(|own| own.reason.as_mut()).is_some_and(shorten),
     |record| record.economize(|kind| kind.reason.as_mut().is_some_and(shorten)),
@@ -177,6 +180,7 @@ const ECONOMIES: [fn(&mut PresenceRecord) -> bool; 8] = [
     |record| record.economize(|kind| kind.from.take().is_some()),
     |record| record.inherits.pop().is_some(),
     |record| record.switches.as_mut().is_some_and(|own| take(&mut own.local_would_block) > 0),
+    |record| record.switches.as_mut().and_then(|own| own.local_until.take()).is_some(),
     |record| record.economize(|kind| kind.refused.take().is_some()),
 ];
 
@@ -244,6 +248,7 @@ mod tests {
             would_block: (0..100).map(|id| (format!("{id:06}"), u64::MAX)).collect(),
             local: 100,
             local_would_block: u64::MAX,
+            local_until: Some(u64::MAX),
         };
         let port = identity.ip.map(|ip| (ip, 65535).into());
         let known = Kind::ALL.map(Kind::name).into_iter();

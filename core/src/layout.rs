@@ -108,6 +108,11 @@ impl Layout {
         Ok(self)
     }
 
+    /// The forms of the keys that were replaced, where they can serve another app too.
+    pub fn forms(&self) -> Vec<(Kind, String)> {
+        self.forms.iter().filter_map(|(kind, form)| Some((kind, form.clone()?))).collect()
+    }
+
     /// The keys of an app that this one inherits from: in the same environment, and of the same
     /// form. A key that was adopted without `{app}` is this app's alone.
     pub fn inherited(&self, app: &str) -> Result<Self, KeyError> {

@@ -166,6 +166,8 @@ pub enum Finding {
         "is matched exactly, though it looks like a pattern; write '{pattern}' with regex: true"
     )]
     LooksLikePattern { pattern: String },
+    #[error("is not how the layer names a route with its method; write '{name}'")]
+    MisspeltMethod { name: String },
     #[error("is a regex, in which /* matches only slashes; write '{pattern}'")]
     WildcardInPattern { pattern: String },
     #[error("is one origin with {separator:?} in its name: write a flow rule for each origin")]

@@ -204,6 +204,7 @@ pub fn one_instance_is_switched_while_the_center_is_down(site: &mut Site) {
 }
 
 pub fn operators_at_once_lose_no_switch(site: &mut Site) {
+    site.publish(&flow("[{resource: old, count: 0}]"));
     disable(&site.control(), flow_of("old"));
     let mut requests = vec![SwitchRequest::Enable(flow_of("old"))];
     requests.extend(["a", "b", "c", "c"].map(|name| SwitchRequest::Disable(flow_of(name), None)));

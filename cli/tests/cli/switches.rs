@@ -61,10 +61,66 @@ fn a_local_switch_needs_no_source() {
 #[test]
 fn an_app_that_has_only_a_switch_is_in_the_overview() {
     let sandbox = company();
+    let mut watch = sandbox.spawn("watch --app cart --instance web-1 --inherit platform");
+    eventually(|| sandbox.ok("status --app cart").contains("web-1"));
     sandbox.ok("disable --all --app cart");
-    let overview = sandbox.command("status").env_remove("RULECAST_APP").output().unwrap();
-    let overview = String::from_utf8(overview.stdout).unwrap();
+    watch.interrupt();
+    eventually(|| sandbox.ok("status --app cart").contains("no live instances"));
+    let sandbox = sandbox.for_every_app();
+    let overview = sandbox.ok("status");
     assert!(overview.lines().any(|line| line.starts_with("! cart")), "{overview}");
+
+    for _ in 0..2 {
+        sandbox.ok("enable --all --app cart --env prod");
+    }
+    assert!(!sandbox.ok("status --check").contains("cart"));
+}
+
+#[test]
+fn a_switch_that_reaches_nothing_is_refused_with_what_is_near() {
+    let sandbox = company().for_every_app();
+    for place in ["--app shpo --env prod --inherit platform", "--app shop", "--app shop --env prd"]
+    {
+        for command in ["disable", "enable"] {
+            sandbox.fails(&format!("{command} --all {place}"), "did you mean shop in prod?");
+        }
+    }
+    assert_eq!(sandbox.json("status --check")["apps"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_switch_names_the_rules_that_the_same_calls_still_meet() {
+    let sandbox = Sandbox::new();
+    sandbox.write("flow", "[{resource: 'POST:/login', count: 2}, {resource: /other, count: 2}]");
+    sandbox.write("authority", "[{resource: /admin, limitApp: ops}]");
+    sandbox.ok("publish flow flow");
+    sandbox.ok("publish authority authority");
+    for (switch, left) in [
+        ("flow --resource /login", "flow --resource POST:/login"),
+        ("flow --resource GET:/other", "flow --resource /other"),
+        ("flow --resource /admin", "authority --resource /admin"),
+        ("--resource /admin", "authority --resource /admin"),
+    ] {
+        let said = sandbox.ok(&format!("disable {switch}"));
+        assert!(said.contains(&format!("of their own: {left}\n")), "{said}");
+    }
+    assert!(!sandbox.ok("disable flow --resource POST:/login").contains("of their own"));
+}
+
+#[test]
+fn status_says_when_each_switch_ends() {
+    let sandbox = company();
+    let _watch = sandbox.spawn("watch --instance web-1");
+    sandbox.ok("disable --all --for 100s");
+    assert!(sandbox.ok("status").contains(" s: all rules"));
+    let local = |until: &str| {
+        let is_row = |line: &str| line.starts_with("by local") && line.contains(until);
+        eventually(|| sandbox.ok("status").lines().any(is_row));
+    };
+    let said = sandbox.ok("disable --all --local --for 1h");
+    local(said.split_once(" until ").unwrap().1.lines().next().unwrap());
+    sandbox.ok("disable flow --all --local");
+    local("enabled");
 }
 
 #[test]

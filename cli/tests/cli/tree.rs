@@ -233,3 +233,80 @@ fn a_warning_a_difference_and_a_problem_can_each_fail_a_job() {
     );
     assert_eq!(sandbox.json("status")["apps"][1]["problems"][0]["type"], "deleted-but-enforced");
 }
+
+#[test]
+fn a_check_of_nothing_fails_and_says_why() {
+    let sandbox = with_tree(&[("orders/prod/flow.yaml", &flow(1))]);
+    sandbox.fails("status --check", "has no apps");
+    sandbox.ok("apply tree");
+    sandbox.ok("status --check --env prod");
+    sandbox.fails("status --check --source mistyped", "nothing was checked");
+    sandbox.fails("status --check --env prd", "has orders in prod");
+    sandbox.fails("status --check --app orders", "did you mean orders in prod?");
+    sandbox.fails("status --check --app billing --json", "billing has no rules here");
+    sandbox.ok("status --env prd");
+}
+
+#[test]
+fn export_loses_no_edit_that_is_yet_to_be_applied() {
+    let two = |a, b| format!("- {{resource: a, count: {a}}}\n- {{resource: b, count: {b}}}\n");
+    let sandbox = with_tree(&[]);
+    let edit = |app, a, b| sandbox.write(&format!("tree/{app}/prod/flow.yaml"), two(a, b));
+    let file = |app| sandbox.read(&format!("tree/{app}/prod/flow.yaml"));
+    let hotfix = |app, a, b| {
+        sandbox.write("hotfix", two(a, b));
+        sandbox.ok(&format!("publish flow hotfix --app {app} --env prod"));
+    };
+    let stored = |app| {
+        let rules = sandbox.json(&format!("get flow --app {app} --env prod"));
+        [0, 1].map(|rule| rules[rule]["count"].as_f64().unwrap())
+    };
+    for app in ["edited", "fixed", "both"] {
+        edit(app, 1, 1);
+    }
+    sandbox.ok("apply tree");
+    edit("edited", 2, 1);
+    hotfix("fixed", 3, 1);
+    edit("both", 4, 1);
+    hotfix("both", 1, 5);
+    hotfix("new", 1, 1);
+    edit("new", 6, 1);
+    sandbox.fails("apply tree", "`rulecast export tree --app fixed --env prod`");
+    let Ran { code, err, .. } = sandbox.run("export tree");
+    assert!(code == 0 && err.contains("tree/edited/prod/flow.yaml keeps its edits"), "{err}");
+    assert_eq!([file("edited"), file("new")], [two(2, 1), two(6, 1)]);
+    hotfix("fixed", 7, 1);
+    sandbox.ok("export tree");
+    sandbox.ok("apply tree");
+    assert_eq!(["edited", "fixed", "both"].map(stored), [[2.0, 1.0], [7.0, 1.0], [4.0, 5.0]]);
+
+    edit("both", 8, 5);
+    hotfix("both", 9, 5);
+    sandbox.fails("export tree", "cannot be merged with tree/both/prod/flow.yaml");
+    assert_eq!(file("both"), two(8, 5));
+}
+
+#[test]
+fn the_advice_for_a_broken_key_is_to_force() {
+    let sandbox = with_tree(&[("shop/flow.yaml", &flow(1))]);
+    sandbox.ok("apply tree");
+    sandbox.write("rules/shop-flow-rules.json", "[{");
+    let Ran { code, err, .. } = sandbox.run("apply tree");
+    assert!(code == 1 && !err.contains("export"), "{err}");
+    assert!(err.contains("`rulecast apply tree --app shop --force`"), "{err}");
+    sandbox.ok("apply tree --app shop --force");
+}
+
+#[test]
+fn a_method_that_the_layer_spells_otherwise_is_a_warning() {
+    let sandbox = Sandbox::new();
+    let write = |name| sandbox.write("flow", json!([{"resource": name, "count": 1}]).to_string());
+    for name in ["post:/login", "POST /login", "POST: /login"] {
+        write(name);
+        sandbox.fails("check flow flow --strict", "write 'POST:/login'");
+    }
+    for name in ["POST:/login", "post/login", "/login", "file:/login"] {
+        write(name);
+        sandbox.ok("check flow flow --strict");
+    }
+}

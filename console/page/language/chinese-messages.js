@@ -187,6 +187,7 @@ const MESSAGES = {
   "stray-character": () => "含有空格、引号或不可见字符，它们会被当作名称的一部分",
   "looks-like-pattern": ({ pattern }) =>
     `看起来像通配模式，但会被精确匹配；请写作 '${pattern}' 并设置 regex: true`,
+  "misspelt-method": ({ name }) => `不是中间件对带方法的路由的命名方式；请写作 '${name}'`,
   "wildcard-in-pattern": ({ pattern }) => `是正则表达式，其中 /* 只匹配斜杠；请写作 '${pattern}'`,
   "several-origins": ({ separator }) =>
     `会被当作名称含 ${quoted(separator)} 的一个来源；请为每个来源各写一条流控规则`,
@@ -235,6 +236,7 @@ const MESSAGES = {
   unguarded: () => "灰度改为手动推进，灰度实例不再依赖守护进程",
   "under-a-switch": (p) => `此变更涉及已停用的规则，它们将保持停用：${switchedOff(p.switch)}`,
   "no-rule-matches": () => "没有匹配的已存储规则；名称是否正确？",
+  "rules-stay-on": ({ rules }) => `同样的调用还可能遇到这些规则，需另行停用：${rules.join("；")}`,
   "authority-stays-on": () => "除非指明该类型，授权规则仍然生效",
   "java-unaffected": () => "直接读取规则配置的 Java 服务不受影响",
   "knows-no-switches": () => "它的 Rulecast 版本不支持开关",
@@ -277,8 +279,11 @@ const MESSAGES = {
   "stray-candidate": ({ runs }) => `${running(runs)}，这是不应再运行的灰度版本`,
   unsaved: () =>
     "无法写入快照，配置中心故障期间重启将没有规则；请把 RULECAST_STATE_DIR 设为可写的目录",
-  "switched-off": (p) =>
-    `已被 ${p.switch.author} 停用${p.minutes_left ? `，${p.minutes_left} 分钟后恢复` : ""}：${switchedOff(p.switch)}`,
+  "switched-off": (p) => {
+    const seconds = p.seconds_left ?? 0;
+    const left = seconds < 120 ? `${seconds} 秒` : `${Math.floor(seconds / 60)} 分钟`;
+    return `已被 ${p.switch.author} 停用${seconds ? `，${left}后恢复` : ""}：${switchedOff(p.switch)}`;
+  },
   "local-switches": () => "本地开关正在生效；可在主机上用 rulecast enable --all --local 恢复",
   "switches-lost": ({ key }) =>
     `${key} 已被删除或损坏，实例保留原有开关；rulecast disable 或 enable 会重新写入它`,
@@ -326,6 +331,8 @@ const MESSAGES = {
   "unusable-switch-name": ({ limit }) => `开关的资源名和实例 ID 必须为 1 到 ${limit} 字节`,
   "too-many-switches": ({ limit }) =>
     `一个应用最多有 ${limit} 个开关和例外；请先恢复一些，或使用 --all`,
+  "vacant-app": ({ app, near }) =>
+    `${app} 在此没有规则，也没有在线实例；${near.length ? `是否想指定 ${near.join(" 或 ")}？` : "请检查应用、环境和配置源"}`,
   "nothing-held": ({ key, holder }) => `${holder} 没有 ${key} 的有效文档`,
   aborted: ({ failure }) => `已中止：${FAILURES[failure]}`,
   "not-aborted": ({ failure, source }) =>

@@ -164,9 +164,9 @@ pub enum Trouble {
     #[error(
         "switched off by {}{}: {switch}",
         .switch.author,
-        .minutes_left.map(|left| format!(" for another {left} min")).unwrap_or_default()
+        .seconds_left.map(for_another).unwrap_or_default()
     )]
-    SwitchedOff { switch: Box<Switch>, minutes_left: Option<u64> },
+    SwitchedOff { switch: Box<Switch>, seconds_left: Option<u64> },
     #[error("local switches are in force; `rulecast enable --all --local` on the host ends them")]
     LocalSwitches,
     #[error(
@@ -344,4 +344,11 @@ pub(super) fn judge_instances(
         instance.standings.insert(kind, standing);
     }
     problems.into_values().collect()
+}
+
+fn for_another(seconds: u64) -> String {
+    match seconds {
+        ..120 => format!(" for another {seconds} s"),
+        _ => format!(" for another {} min", seconds / 60),
+    }
 }

@@ -78,10 +78,20 @@ pub struct SwitchReceipt {
 
 impl Control {
     /// Plans to turn rules off or on, for the app's instances and for those that inherit the rules.
+    /// It refuses an app that is known to have no rules and no live instances, except to enable what
+    /// was once disabled there.
     pub async fn plan_switch(&self, request: &SwitchRequest) -> Result<SwitchPlan, ControlError> {
         self.store.size_limit()?;
         let (view, survey) = tokio::join!(self.switch_view(), self.survey_for(request.scope()));
         let view = view?;
+        let undoes =
+            matches!(request, SwitchRequest::Enable(_)) && (view.version.is_some() || view.is_lost);
+        if !undoes
+            && survey.reaches_nobody()
+            && self.own_status().await.is_ok_and(|(status, _)| status.is_vacant())
+        {
+            return Err(self.vacancy().await);
+        }
         let mut plan = self.bare_plan(request, &view, survey.patterns())?;
         self.add_findings(&mut plan, &view, &survey);
         Ok(plan)

@@ -42,6 +42,10 @@ pub struct LocalSwitches {
     pub instance: String,
     /// How many are in force.
     pub switches: usize,
+    /// Whether one of them lasts until it is enabled.
+    pub endless: bool,
+    /// If not, when the last of them ends, in seconds since 1970; `None` if the instance does not say.
+    pub until: Option<u64>,
     /// The calls that they have let through, and that their rules would have blocked.
     pub would_block: u64,
 }
@@ -59,6 +63,8 @@ impl Control {
             reports().filter(|(_, report)| report.local > 0).map(|(id, report)| LocalSwitches {
                 instance: id.clone(),
                 switches: report.local,
+                endless: report.local_until == Some(u64::MAX),
+                until: report.local_until.filter(|&until| until < u64::MAX),
                 would_block: report.local_would_block,
             });
         let mut status =
@@ -68,10 +74,9 @@ impl Control {
         let in_force: Vec<_> = view.iter().flat_map(|view| view.switches.in_force(now)).collect();
         let mut problems = Vec::new();
         for &switch in &in_force {
-            let minutes = |until: u64| (until.saturating_sub(now / 1000) / 60).max(1);
-            let minutes_left = switch.until.map(minutes);
+            let seconds_left = switch.until.map(|until| until.saturating_sub(now / 1000));
             problems.push(
-                Trouble::SwitchedOff { switch: switch.clone().into(), minutes_left }
+                Trouble::SwitchedOff { switch: switch.clone().into(), seconds_left }
                     .about(None, Vec::new()),
             );
         }

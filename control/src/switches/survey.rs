@@ -1,5 +1,7 @@
 //! What a plan of switches tells of the rules and the instances that it concerns.
 
+use std::collections::BTreeSet;
+
 use futures_util::future::join_all;
 use rulecast_base::Message;
 use rulecast_core::switches::{Switch, SwitchScope};
@@ -11,12 +13,19 @@ use rulecast_rules::{
 use super::{SwitchPlan, SwitchRequest, stored::SwitchView};
 use crate::{Control, Instance, Note, fleet::Fleet, plan::changes};
 
+/// The methods with which a rule can name a route, as in `POST:/login`.
+const METHODS: [&str; 7] = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS"];
+/// How many of the rules that stay on are named.
+const NAMED: usize = 10;
+
 /// A switch is wanted most when things are broken, so what cannot be read is left out.
 pub(super) struct Survey {
     fleet: Option<Fleet>,
     resource: Option<String>,
     /// The rules of the scope's kinds, in every layer, that have to do with its resource.
     rules: Vec<AnyRule>,
+    /// The rules of any kind that a call of that resource may meet, by any of its names.
+    neighbours: Vec<AnyRule>,
     /// Whether every document of rules could be read.
     is_whole: bool,
     /// The switches of the inherited layers, each beside its layer.
@@ -36,6 +45,26 @@ impl Survey {
         self.rules.iter().filter(move |rule| switch.covers(rule.kind(), rule.resource(), resource))
     }
 
+    /// Whether it is known that no instance is live.
+    pub fn reaches_nobody(&self) -> bool {
+        self.fleet.as_ref().is_some_and(|fleet| fleet.instances.is_empty())
+    }
+
+    /// The rules that may have been meant too: those of the switch's kinds under another name and,
+    /// if it `matches_none`, those of any kind.
+    fn left_on_by(&self, switch: &Switch, matches_none: bool) -> Option<Note> {
+        let is_left = |rule: &&AnyRule| {
+            let covered = self.resource.as_deref().filter(|name| rule.covers(name));
+            (matches_none || switch.has_kind(rule.kind()))
+                && !switch.covers(rule.kind(), rule.resource(), covered)
+        };
+        let left = self.neighbours.iter().filter(is_left);
+        let left: BTreeSet<_> =
+            left.map(|rule| format!("{} --resource {}", rule.kind(), rule.resource())).collect();
+        let rules: Vec<_> = left.into_iter().take(NAMED).collect();
+        (!rules.is_empty()).then_some(Note::RulesStayOn { rules })
+    }
+
     fn ids(&self, wanted: impl Fn(&Instance) -> bool) -> Vec<String> {
         let instances = self.fleet.iter().flat_map(|fleet| &fleet.instances);
         instances.filter(|one| wanted(one)).map(|one| one.identity.id.clone()).collect()
@@ -47,24 +76,27 @@ impl Control {
         let fleet = self.fleet().await.ok();
         let inherited = self.inherited(fleet.as_ref().map_or(&[], |fleet| &fleet.instances));
         let layers: Vec<_> = [self].into_iter().chain(&inherited).collect();
-        let kinds = Kind::ALL.into_iter().filter(|&kind| scope.has_kind(kind));
-        let rules = join_all(kinds.map(|kind| composed(&layers, kind)));
+        let rules = join_all(Kind::ALL.map(|kind| composed(&layers, kind)));
         let views = join_all(inherited.iter().map(Control::switch_view));
         let (documents, views) = tokio::join!(rules, views);
 
         let concerns = |rule: &AnyRule| {
             let is_about = |name: &str| rule.resource() == name || rule.covers(name);
             let is_named_kind = rule.kind() == Kind::System && scope.kind.is_some();
-            scope.resource.as_deref().is_none_or(|name| is_about(name) || is_named_kind)
+            scope.has_kind(rule.kind())
+                && scope.resource.as_deref().is_none_or(|name| is_about(name) || is_named_kind)
         };
-        let rules = documents.iter().flatten().flat_map(Rules::iter).filter(concerns).collect();
+        let all = || documents.iter().flatten().flat_map(Rules::iter);
+        let names = scope.resource.as_deref().map(names_of).unwrap_or_default();
+        let neighbours = all().filter(|rule| names.iter().any(|name| rule.covers(name))).collect();
+        let rules = all().filter(concerns).collect();
         let mut switches = Vec::new();
         for (layer, view) in inherited.iter().zip(views) {
             let in_force = view.iter().flat_map(|view| view.switches.in_force((self.clock)()));
             switches.extend(in_force.map(|switch| (layer.layout.app().into(), switch.clone())));
         }
         let (resource, is_whole) = (scope.resource.clone(), documents.iter().all(Option::is_some));
-        Survey { fleet, resource, rules, is_whole, inherited: switches }
+        Survey { fleet, resource, rules, neighbours, is_whole, inherited: switches }
     }
 
     /// A note for each switch that keeps a rule off which differs between `old` and `new`.
@@ -103,6 +135,7 @@ impl Control {
             let switch = Switch::new(scope.clone(), "", 0);
             plan.rules = survey.turned_off_by(&switch).cloned().collect();
             notes.extend((plan.rules.is_empty() && survey.is_whole).then_some(Note::NoRuleMatches));
+            notes.extend(survey.left_on_by(&switch, plan.rules.is_empty()));
             notes.extend(scope.kind.is_none().then_some(Note::AuthorityStaysOn));
             notes.push(Note::JavaUnaffected);
         } else {
@@ -118,6 +151,15 @@ impl Control {
         plan.notes.extend(notes.into_iter().map(Into::into));
         plan.notes.dedup();
     }
+}
+
+/// The names by which a server's layer may admit the calls of `resource`, with a method and without.
+fn names_of(resource: &str) -> Vec<String> {
+    let others = match resource.split_once(':') {
+        Some((method, route)) if METHODS.contains(&method) => vec![route.into()],
+        _ => METHODS.map(|method| format!("{method}:{resource}")).into(),
+    };
+    [vec![resource.to_owned()], others].concat()
 }
 
 /// The stable rules of one kind that `layers` make together, if all can be read.

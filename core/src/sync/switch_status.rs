@@ -76,6 +76,7 @@ impl From<&LayerSwitches> for SwitchReport {
             local: local.len(),
             would_block: counts.collect(),
             local_would_block: local.iter().map(|one| one.would_block()).sum(),
+            local_until: local.iter().map(|one| one.switch.until.unwrap_or(u64::MAX)).max(),
         }
     }
 }

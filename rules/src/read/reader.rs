@@ -54,7 +54,8 @@ impl<'t> Reader<'t> {
         rule.id = entries.id;
         let (resource, regex) = (rule.role().resource, rule.role().regex);
         let not_java = regex.then(|| java_syntax::refusal(resource)).flatten();
-        if let Some(finding) = not_java.or_else(|| names::mistaken_pattern(resource, regex)) {
+        let mistaken = not_java.or_else(|| names::mistaken_pattern(resource, regex));
+        if let Some(finding) = mistaken.or_else(|| names::misspelt_method(resource)) {
             self.warn(|| entries.fault("resource", finding));
         }
         if !self.faults.is_empty() {

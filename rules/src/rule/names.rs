@@ -18,6 +18,16 @@ pub(crate) fn has_strays(name: &str) -> bool {
         && (name.trim() != name || name.starts_with(is_curly_quote) || name.contains(is_stray))
 }
 
+/// Finds a route whose method is not spelt as in `POST:/login`.
+pub(crate) fn misspelt_method(resource: &str) -> Option<Finding> {
+    const METHODS: [&str; 7] = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS"];
+    let (prefix, path) = resource.split_once('/')?;
+    let word = prefix.trim_end_matches([':', ' ']);
+    let method = METHODS.into_iter().find(|method| method.eq_ignore_ascii_case(word))?;
+    (word != prefix && prefix.strip_suffix(':') != Some(method))
+        .then(|| Finding::MisspeltMethod { name: format!("{method}:/{path}") })
+}
+
 /// Finds a pattern that is taken for a name, and a wildcard that is taken for a regex.
 pub(crate) fn mistaken_pattern(resource: &str, regex: bool) -> Option<Finding> {
     let is_mark = |byte| matches!(byte, b'*' | b'+' | b'\\' | b'^');
