@@ -288,7 +288,7 @@ fn canaries_of_a_dead_guard_go_back_with_the_center_up_or_down_and_the_same_comm
             world.center.set_down(is_down);
             let died = Instant::now();
             world.until(|world| world.count(Candidate) == 0).await;
-            assert!((35..=46).contains(&died.elapsed().as_secs()), "{:?}", died.elapsed());
+            assert!((34..=51).contains(&died.elapsed().as_secs()), "{:?}", died.elapsed());
 
             world.center.set_down(false);
             for _ in 0..8 {

@@ -15,7 +15,7 @@ use tokio::{
 
 use crate::{Control, ControlError};
 
-const BEAT_EVERY: Duration = Duration::from_secs(5);
+const BEAT_EVERY: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 /// How long withdrawing the record may take. After that it is left to expire.
 const GOODBYE_TIME: Duration = Duration::from_secs(1);

@@ -6,9 +6,11 @@ use rulecast_base::Tally;
 
 use crate::{clock::Nanos, outcome::Outcome};
 
-/// After each so many calls that it has counted since it was read, a counter takes half as many,
-/// at twice the weight. A busy one is thus hardly written to, and threads do not fight over it.
-const CALLS_AT_ONE_WEIGHT: u32 = 1024;
+/// Between two readings a counter takes so many calls one by one. Then it takes half as many at
+/// twice the weight, and halves that again after each batch. A busy one is thus hardly written to,
+/// and threads do not fight over it.
+const EXACT_CALLS: u32 = 1024;
+const BATCH: u32 = 256;
 
 /// Decides which counters take a call. It comes from the time, as a clock's last digits are noise.
 #[derive(Clone, Copy)]
@@ -45,7 +47,8 @@ impl Counter {
     /// For how many calls this one stands, if it is to be counted.
     #[inline]
     pub fn weight(&self, lot: Lot) -> Option<u64> {
-        let weight = 1 << (self.taken.load(Relaxed) / CALLS_AT_ONE_WEIGHT).min(24);
+        let halvings = self.taken.load(Relaxed).saturating_sub(EXACT_CALLS - BATCH) / BATCH;
+        let weight = 1 << halvings.min(24);
         (lot.0 & (weight - 1) == 0).then_some(weight)
     }
 

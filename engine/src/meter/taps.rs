@@ -11,13 +11,16 @@ use super::{
 };
 use crate::{arg::Arg, call::Call, clock::Nanos, outcome::Outcome, rules::Coverage};
 
+/// A counter that takes only the calls of this subject.
+type ChoosyTap = (Arc<Counter>, Kind, Arc<Metered>);
+
 /// Each counter is beside the kind of its rollout.
 #[derive(Default)]
 pub(crate) struct Taps {
     /// Those that count every call of the route.
     always: SmallVec<[(Arc<Counter>, Kind); 2]>,
     /// Those for which each call has to be looked at.
-    sometimes: Vec<(Arc<Metered>, Kind)>,
+    sometimes: SmallVec<[ChoosyTap; 1]>,
 }
 
 /// A call that a counter has taken, and is yet to hear the end of.
@@ -50,7 +53,7 @@ impl Taps {
                 let subject = &one.subject;
                 let is_unsure = is_mixed && subject.is_about_callers();
                 if is_unsure || subject.argument.is_some() {
-                    taps.sometimes.push((one.clone(), meter.kind));
+                    taps.sometimes.push((one.counter().clone(), meter.kind, one.clone()));
                 } else if covers(subject, call) {
                     taps.always.push((one.counter().clone(), meter.kind));
                 }
@@ -78,9 +81,11 @@ impl Taps {
     #[inline]
     pub fn samples(&self, call: &Call<'_>, now: Nanos) -> Vec<Sample> {
         let mut samples = Vec::new();
-        for (one, _) in self.sometimes.iter().filter(|(one, _)| covers(&one.subject, call)) {
-            if let Some(weight) = one.counter().weight(Lot::at(now)) {
-                samples.push(Sample(one.counter().clone(), weight));
+        for (counter, _, one) in &self.sometimes {
+            if let Some(weight) = counter.weight(Lot::at(now))
+                && covers(&one.subject, call)
+            {
+                samples.push(Sample(counter.clone(), weight));
             }
         }
         samples
@@ -97,8 +102,10 @@ impl Taps {
         for (counter, kind) in &self.always {
             offer(counter, *kind);
         }
-        for (one, kind) in self.sometimes.iter().filter(|(one, _)| covers(&one.subject, call)) {
-            offer(one.counter(), *kind);
+        for (counter, kind, _) in
+            self.sometimes.iter().filter(|(.., one)| covers(&one.subject, call))
+        {
+            offer(counter, *kind);
         }
     }
 
