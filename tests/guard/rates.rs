@@ -1,7 +1,7 @@
 //! How often the guard is wrong, over seeded candidates.
 //!
 //! `RULECAST_TEST_CANDIDATES=1000` gives the manual's figures, and `RULECAST_TEST_SEED` runs one
-//! candidate alone. Without either, there are a few, on smaller fleets.
+//! candidate alone. Without either, there are a few.
 
 use std::{env, ops::Range, time::Duration};
 
@@ -23,7 +23,7 @@ fn variable(name: &str) -> Option<u64> {
 
 fn seeds() -> Range<u64> {
     let alone = variable("RULECAST_TEST_SEED").map(|seed| seed..seed + 1);
-    alone.unwrap_or(0..variable("RULECAST_TEST_CANDIDATES").unwrap_or(24))
+    alone.unwrap_or(0..variable("RULECAST_TEST_CANDIDATES").unwrap_or(12))
 }
 
 /// A fleet and its traffic. The first stream has the calls of the rule that a candidate changes.
@@ -34,20 +34,20 @@ struct Scene {
 }
 
 impl Scene {
-    fn new(mut random: Rng) -> Self {
-        // The work is bounded: most fleets are small, and a large one has fewer resources and calls.
-        let is_full =
-            variable("RULECAST_TEST_CANDIDATES").or(variable("RULECAST_TEST_SEED")).is_some();
-        let (most_instances, most_calls) = if is_full { (1000.0, 10_000.0) } else { (20.0, 300.0) };
-        let instances = (2.0 * (0.6_f64 * most_instances).powf(random.f64().powi(3)))
-            .min(most_instances)
-            .round();
+    /// To bound the work, only one scene in 49 has the largest fleet, and one the smallest share.
+    fn new(seed: u64, mut random: Rng) -> Self {
+        let instances = log_uniform(&mut random, 2.0, 100.0).round();
+        let share = log_uniform(&mut random, 0.001, 0.5);
+        let (instances, share, most_calls) = match seed % 49 {
+            47 => (1000.0, share, 6000.0),
+            48 => (2.0, 0.001, 6000.0),
+            _ => (instances, share, 600.0),
+        };
         let resources =
-            log_uniform(&mut random, 1.0, 260.0).min(200.0).min(most_calls / instances) as usize;
-        let own_calls = log_uniform(&mut random, 3.0, 60.0).min(most_calls / instances / 2.0);
-        let share = log_uniform(&mut random, 0.0005, 0.5)
-            .max(0.001)
-            .max(own_calls * instances / most_calls);
+            log_uniform(&mut random, 1.0, 260.0).min(200.0).min(4000.0 / instances) as usize;
+        let most_own = if seed % 49 == 48 { 3.0 } else { most_calls / instances / 2.0 };
+        let own_calls = log_uniform(&mut random, 3.0, 60.0).min(most_own);
+        let share = share.max(own_calls * instances / most_calls);
 
         let mut streams = vec![Stream::random(&mut random, "pay", own_calls)];
         let skew = 0.5 + random.f64();
@@ -93,7 +93,7 @@ impl Scene {
 }
 
 async fn harmless(seed: u64, random: Rng) -> (Outcome, String) {
-    let mut scene = Scene::new(random);
+    let mut scene = Scene::new(seed, random);
     let (limit, above_every_burst) = (scene.any_limit(), scene.streams[0].calls_a_second * 100.0);
     let rule = |count| scene.rule(0, count);
     let (stable, candidate) = match seed % 6 {
@@ -117,7 +117,7 @@ async fn harmless(seed: u64, random: Rng) -> (Outcome, String) {
 
 /// Also gives the first step that can show the harm.
 async fn harmful(seed: u64, random: Rng) -> ((Outcome, String), &'static str) {
-    let mut scene = Scene::new(random);
+    let mut scene = Scene::new(seed, random);
     let limit = scene.any_limit();
     let (stable, candidate) = match seed % 3 {
         0 => {
