@@ -2,26 +2,24 @@
 
 use std::{sync::Arc, time::Duration};
 
-use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::{Method, Request, StatusCode, header::CONTENT_TYPE};
 use rulecast_core::store::{
     Logins, StoreError,
-    connection::unreachable,
     url::{Credentials, Server},
 };
-use serde_json::Value;
-use tokio::{sync::Mutex, time::timeout};
-
-use crate::{
-    settings::Settings,
-    transport::{Client, Transport, uri},
+pub use rulecast_http_client::encode;
+use rulecast_http_client::{
+    Bytes, Client, Transport,
+    http::{Method, Request, StatusCode, header::CONTENT_TYPE},
+    send, uri,
 };
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use crate::settings::Settings;
 
 const LOGIN_PATHS: [&str; 2] = ["/v1/auth/users/login", "/v3/auth/user/login"];
 /// Less than a whole request may take, so that the error names the port at fault.
 const TIMEOUT: Duration = Duration::from_secs(8);
-const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 pub type Token = Option<Arc<str>>;
 
@@ -36,7 +34,7 @@ pub struct Http {
     pub settings: Arc<Settings>,
     account: Arc<Account>,
     server: Server,
-    client: Client<Full<Bytes>>,
+    client: Client,
 }
 
 struct Answer {
@@ -164,15 +162,8 @@ impl Http {
         if let Some(token) = token {
             request = request.header("accessToken", &*token);
         }
-        let request = request.body(form.into()).map_err(|error| unreachable(&error))?;
-        let exchange = async {
-            let answer = self.client.request(request).await.map_err(|error| unreachable(&error))?;
-            let status = answer.status();
-            let body = Limited::new(answer.into_body(), MAX_ANSWER_BYTES).collect().await;
-            Ok(Answer { status, body: body.map_err(|error| unreachable(&*error))?.to_bytes() })
-        };
-        let silent = |_| StoreError::Unreachable(format!("no answer over HTTP in {TIMEOUT:?}"));
-        timeout(TIMEOUT, exchange).await.map_err(silent)?
+        let answer = send(&self.client, request, form, TIMEOUT).await?;
+        Ok(Answer { status: answer.status(), body: answer.into_body() })
     }
 }
 
@@ -181,8 +172,4 @@ pub fn is_missing_permission(message: &str) -> bool {
     ["authorization failed", "Validate Authority failed", "PERMISSION"]
         .iter()
         .any(|sign| message.contains(sign))
-}
-
-pub fn encode(pairs: &[(&str, &str)]) -> String {
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }

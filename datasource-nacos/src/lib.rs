@@ -13,7 +13,6 @@ mod naming;
 mod rpc;
 mod session;
 mod settings;
-mod transport;
 mod wire;
 mod write;
 

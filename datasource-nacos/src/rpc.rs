@@ -3,12 +3,12 @@
 use std::{error::Error, sync::Arc};
 
 use futures_util::Stream;
-use hyper::http::uri::PathAndQuery;
 use rulecast_core::store::{
     StoreError,
     connection::{Lifeline, unreachable},
     url::Server,
 };
+use rulecast_http_client::{Client, Transport, http::uri::PathAndQuery, uri};
 use serde::Deserialize;
 use serde_json::Value;
 use tonic::{Code, Request, Status, Streaming, body::Body, client::Grpc};
@@ -17,7 +17,6 @@ use tonic_prost::ProstCodec;
 use crate::{
     http::{Account, Http, Token, is_missing_permission},
     settings::Settings,
-    transport::{Client, Transport, uri},
     wire::Payload,
 };
 
@@ -63,8 +62,9 @@ impl Rpc {
         let system = settings.http_tls.then(Default::default);
         let transport = Transport::new(tls.or(system.as_ref()), lifeline)?;
         let port = settings.grpc_port(server).unwrap_or(server.port);
-        let grpc = Grpc::with_origin(transport.grpc(), uri(tls.is_some(), &server.host, port, "")?)
-            .max_decoding_message_size(MAX_ANSWER_BYTES);
+        let grpc =
+            Grpc::with_origin(transport.http2(), uri(tls.is_some(), &server.host, port, "")?)
+                .max_decoding_message_size(MAX_ANSWER_BYTES);
         Ok(Self {
             http: Http::new(settings.clone(), account, server.clone(), &transport),
             settings,

@@ -2,23 +2,21 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hyper::{Uri, body::Body};
+use bytes::Bytes;
+use http_body_util::Full;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
-use rulecast_core::store::{
-    StoreError,
-    connection::{Lifeline, unreachable},
-    url::Tls,
-};
+use rulecast_core::store::{StoreError, connection::Lifeline, url::Tls};
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 
-/// Short, since a write goes on without the HTTP port where a firewall drops its packets.
+/// Short, so that a store soon goes on without a port whose packets a firewall drops.
 const HTTP_CONNECT_TIMEOUT: Duration = Duration::from_millis(1500);
 
-pub type Client<B> = legacy::Client<HttpsConnector<HttpConnector>, B>;
+/// A client for `http://` and `https://`. Clones share its sockets.
+pub type Client<B = Full<Bytes>> = legacy::Client<HttpsConnector<HttpConnector>, B>;
 
 /// Makes the clients of one connection.
 pub struct Transport {
@@ -27,12 +25,14 @@ pub struct Transport {
 }
 
 impl Transport {
+    /// Reads the files of `tls`. Without it, no certificate is trusted.
     pub fn new(tls: Option<&Tls>, lifeline: &Lifeline) -> Result<Self, StoreError> {
         Ok(Self { tls: tls_config(tls)?, tasks: Tasks(lifeline.clone()) })
     }
 
     /// A client that keeps one HTTP/2 connection.
-    pub fn grpc(&self) -> Client<tonic::body::Body> {
+    #[cfg(feature = "http2")]
+    pub fn http2<B: hyper::body::Body<Data: Send> + Send>(&self) -> Client<B> {
         let connector = HttpsConnectorBuilder::new().with_tls_config(self.tls.clone());
         legacy::Client::builder(self.tasks.clone())
             .http2_only(true)
@@ -41,19 +41,19 @@ impl Transport {
     }
 
     /// A client that keeps no connection, for the rare login or listing.
-    pub fn http<B: Body<Data: Send> + Send>(&self) -> Client<B> {
+    pub fn http(&self) -> Client {
+        self.keeping(0)
+    }
+
+    /// An HTTP/1 client that keeps up to `idle` unused connections to each server.
+    pub fn keeping(&self, idle: usize) -> Client {
         let mut tcp = tcp();
         tcp.set_connect_timeout(Some(HTTP_CONNECT_TIMEOUT));
         let connector = HttpsConnectorBuilder::new().with_tls_config(self.tls.clone());
         legacy::Client::builder(self.tasks.clone())
-            .pool_max_idle_per_host(0)
+            .pool_max_idle_per_host(idle)
             .build(connector.https_or_http().enable_http1().wrap_connector(tcp))
     }
-}
-
-pub fn uri(tls: bool, host: &str, port: u16, path: &str) -> Result<Uri, StoreError> {
-    let scheme = if tls { "https" } else { "http" };
-    format!("{scheme}://{host}:{port}{path}").parse().map_err(|error| unreachable(&error))
 }
 
 fn tcp() -> HttpConnector {

@@ -1,0 +1,1 @@
+//! Rules in Consul: `consul://host:8500[/prefix]`.
