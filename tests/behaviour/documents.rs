@@ -169,6 +169,7 @@ pub fn sentinel_style_constructor(stage: &Stage) {
         Product::Nacos => NacosDataSource::builder(&address, key, JsonConverter),
         Product::Etcd => EtcdDataSource::builder(&address, &path, JsonConverter),
         Product::ZooKeeper => ZookeeperDataSource::builder(&address, &path, JsonConverter),
+        product => panic!("{product} has no constructor"),
     };
     let source: DataSource<Vec<u8>> = builder.unwrap().state_dir(None).start().unwrap();
     let holds = |numbers: &[u8]| source.value().is_some_and(|value| *value == numbers);

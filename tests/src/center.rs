@@ -29,7 +29,8 @@ const START_WITHIN: Duration = Duration::from_secs(300);
 /// A config center on loopback. Dropping it ends its processes and removes its data.
 ///
 /// [`write`](Self::write), [`delete`](Self::delete) and [`read`](Self::read) use none of Rulecast's
-/// code: they go through etcdctl, ZooKeeper's Java client, Nacos's HTTP API or the file system.
+/// code: they go through etcdctl, ZooKeeper's Java client, a plain Redis client, the center's
+/// HTTP API or the file system.
 pub struct Center {
     product: Product,
     nodes: Vec<Mutex<Node>>,
@@ -43,6 +44,7 @@ pub struct Center {
 #[derive(Default)]
 struct Node {
     up: bool,
+    paused: bool,
     process: Option<Process>,
 }
 
@@ -57,7 +59,7 @@ impl Center {
 
     /// Starts a cluster, or a server with authentication or TLS.
     pub fn start_with(product: Product, setup: Setup) -> Self {
-        let site = Arc::new(Site::new(setup).expect("a directory for the center"));
+        let site = Arc::new(Site::new(product, setup).expect("a directory for the center"));
         let driver = drivers::of(product, site.clone());
         let terminator = (setup.tls && driver.secure_port(0).is_none()).then(|| {
             let tls = certificates::acceptor(site.directory.path()).expect("our certificates");
@@ -83,7 +85,8 @@ impl Center {
 
     /// The source URL with other credentials.
     pub fn url_as(&self, login: Login) -> String {
-        let ports: Vec<_> = (0..self.nodes.len()).map(|node| self.port(node)).collect();
+        let named = (0..self.nodes.len()).filter(|&node| self.driver.is_in_url(node));
+        let ports: Vec<_> = named.map(|node| self.port(node)).collect();
         self.url_at(&ports, login)
     }
 
@@ -141,7 +144,33 @@ impl Center {
         (0..self.nodes.len()).for_each(|node| self.kill_node(node));
     }
 
-    /// `kill -9` for node 0, 1 or 2.
+    /// The node that takes the writes of `key` now, which only on Redis is not just any.
+    pub fn master_of(&self, key: &str) -> usize {
+        self.insist("find the master of", |node| self.driver.master(node, key))
+    }
+
+    /// Has a Redis node run a command, as its administrator.
+    pub fn command(&self, node: usize, words: &[&str]) -> redis::Value {
+        self.driver.command(node, words).unwrap_or_else(|error| self.fail("command", &error))
+    }
+
+    /// Stops a node where it is. Its sockets stay open, and it answers nothing.
+    pub fn pause_node(&self, node: usize) {
+        self.set_paused(node, true);
+    }
+
+    /// Lets a paused node go on.
+    pub fn resume_node(&self, node: usize) {
+        self.set_paused(node, false);
+    }
+
+    fn set_paused(&self, node: usize, paused: bool) {
+        let mut node = self.nodes[node].lock();
+        node.process.as_ref().expect("a process").signal(if paused { "STOP" } else { "CONT" });
+        node.paused = paused;
+    }
+
+    /// `kill -9` for one node.
     pub fn kill_node(&self, node: usize) {
         if std::mem::take(&mut *self.nodes[node].lock()).up {
             self.driver.killed().unwrap_or_else(|error| self.fail("kill", &error));
@@ -153,7 +182,7 @@ impl Center {
         for (index, node) in self.nodes.iter().enumerate() {
             if !node.lock().up {
                 let process = self.launch(index).unwrap_or_else(|error| self.fail("start", &error));
-                *node.lock() = Node { up: true, process };
+                *node.lock() = Node { up: true, paused: false, process };
             }
         }
         let began = Instant::now();
@@ -210,7 +239,8 @@ impl Center {
         }
         let servers: Vec<_> = ports.iter().map(|port| format!("127.0.0.1:{port}")).collect();
         let user = login.credentials().map(|(name, password)| format!("{name}:{password}@"));
-        let path = if self.product == Product::Nacos { "" } else { ROOT };
+        let path =
+            if self.product == Product::Nacos { String::new() } else { self.driver.url_path() };
         let mut options = self.driver.url_options();
         if self.site.setup.tls {
             let files = [("ca", "ca.pem"), ("cert", "client.pem"), ("key", "client.key")];
@@ -218,7 +248,7 @@ impl Center {
         }
         let (user, servers, query) =
             (user.unwrap_or_default(), servers.join(","), options.join("&"));
-        let url = format!("{}://{user}{servers}/{path}?{query}", self.product);
+        let url = format!("{}://{user}{servers}/{path}?{query}", self.product.scheme());
         url.trim_end_matches(['?', '/']).to_owned()
     }
 
@@ -248,8 +278,9 @@ impl Center {
 
     /// Tries the live nodes in turn, as a cluster may be choosing a leader.
     fn insist<T>(&self, action: &str, attempt: impl Fn(usize) -> Result<T>) -> T {
+        let answers = |node: &Node| node.up && !node.paused;
         let live: Vec<_> =
-            (0..self.nodes.len()).filter(|&node| self.nodes[node].lock().up).collect();
+            (0..self.nodes.len()).filter(|&node| answers(&self.nodes[node].lock())).collect();
         let began = Instant::now();
         for &node in live.iter().cycle() {
             match attempt(node) {

@@ -17,6 +17,13 @@ impl Process {
         }))
     }
 
+    /// Sends it a signal, such as `STOP`.
+    pub fn signal(&self, name: &str) {
+        let sent =
+            Command::new("sh").arg("-c").arg(format!("kill -{name} {}", self.0.id())).status();
+        assert!(sent.is_ok_and(|status| status.success()), "cannot send {name}");
+    }
+
     /// Whether it has ended.
     pub fn has_exited(&mut self) -> bool {
         !matches!(self.0.try_wait(), Ok(None))

@@ -9,7 +9,7 @@ use crate::drivers;
 /// How long a token lasts on a center with [`Setup::auth`].
 pub const TOKEN_LIFE: Duration = Duration::from_secs(4);
 
-/// One of the four stores.
+/// One of the stores, or one form of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Product {
     /// A directory.
@@ -20,13 +20,30 @@ pub enum Product {
     Etcd,
     /// ZooKeeper.
     ZooKeeper,
+    /// One Redis server.
+    Redis,
+    /// A Redis master and its replica, nodes 0 and 1, and three sentinels, nodes 2 to 4.
+    RedisSentinel,
+    /// A Redis Cluster of three masters.
+    RedisCluster,
 }
 
 impl Product {
-    /// All four.
+    /// Those that the suites run on.
     pub const ALL: [Self; 4] = [Self::Files, Self::Nacos, Self::Etcd, Self::ZooKeeper];
     /// Those that have a server.
     pub const NETWORKED: [Self; 3] = [Self::Nacos, Self::Etcd, Self::ZooKeeper];
+
+    /// The scheme of its source URLs.
+    pub fn scheme(self) -> &'static str {
+        match self {
+            Self::Files => "file",
+            Self::Nacos => "nacos",
+            Self::Etcd => "etcd",
+            Self::ZooKeeper => "zk",
+            Self::Redis | Self::RedisSentinel | Self::RedisCluster => "redis",
+        }
+    }
 
     /// What its store should be able to do.
     pub fn abilities(self) -> Vec<Ability> {
@@ -71,14 +88,13 @@ pub enum Feature {
     NacosAdministration,
 }
 
-/// The scheme of its source URLs.
+/// Its name in the names of tests.
 impl fmt::Display for Product {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
-            Self::Files => "file",
-            Self::Nacos => "nacos",
-            Self::Etcd => "etcd",
-            Self::ZooKeeper => "zk",
+            Self::RedisSentinel => "redis_sentinel",
+            Self::RedisCluster => "redis_cluster",
+            _ => self.scheme(),
         })
     }
 }
@@ -98,6 +114,9 @@ pub struct Setup {
     pub throttled: bool,
     /// A release that Rulecast does not support, in place of the usual one.
     pub outdated: bool,
+    /// A Redis master that is silent for a second is replaced. Each master of a Cluster has a
+    /// replica for that, as nodes 3 to 5.
+    pub failover: bool,
 }
 
 /// Whose credentials a URL carries.

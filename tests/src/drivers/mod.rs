@@ -3,11 +3,12 @@
 mod etcd;
 mod files;
 mod nacos;
+mod redis;
 mod zookeeper;
 
 use std::{path::PathBuf, process::Command, sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use rulecast::store::Ability;
 use tempfile::TempDir;
 
@@ -25,12 +26,12 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(setup: Setup) -> Result<Self> {
+    pub fn new(product: Product, setup: Setup) -> Result<Self> {
         let directory = TempDir::with_prefix("rulecast-center-")?;
         if setup.tls {
             certificates::issue(directory.path())?;
         }
-        let nodes = if setup.cluster { 3 } else { 1 };
+        let nodes = if setup.cluster { 3 } else { redis::nodes(product, setup) };
         Ok(Self { setup, ports: (0..nodes).map(|_| Ports::reserve()).collect(), directory })
     }
 
@@ -80,9 +81,29 @@ pub trait Driver: Send + Sync {
         None
     }
 
+    /// Whether a source URL names a node.
+    fn is_in_url(&self, _node: usize) -> bool {
+        true
+    }
+
+    /// The path of a source URL.
+    fn url_path(&self) -> String {
+        ROOT.into()
+    }
+
     /// What a source URL must say about this server, as `name=value`.
     fn url_options(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// The node that takes the writes of `key`, as `node` sees it.
+    fn master(&self, node: usize, _key: &str) -> Result<usize> {
+        Ok(node)
+    }
+
+    /// Has a Redis node run a command.
+    fn command(&self, _node: usize, _words: &[&str]) -> Result<::redis::Value> {
+        bail!("it is no Redis")
     }
 
     fn compact(&self, _node: usize) -> Result<()> {
@@ -118,6 +139,11 @@ pub fn profile(product: Product) -> Profile {
         Product::Nacos => nacos::profile(),
         Product::Etcd => Profile::full(&[&server[..], &[PagedListing]].concat()),
         Product::ZooKeeper => Profile::full(&[&server[..], &[NodeAcls, OutdatedRelease]].concat()),
+        Product::Redis => Profile::full(&[Network, Logins, ReadOnlyUsers, Tls, BlankValues, Emoji]),
+        // Their nodes tell a client where to go, so it would pass a proxy by.
+        Product::RedisSentinel | Product::RedisCluster => {
+            Profile::full(&[Logins, ReadOnlyUsers, Tls, BlankValues, Emoji])
+        }
     }
 }
 
@@ -127,6 +153,9 @@ pub fn of(product: Product, site: Arc<Site>) -> Box<dyn Driver> {
         Product::Nacos => Box::new(nacos::Nacos::new(site)),
         Product::Etcd => Box::new(etcd::Etcd(site)),
         Product::ZooKeeper => Box::new(zookeeper::ZooKeeper::new(site)),
+        Product::Redis | Product::RedisSentinel | Product::RedisCluster => {
+            Box::new(redis::Redis { site, form: product })
+        }
     }
 }
 

@@ -34,7 +34,7 @@ impl<'a> Publisher<'a> {
             Product::ZooKeeper => {
                 Self::ZooKeeper(zookeeper_client::Client::connect(&address).await?)
             }
-            Product::Files => bail!("files have no client"),
+            product => bail!("{product} has no client"),
         })
     }
 
