@@ -1,11 +1,15 @@
 //! What the benchmark programs share: the rows that they report, and the loops that time them.
 
 pub mod documents;
+pub mod replay;
 pub mod timing;
 
+use std::io::{self, Write};
+
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-/// One figure beside the one that it is judged by. Lower is better for both.
+/// One figure beside the one that it is judged by. Lower is better, unless the goal is a range.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Row {
     /// What was measured.
@@ -53,4 +57,47 @@ impl Row {
     pub fn within(self, goal: f64) -> Self {
         self.beside("goal", goal, 1.0)
     }
+
+    /// Judges it by a figure that it is to stay under. A tie is a miss.
+    pub fn below(self, peer: &str, value: f64) -> Self {
+        Self { met: Some(self.ours < value), ..self.near(peer, value) }
+    }
+
+    /// Judges it by a range that it is to lie in.
+    pub fn between(self, least: f64, most: f64) -> Self {
+        let met = Some((least..=most).contains(&self.ours));
+        Self { met, ..self.near(&format!("goal, from {least} to"), most) }
+    }
+
+    /// Shows another figure with it, and judges nothing.
+    pub fn near(self, peer: &str, value: f64) -> Self {
+        Self { peer: Some(peer.into()), peer_value: Some(value), ..self }
+    }
+
+    /// Prints it as one line, for `bench` to read.
+    pub fn print_json(&self) -> Result<()> {
+        Ok(writeln!(io::stdout(), "{}", serde_json::to_string(self)?)?)
+    }
+}
+
+/// Prints rows in columns.
+pub fn print_table(rows: &[Row]) -> Result<()> {
+    let number =
+        |value: f64| format!("{value:.*}", [2, 1, 1, 0][value.log10().clamp(0.0, 3.0) as usize]);
+    let mut table = tabwriter::TabWriter::new(io::stdout());
+    writeln!(table, "WORK\tOURS\tPEER\tITS FIGURE\tRATIO\tTARGET\tMET")?;
+    for Row { work, ours, peer, peer_value, ratio, target, met, unit } in rows {
+        let [theirs, ratio, target] =
+            [peer_value, ratio, target].map(|value| value.map(number).unwrap_or_default());
+        let (peer, met) = (
+            peer.as_deref().unwrap_or_default(),
+            met.map_or("", |met| if met { "yes" } else { "NO" }),
+        );
+        writeln!(
+            table,
+            "{work}\t{} {unit}\t{peer}\t{theirs}\t{ratio}\t{target}\t{met}",
+            number(*ours)
+        )?;
+    }
+    Ok(table.flush()?)
 }

@@ -20,7 +20,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use rulecast_benches::Row;
+use rulecast_benches::{Row, print_table};
 
 use self::peers::Contest;
 
@@ -49,7 +49,7 @@ struct Effort {
 
 type Work = (&'static str, Box<dyn Fn(Effort) -> Result<Vec<Row>>>);
 
-/// Works that take minutes and have no peer.
+/// Works that take minutes, and have a table of their own in the manual.
 const ON_REQUEST: [&str; 3] = ["apply", "fleet", "tools"];
 
 fn works() -> Vec<Work> {
@@ -64,7 +64,7 @@ fn works() -> Vec<Work> {
         ("macro", Box::new(calls::through_the_macro)),
         ("metering", Box::new(metering::run)),
         ("axum", Box::new(server::under_wrk)),
-        ("centers", Box::new(centers)),
+        ("centers", Box::new(|effort| rows_of("centers", effort, &[]))),
         ("apply", Box::new(apply::run)),
         ("fleet", Box::new(fleet::run)),
         ("tools", Box::new(tools::run)),
@@ -100,29 +100,10 @@ fn main() -> Result<()> {
     print_table(&rows)
 }
 
-fn print_table(rows: &[Row]) -> Result<()> {
-    let number =
-        |value: f64| format!("{value:.*}", [2, 1, 0][value.log10().clamp(0.0, 2.0) as usize]);
-    let mut table = tabwriter::TabWriter::new(io::stdout());
-    writeln!(table, "WORK\tOURS\tPEER\tITS FIGURE\tRATIO\tTARGET\tMET")?;
-    for Row { work, ours, peer, peer_value, ratio, target, met, unit } in rows {
-        let [theirs, ratio, target] =
-            [peer_value, ratio, target].map(|value| value.map(number).unwrap_or_default());
-        let (peer, met) = (
-            peer.as_deref().unwrap_or_default(),
-            met.map_or("", |met| if met { "yes" } else { "NO" }),
-        );
-        writeln!(
-            table,
-            "{work}\t{} {unit}\t{peer}\t{theirs}\t{ratio}\t{target}\t{met}",
-            number(*ours)
-        )?;
-    }
-    Ok(table.flush()?)
-}
-
-fn centers(effort: Effort) -> Result<Vec<Row>> {
-    let lines = output(sibling("centers")?.args((effort.rounds == 1).then_some("--quick")))?;
+/// The rows of a work that is a program of its own.
+fn rows_of(program: &str, effort: Effort, arguments: &[&str]) -> Result<Vec<Row>> {
+    let quick = (effort.rounds == 1).then_some("--quick");
+    let lines = output(sibling(program)?.args(arguments).args(quick))?;
     Ok(lines.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
 }
 
