@@ -7,9 +7,10 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use rulecast::{
-    control::{Ack, Control, Plan, Receipt},
+    control::{Ack, Acks, Control, ControlError, Plan, Receipt},
     diff::Printable,
     rule::Kind,
+    store::{Ability, StoreError},
 };
 use serde_json::json;
 
@@ -85,11 +86,8 @@ pub async fn acknowledge(
         "written": !plan.is_empty(), "version": receipt.version, "plan": plan, "notes": receipt.notes,
         "acks": acks.as_ref().ok(),
     });
-    let printed = out.result(&result, || match &acks {
-        Ok(acks) => acks.to_string(),
-        Err(error) => format!("cannot list the instances: {}", Printable(&error.to_string())),
-    });
-    let confirmed = acks.as_ref().is_ok_and(|acks| {
+    let printed = out.result(&result, || describe_acks(&acks));
+    let confirmed = acks.as_ref().map_or_else(lacks_presence, |acks| {
         acks.count(&Ack::Waiting) == 0 && (acks.0.is_empty() || acks.count(&Ack::Applied) > 0)
     });
     ensure!(
@@ -101,6 +99,19 @@ pub async fn acknowledge(
         "it is stored, but not confirmed; see `rulecast status`"
     );
     printed
+}
+
+pub fn describe_acks(acks: &Result<Acks, ControlError>) -> String {
+    match acks {
+        Ok(acks) => acks.to_string(),
+        Err(error) if lacks_presence(error) => format!("unacknowledged: {error}"),
+        Err(error) => format!("cannot list the instances: {}", Printable(&error.to_string())),
+    }
+}
+
+/// On such a source no instance can answer, so a command is done when it has written.
+fn lacks_presence(error: &ControlError) -> bool {
+    matches!(error, ControlError::Store(StoreError::Lacks(Ability::Presence)))
 }
 
 fn tell_notes(receipt: &Receipt, out: Output) {

@@ -56,8 +56,11 @@ fn row(AppStatus { place, status, .. }: &AppStatus) -> [String; 6] {
                 let is_open = of.rollout.as_ref().is_some_and(|rollout| rollout.under_way);
                 rollouts.extend(is_open.then(|| of.kind.name()));
             }
-            let (instances, problems) = (status.instances.len(), status.problems.len());
-            [rules.join(", "), instances.to_string(), rollouts.join(", "), problems.to_string()]
+            let instances = match status.has_presence {
+                true => status.instances.len().to_string(),
+                false => "unknown".into(),
+            };
+            [rules.join(", "), instances, rollouts.join(", "), status.problems.len().to_string()]
         }
     };
     [place.app.clone(), place.env.clone().unwrap_or_default(), rules, instances, rollouts, problems]

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use rulecast::{
     control::{
         Assessment, Control, FleetStatus, Instance, KindStatus, Mover, Problem, RolloutState,
-        RolloutStatus,
+        RolloutStatus, Selector,
     },
     diff::Printable,
     status::{Channel, Provenance},
@@ -42,9 +42,14 @@ fn describe(status: &FleetStatus) -> String {
     parts.extend(layers::inherited_rules(status));
     parts.extend(layers::switches(status));
     for (name, kind) in kinds {
-        parts.extend(kind.rollout.as_ref().and_then(|rollout| describe_rollout(&name, rollout)));
+        parts.extend(
+            kind.rollout
+                .as_ref()
+                .and_then(|rollout| describe_rollout(&name, rollout, status.has_presence)),
+        );
     }
     parts.push(match status.instances.len() {
+        0 if !status.has_presence => "the instances are not known\n".into(),
         0 => "no live instances\n".into(),
         _ => table(
             ["INSTANCE", "IP", "LABELS", "RUNS"],
@@ -81,7 +86,7 @@ fn kind_row((name, status): (String, &KindStatus)) -> [String; 4] {
 }
 
 /// A rollout that is under way, or why one was aborted lately.
-fn describe_rollout(document: &str, rollout: &RolloutStatus) -> Option<String> {
+fn describe_rollout(document: &str, rollout: &RolloutStatus, has_presence: bool) -> Option<String> {
     let RolloutStatus { id, state, candidate, author, message, canaries, health, .. } = rollout;
     let shadow = if rollout.shadow { " as a shadow" } else { "" };
     let guard = if rollout.mover == Mover::Guard { ", under a guard" } else { "" };
@@ -91,7 +96,10 @@ fn describe_rollout(document: &str, rollout: &RolloutStatus) -> Option<String> {
     ];
     let age = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs().saturating_sub(rollout.at);
     if rollout.under_way {
-        lines.push(format!("  on {}: {}", counted(canaries.len(), "instance"), names(canaries)));
+        lines.push(match has_presence {
+            true => format!("  on {}: {}", counted(canaries.len(), "instance"), names(canaries)),
+            false => format!("  for {}", describe_selector(&rollout.selector)),
+        });
         lines.extend(rollout.changes.iter().map(|change| format!("  {change}")));
         let mark = |one: &Assessment| if one.verdict.passes() { "ok" } else { "! " };
         let all = health.resources.iter().chain(&health.rules);
@@ -102,6 +110,17 @@ fn describe_rollout(document: &str, rollout: &RolloutStatus) -> Option<String> {
         return None;
     }
     Some(lines.iter().map(|line| format!("{}\n", Printable(line.trim_end()))).collect())
+}
+
+fn describe_selector(Selector { instances, labels, cidrs, cutoff }: &Selector) -> String {
+    let labels = labels.iter().map(|(name, value)| format!("{name}={value}"));
+    let tests: Vec<_> = labels.chain(cidrs.iter().map(ToString::to_string)).collect();
+    let pool = match (&tests[..], cutoff) {
+        ([], None) => None,
+        ([], Some(_)) => Some("a share of the fleet, or all of it".into()),
+        _ => Some(format!("instances with {}", tests.join(", "))),
+    };
+    instances.iter().cloned().chain(pool).collect::<Vec<_>>().join(", ")
 }
 
 fn instance_row(Instance { identity, kinds, .. }: &Instance, status: &FleetStatus) -> [String; 4] {

@@ -14,7 +14,7 @@ use rulecast::{
 use serde_json::json;
 
 use crate::{
-    change::confirm,
+    change::{confirm, describe_acks},
     layers::describe_rule,
     options::{self, Place, Write},
     output::{self, Output},
@@ -89,10 +89,7 @@ pub async fn run(
     out.narrate(done);
     let acks = control.wait_for_switches(&receipt, options.write.wait.unwrap_or(USUAL_WAIT)).await;
     result["acks"] = json!(acks.as_ref().ok());
-    let printed = out.result(&result, || match &acks {
-        Ok(acks) => acks.to_string(),
-        Err(error) => format!("cannot list the instances: {}", Printable(&error.to_string())),
-    });
+    let printed = out.result(&result, || describe_acks(&acks));
     let is_refused = acks.is_ok_and(|acks| acks.any_refused());
     ensure!(!is_refused, "it is stored, but was refused; see `rulecast status`");
     printed

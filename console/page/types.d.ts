@@ -66,6 +66,8 @@ export type ControlError = { "code": "store", "params": StoreError }
   | { "code": "promoted-elsewhere" }
   | { "code": "nothing-to-roll-out" }
   | { "code": "nobody-selected", "params": { live: number } }
+  | { "code": "share-without-presence" }
+  | { "code": "narrows-without-presence" }
   | { "code": "no-match", "params": { live: number } }
   | { "code": "not-changed", "params": { name: string, changed: Array<string> } }
   | { "code": "no-stable-base", "params": Key }
@@ -184,7 +186,7 @@ export type Finding = { "code": "markdown-fence" }
   | { "code": "overridden", "params": { rule: number, resource: string } }
   | { "code": "more-warnings", "params": { count: number } };
 
-export type FleetStatus = { source: string, kinds: Array<KindStatus>, switches: SwitchesStatus, inherited: Array<LayerStatus>, instances: Array<Instance>, problems: Array<Problem> };
+export type FleetStatus = { source: string, kinds: Array<KindStatus>, switches: SwitchesStatus, inherited: Array<LayerStatus>, instances: Array<Instance>, has_presence: boolean, problems: Array<Problem> };
 
 export type FleetTraffic = { live: number, answered: number, silent: { [key in Silence]?: Array<string> }, total: Figures, resources: Array<ResourceTraffic>, unlisted: number, unreached: Array<UnreachedRule> };
 
@@ -266,6 +268,7 @@ export type Note = { "code": "goes-back", "params": { number: number } }
   | { "code": "no-snapshots-there", "params": { app: string, directory: string } }
   | { "code": "shows-harm", "params": { name: string } }
   | { "code": "other-guard" }
+  | { "code": "unacknowledged" }
   | { "code": "reason-cut", "params": { limit: number } }
   | { "code": "history-set-aside", "params": { key: Key } }
   | { "code": "not-recorded", "params": { reason: Message } };
@@ -284,11 +287,11 @@ export type Position = { line: number, column: number };
 
 export type Problem = { type: ProblemType, layer: string | null, kind: Kind | null, instances: Array<string>, code: string, params: unknown, message: string };
 
-export type ProblemType = "invalid" | "deleted-but-enforced" | "split" | "switched-off" | "superseded" | "harm" | "lost-guard" | "no-canaries" | "promoting" | "refused" | "drift" | "store" | "unsaved" | "duplicate-id" | "unreadable-records";
+export type ProblemType = "invalid" | "deleted-but-enforced" | "split" | "switched-off" | "superseded" | "harm" | "lost-guard" | "no-canaries" | "promoting" | "refused" | "drift" | "store" | "unsaved" | "duplicate-id" | "unreadable-records" | "no-presence";
 
 export type Proposal = { empty: boolean, fingerprint: string, plan: Plan };
 
-export type Provenance = "center" | "history" | "snapshot" | "fallback";
+export type Provenance = "center" | "gray" | "history" | "snapshot" | "fallback";
 
 export type Reading = { rules: Rule[] | null, plain: string | null, warnings: Array<Diagnostic>, error: Diagnostic | null };
 
@@ -324,11 +327,14 @@ export type StoreError = { "code": "unreachable", "params": string }
   | { "code": "throttled", "params": string }
   | { "code": "lacks", "params": Ability }
   | { "code": "too-large", "params": { size: number, limit: number } }
+  | { "code": "too-long", "params": { length: number, limit: number } }
+  | { "code": "unreleased", "params": { items: Array<string>, editors: Array<string> } }
   | { "code": "busy", "params": Key }
   | { "code": "refused", "params": string };
 
 export type StoreFinding = { "code": "in-other-group", "params": { key: Key, group: string } }
   | { "code": "beta", "params": { key: Key, ips: string } }
+  | { "code": "gray", "params": { key: Key, branch: string } }
   | { "code": "near-key", "params": { key: Key, near: Key } };
 
 export type Stored = { digest: Digest | null, text: string, loads: boolean, reading: Reading };
@@ -366,7 +372,9 @@ export type Trouble = { "code": "invalid-document", "params": { key: Key, reason
   | { "code": "other-switches", "params": { reason: string | null } }
   | { "code": "switches-ignored" }
   | { "code": "duplicate-id" }
-  | { "code": "unreadable-records", "params": { count: number } };
+  | { "code": "unreadable-records", "params": { count: number } }
+  | { "code": "no-presence" }
+  | { "code": "on-gray-release", "params": { runs: Runs, expected: string } };
 
 export type Unit = "calls" | "calls-per-second" | "calls-in-flight" | "errors" | "milliseconds" | "seconds" | "ratio" | "load";
 

@@ -88,6 +88,16 @@ pub enum ControlError {
         /// How many instances are listed.
         live: usize,
     },
+    /// A share is taken of the live instances, which the store does not know.
+    #[error(
+        "a share is one of the live instances, which this source cannot list; select by instance, label or network, or name a store with --presence"
+    )]
+    ShareWithoutPresence,
+    /// A step changes the labels or the networks, and the store cannot tell whom that would drop.
+    #[error(
+        "this step would drop canaries, which this source cannot list; add instances by name, go to 100%, or name a store with --presence"
+    )]
+    NarrowsWithoutPresence,
     /// No live instance has the labels and the address that a step asks for.
     #[error(
         "none of the {live} live instances has these labels and this network; `rulecast status` lists theirs"

@@ -4,6 +4,7 @@
 use rulecast_base::Digest;
 use rulecast_core::{
     rollout::{Rollout, State},
+    store::StoreError,
     versioned::FormatError,
 };
 use rulecast_rules::rule::Kind;
@@ -169,7 +170,11 @@ impl Control {
                 let stable =
                     view.stable.as_ref().ok_or(ControlError::TooLate(Lateness::CreatingKey))?;
                 let (key, fence) = (stable.key.clone(), format!("{}\n", stable.text));
-                self.write_stable(view, key, &fence).await?;
+                match self.write_stable(view, key, &fence).await {
+                    // A document of exactly the limit must not keep its rollout from ending.
+                    Err(StoreError::TooLong { .. }) => {}
+                    fenced => fenced?,
+                }
             }
             State::Active | State::Promoting => {}
         }

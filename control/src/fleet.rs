@@ -93,6 +93,8 @@ pub(crate) struct Fleet {
     pub instances: Vec<Instance>,
     /// How many records could not be opened.
     pub unreadable: usize,
+    /// Whether the store has no presence, so that there may be any number of instances.
+    pub is_unknown: bool,
 }
 
 impl Fleet {
@@ -121,7 +123,15 @@ impl Control {
 
     /// The keys of a document and the fleet, as a rollout needs them.
     pub(crate) async fn view_and_fleet(&self, kind: Kind) -> Result<(View, Fleet), ControlError> {
-        tokio::try_join!(self.view_to_write(kind), async { Ok(self.fleet().await?) })
+        tokio::try_join!(self.view_to_write(kind), async { Ok(self.fleet_if_known().await?) })
+    }
+
+    /// The fleet, or an unknown one where the store has no presence.
+    pub(crate) async fn fleet_if_known(&self) -> Result<Fleet, StoreError> {
+        match self.fleet().await {
+            Err(StoreError::Lacks(_)) => Ok(Fleet { is_unknown: true, ..Fleet::default() }),
+            fleet => fleet,
+        }
     }
 
     pub(crate) async fn fleet(&self) -> Result<Fleet, StoreError> {
@@ -129,6 +139,6 @@ impl Control {
         let reports = records.iter().filter_map(|record| versioned::decode(record.as_bytes()).ok());
         let mut instances: Vec<_> = reports.map(Instance::of).collect();
         instances.sort_by(|a, b| a.identity.id.cmp(&b.identity.id));
-        Ok(Fleet { unreadable: records.len() - instances.len(), instances })
+        Ok(Fleet { unreadable: records.len() - instances.len(), instances, is_unknown: false })
     }
 }

@@ -110,6 +110,10 @@ pub enum Note {
         "a guard is still listed for it; if that one is running, whichever is done with a step first takes the next"
     )]
     OtherGuard,
+    #[error(
+        "this source has no presence, so nothing will tell which instances take part, or how they fare"
+    )]
+    Unacknowledged,
     #[error("only the first {limit} bytes of the reason are kept")]
     ReasonCut { limit: usize },
     #[error("the history was damaged; it is now in {key}, and a new one has begun")]

@@ -2,8 +2,7 @@
 
 use rulecast_base::Digest;
 use rulecast_core::{
-    rollout::{Census, Limits, Rollout, Selector, State},
-    store::StoreError,
+    rollout::{Census, LAST_BUCKET, Limits, Rollout, Selector, State},
     versioned,
 };
 use rulecast_rules::{
@@ -12,7 +11,7 @@ use rulecast_rules::{
 };
 
 use crate::{
-    Control, ControlError, Note, Plan, Receipt, Target,
+    Control, ControlError, Note, Plan, Receipt, Share, Target,
     document::View,
     fleet::Fleet,
     note::MAX_REASON_BYTES,
@@ -46,6 +45,30 @@ impl Plan {
 pub(crate) fn subjects_of(kind: Kind, stable: Option<&Rules>, rollout: &Rollout) -> Vec<Subject> {
     let candidate = rules_of(kind, &rollout.candidate);
     candidate.map_or_else(Vec::new, |new| subjects(stable.unwrap_or(&Rules::empty(kind)), &new))
+}
+
+/// Fails if only a list of the live instances could take a rollout from `before` to `after`.
+fn require_no_fleet(
+    target: &Target,
+    before: &Selector,
+    after: &Selector,
+) -> Result<(), ControlError> {
+    let pool = |selector: &Selector| (selector.labels.clone(), selector.cidrs.clone());
+    // Those who are in by an earlier test would have to be named, so as to stay in.
+    let keeps_everyone = pool(before) == Default::default() && before.cutoff.is_none()
+        || after.labels.iter().all(|(name, value)| before.labels.get(name) == Some(value))
+            && (after.cidrs.is_empty()
+                || !before.cidrs.is_empty() && after.cidrs.is_superset(&before.cidrs))
+            && (after.cutoff.is_none() || after.cutoff >= before.cutoff.or(Some(LAST_BUCKET)));
+    if target.share.is_some_and(|share| !matches!(share, Share::Percent(100.0..))) {
+        Err(ControlError::ShareWithoutPresence)
+    } else if !keeps_everyone {
+        Err(ControlError::NarrowsWithoutPresence)
+    } else if *after == Selector::default() {
+        Err(ControlError::NobodySelected { live: 0 })
+    } else {
+        Ok(())
+    }
 }
 
 impl View {
@@ -129,7 +152,8 @@ impl Control {
             )
             .ok()?;
         let members = fleet.ids(|instance| open.selects(instance));
-        let is_done = plan.affected.is_empty() || open.request == Some(target.request());
+        let adds_nobody = if fleet.is_unknown { plan.is_empty() } else { plan.affected.is_empty() };
+        let is_done = adds_nobody || open.request == Some(target.request());
         let receipt = Receipt::candidate(view.kind(), open, open.sequence, members);
         let done = Plan { changes: plan.changes, live: plan.live, ..Plan::nothing(view, receipt) };
         is_done.then(|| done.noting(Note::StartedAlready))
@@ -206,21 +230,23 @@ impl Control {
         let members = fleet.ids(|instance| rollout.selects(instance));
         // A guard goes on with its named canaries while a deploy replaces the others.
         let may_go_on = rollout.guard.is_some() && before.step > 0 && !members.is_empty();
-        if !identities.is_empty() && !target.matches_any(&identities) && !may_go_on {
+        if fleet.is_unknown {
+            require_no_fleet(target, &so_far.selector, &rollout.selector)?;
+        } else if !identities.is_empty() && !target.matches_any(&identities) && !may_go_on {
             return Err(ControlError::NoMatch { live: identities.len() });
         } else if members.is_empty() {
             return Err(ControlError::NobodySelected { live: identities.len() });
         }
         let stable = identities.len().saturating_sub(members.len()) as u64;
-        rollout.census = Some(Census { canaries: members.len() as u64, stable });
-        let (size, limit) =
-            (versioned::encode(&rollout).len() + HEADROOM, self.store.size_limit()?);
-        if size > limit {
-            return Err(StoreError::TooLarge { size, limit }.into());
-        }
+        rollout.census =
+            (!fleet.is_unknown).then_some(Census { canaries: members.len() as u64, stable });
+        self.store.check(&view.home.rollout(), versioned::encode(&rollout).as_bytes(), HEADROOM)?;
 
         let absent = target.instances.iter().filter(|id| members.binary_search(id).is_err());
-        let mut notes: Vec<_> = absent.map(|id| Note::NoSuchInstance { id: id.clone() }).collect();
+        let mut notes = match fleet.is_unknown {
+            true => vec![Note::Unacknowledged],
+            false => absent.map(|id| Note::NoSuchInstance { id: id.clone() }).collect(),
+        };
         notes.extend(rollout.shadow.then_some(Note::Shadow));
         let affected = fleet.ids(|instance| rollout.selects(instance) && !so_far.selects(instance));
         notes
@@ -229,7 +255,7 @@ impl Control {
             notes.push(Note::AllInAlready);
             Action::Nothing(Receipt::candidate(view.kind(), before, before.sequence, members))
         } else {
-            notes.extend(affected.is_empty().then_some(Note::AddsNobody));
+            notes.extend((affected.is_empty() && !fleet.is_unknown).then_some(Note::AddsNobody));
             Action::Select { rollout: rollout.into(), members }
         };
         let candidate = rules_of(view.kind(), &before.candidate);

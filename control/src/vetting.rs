@@ -22,16 +22,18 @@ impl Control {
         rules: &Rules,
         stored_before: bool,
     ) -> Result<String, StoreError> {
-        // A tree can be planned against a store that is only read.
-        let limit = self.store.size_limit().unwrap_or(usize::MAX);
-        let in_a_rollout = |text: &String| json(text).len() + ROLLOUT_ROOM;
-        let full = rules.to_json();
-        if in_a_rollout(&full) <= limit {
-            return Ok(full);
+        let key = self.layout.key(rules.kind());
+        let fitting = |text: String, in_a_rollout: bool| {
+            if in_a_rollout {
+                self.store.check(&key.rollout(), json(&text).as_bytes(), ROLLOUT_ROOM)?;
+            }
+            self.store.check(key, text.as_bytes(), 0).map(|()| text)
+        };
+        match fitting(rules.to_json(), true) {
+            // A tree can be planned against a store that is only read.
+            Err(StoreError::Lacks(_)) => Ok(rules.to_json()),
+            full => full.or_else(|_| fitting(rules.to_short_json(), !stored_before)),
         }
-        let short = rules.to_short_json();
-        let size = if stored_before { short.len() } else { in_a_rollout(&short) };
-        if size <= limit { Ok(short) } else { Err(StoreError::TooLarge { size, limit }) }
     }
 
     /// Refuses a key that is another app's: the flow key of `x-param` is the param-flow key of `x`.

@@ -83,6 +83,9 @@ pub enum Channel {
 pub enum Provenance {
     /// Its key in the store.
     Center,
+    /// Its key, in a gray release that the center serves to only some instances.
+    #[strum(serialize = "gray release")]
+    Gray,
     /// The key's history, as the key itself is deleted or broken.
     History,
     /// The disk snapshot of an earlier run.

@@ -211,7 +211,10 @@ fn a_read_only_source_is_read_and_names_what_it_lacks() {
     for command in ["publish flow 50", "rollback flow", "rollout abort flow"] {
         sandbox.fails(&on_it(command), "this source cannot be written");
     }
-    sandbox.fails(&on_it("status"), "this source cannot tell which instances are alive");
+    let status = sandbox.ok(&on_it("status"));
+    assert!(status.contains("this source cannot tell which instances are alive"), "{status}");
+    assert!(!status.contains("no live instances"), "{status}");
+    sandbox.fails(&on_it("status --check"), "1 problem");
 
     std::fs::create_dir(sandbox.0.path().join("fleet")).unwrap();
     let _listed = sandbox.spawn(&on_it("watch --instance web-2 --presence fleet"));

@@ -45,6 +45,7 @@ const lost = (deleted) => (deleted ? "已被删除" : "已损坏");
 
 const SOURCES = {
   center: "",
+  gray: "（来自配置中心的灰度发布）",
   history: "（来自历史）",
   snapshot: "（来自快照）",
   fallback: "（兜底）",
@@ -84,9 +85,9 @@ const FAILURES = {
 };
 const ABILITIES = {
   list: "列出配置",
-  write: "写入",
+  write: "写入；它是只读的，或是没有 portal=URL 的 apollo://",
   "atomic-swap": "原子地比较并交换",
-  presence: "获知在线实例",
+  presence: "获知在线实例；请用 RULECAST_PRESENCE 为实例和命令指定另一个存储",
 };
 
 /** @type {Renderings<StoreError>} */
@@ -98,6 +99,9 @@ const STORE_ERRORS = {
   overwritten: (key) => `冲突：${key} 已写入，但随即被其他人覆盖`,
   throttled: (detail) => `被配置中心限流：${detail}`,
   lacks: (ability) => `该数据源无法${ABILITIES[ability]}`,
+  "too-long": ({ length, limit }) => `${length} 个字符超过了 ${limit} 个字符的上限`,
+  unreleased: ({ items, editors }) =>
+    `${items.join("、")} 有${editors.join("、")}尚未发布的修改，会随本次写入一起发布；请先在 Portal 中发布或撤销`,
   "too-large": ({ size, limit }) => `${size} 字节超过了 ${limit} 字节的上限`,
   busy: (key) => `${key} 仍在写入中`,
   refused: (detail) => `配置中心拒绝了请求：${detail}`,
@@ -231,6 +235,7 @@ const MESSAGES = {
   "no-such-instance": ({ id }) => `没有 ID 为 ${id} 的在线实例`,
   shadow: () => "影子模式：这些实例只统计新规则会拦截的请求",
   "all-in-already": () => "这些实例已在灰度中；扩大范围不会移出任何实例",
+  unacknowledged: () => "该数据源没有实例在线信息，因此无法得知哪些实例参与，以及它们的状况",
   "adds-nobody": () => "这一步不会加入任何在线实例",
   "shadow-for-baseline": () => "第一步之后没有可供对比的稳定实例，因此先以影子模式运行",
   unguarded: () => "灰度改为手动推进，灰度实例不再依赖守护进程",
@@ -291,6 +296,11 @@ const MESSAGES = {
   "switches-ignored": () => "仍在执行已停用的规则，因为该版本的 Rulecast 不支持开关",
   "duplicate-id": () => "多个进程使用同一 ID；请为每个进程设置不同的 RULECAST_INSTANCE",
   "unreadable-records": ({ count }) => `${count} 个实例的记录无法读取`,
+  "no-presence": () => `该数据源无法${ABILITIES.presence}`,
+  "on-gray-release": ({ runs, expected }) =>
+    `${running(runs)}，而不是 ${expected}；请在配置中心全量发布或放弃该灰度`,
+  gray: ({ key, branch }) =>
+    `${key} 在 Apollo 中有灰度版本 ${branch}，部分实例运行的是它；请在 Apollo 中全量发布或放弃`,
   "in-other-group": ({ key, group }) =>
     `${key} 在分组 ${group} 中；请在数据源后加上 ?group=${group}`,
   beta: ({ key, ips }) =>
@@ -320,6 +330,10 @@ const MESSAGES = {
   "too-late": (lateness) => `中止为时已晚：${LATENESS[lateness]}`,
   "promoted-elsewhere": () => "灰度尚未通过全部步骤，就被其他人全量发布了",
   "nobody-selected": ({ live }) => `没有选中任何实例（在线 ${live} 个）`,
+  "share-without-presence": () =>
+    "比例要按在线实例计算，而该数据源无法列出实例；请按实例、标签或网段选择，或用 --presence 指定一个存储",
+  "narrows-without-presence": () =>
+    "这一步会移除部分灰度实例，而该数据源无法列出它们；请按名称添加实例、扩大到 100%，或用 --presence 指定一个存储",
   "no-match": ({ live }) => `在线的 ${live} 个实例都不符合这些标签和网段`,
   "not-changed": ({ name, changed }) => `没有名为 ${name} 的变更规则；现有：${changed.join("、")}`,
   "no-stable-base": (key) => `${key} 已损坏或被删除，实例仍在运行旧规则；请先按实例页的提示修复`,

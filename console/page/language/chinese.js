@@ -228,6 +228,8 @@ export const CHINESE = {
   snapshot: "本地快照",
   fallback: "兜底规则",
   history: "历史版本",
+  gray: "配置中心灰度",
+  "The instances are not known": "无法获知实例",
   "The fleet is split": "各实例的规则不一致",
   "The center needs attention": "配置中心需要关注",
   "Instances cannot write snapshots": "实例无法写入快照",

@@ -12,8 +12,9 @@ import { problemView } from "./problems.js";
 const listing = new Listing();
 
 /** @param {FleetStatus} status */
-export function fleetPage({ kinds, instances, problems }) {
+export function fleetPage({ kinds, instances, has_presence, problems }) {
   const troubles = h("div.stack", {}, problems.map(problemView));
+  if (!has_presence) return [troubles];
   if (instances.length === 0) {
     const why = t(
       "An instance is listed while it runs with this source, app and environment, and may write to the center.",

@@ -23,6 +23,7 @@ const TITLES = {
   store: "The center needs attention",
   unsaved: "Instances cannot write snapshots",
   "unreadable-records": "Some records cannot be read",
+  "no-presence": "The instances are not known",
   "duplicate-id": "Processes share an id",
 };
 

@@ -50,7 +50,7 @@ export function rolloutsPage(status) {
 }
 
 /** @param {Kind} kind @param {RolloutStatus} rollout @param {FleetStatus} status */
-function rolloutCard(kind, rollout, { instances, problems }) {
+function rolloutCard(kind, rollout, { instances, has_presence, problems }) {
   const { under_way: underWay, canaries, shadow, health } = rollout;
   const own = problems.filter(
     (one) => !one.layer && one.kind === kind && ROLLOUT_PROBLEMS.includes(one.type),
@@ -59,7 +59,9 @@ function rolloutCard(kind, rollout, { instances, problems }) {
   const state = underWay
     ? badge("info", t(shadow ? "shadow" : rollout.state))
     : badge("warn", t("superseded"));
-  const reach = t("{some} of {n}", { some: canaries.length, n: instances.length });
+  const reach = has_presence
+    ? t("{some} of {n}", { some: canaries.length, n: instances.length })
+    : t("The instances are not known");
   listings[kind] ??= new Listing();
   const trend = trendOf(rollout);
   const lines = [

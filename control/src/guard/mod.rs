@@ -12,6 +12,7 @@ mod watch;
 use std::time::Duration;
 
 use rulecast_core::rollout::{Limits, State};
+use rulecast_core::store::{Ability, StoreError};
 use rulecast_rules::{rule::Rules, subject::subjects};
 
 pub use self::outcome::{Failure, Progress};
@@ -93,6 +94,9 @@ impl Control {
     /// Plans the first step of a guarded rollout of `rules`. If one of the same rules is open, the
     /// plan resumes it; if they are the stable rules already, the plan is empty.
     pub async fn plan_run(&self, rules: &Rules, guard: &Guard) -> Result<Plan, ControlError> {
+        if !self.store.can(Ability::Presence).await {
+            return Err(StoreError::Lacks(Ability::Presence).into());
+        }
         let (kind, view) = (rules.kind(), self.view(rules.kind()).await?);
         let first = guard.steps.first().copied();
         let plan_new = async |share| {

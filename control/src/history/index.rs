@@ -9,8 +9,7 @@ use rulecast_core::{
 
 /// How many versions are kept, each in a slot of its own, and how many steps of rollouts.
 const KEPT: u8 = 100;
-/// What the texts may take together. The latest three are kept whatever their size.
-const MAX_TEXT_BYTES: usize = 16 << 20;
+/// How many of the latest texts are kept whatever their size.
 const ALWAYS_KEPT: usize = 3;
 /// How many writers' announcements are kept at once.
 const MAX_ANNOUNCED: usize = 8;
@@ -167,7 +166,7 @@ impl Index {
     }
 
     /// Drops the oldest entries and texts beyond the bounds, and returns the slots to be emptied.
-    pub fn trim(&mut self) -> Vec<TextSlot> {
+    pub fn trim(&mut self, max_text_bytes: usize) -> Vec<TextSlot> {
         self.history.applied = self.history.last_applied();
         let entries = &mut self.history.entries;
         let steps = entries.iter().filter(|entry| entry.step.is_some()).count();
@@ -183,7 +182,7 @@ impl Index {
             entries.iter_mut().rev().map(|entry| &mut entry.slot).filter(|slot| slot.is_some());
         for (newer, slot) in slots.enumerate() {
             total = total.saturating_add(slot.map_or(0, |slot| slot.size));
-            emptied.extend(slot.take_if(|_| newer >= ALWAYS_KEPT && total > MAX_TEXT_BYTES));
+            emptied.extend(slot.take_if(|_| newer >= ALWAYS_KEPT && total > max_text_bytes));
         }
         emptied
     }

@@ -198,7 +198,7 @@ impl Control {
                 .buffer_unordered(AT_ONCE)
                 .try_collect::<()>()
                 .await?;
-            let emptied = index.trim();
+            let emptied = index.trim(self.store.history_limit()?);
             index.history.owner = Some(Owner {
                 app: self.layout.app().into(),
                 env: self.layout.env().map(Into::into),

@@ -10,7 +10,7 @@ use rulecast_base::Message;
 use rulecast_rules::rule::{AnyRule, Kind, Rules};
 use serde::Serialize;
 
-use super::{FleetStatus, KindStatus};
+use super::{FleetStatus, KindStatus, ProblemType};
 use crate::{Control, ControlError, Instance, InstanceKind, SwitchesStatus};
 
 /// How many layers are believed of what the instances' records say.
@@ -96,6 +96,7 @@ impl Control {
                     its.switches.local.retain(|local| local.instance.starts_with(&prefix));
                     (layer.kinds, layer.instances) = (its.kinds, own.collect());
                     layer.switches = Some(its.switches);
+                    its.problems.retain(|problem| problem.problem != ProblemType::NoPresence);
                     for mut problem in its.problems {
                         let is_general = problem.instances.is_empty();
                         problem.instances.retain(|id| id.starts_with(&prefix));

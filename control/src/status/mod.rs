@@ -47,6 +47,8 @@ pub struct FleetStatus {
     pub inherited: Vec<LayerStatus>,
     /// The live instances, in order of id.
     pub instances: Vec<Instance>,
+    /// Whether the store can tell which instances are alive. If not, none is listed.
+    pub has_presence: bool,
     /// What needs attention.
     pub problems: Vec<Problem>,
 }
@@ -143,7 +145,8 @@ impl Control {
     /// The status of the app's own layer, and its stable rules.
     pub(crate) async fn own_status(&self) -> Result<(FleetStatus, Vec<Rules>), ControlError> {
         let views = try_join_all(Kind::ALL.map(|kind| self.view(kind)));
-        let (views, mut fleet) = tokio::try_join!(views, async { Ok(self.fleet().await?) })?;
+        let (views, mut fleet) =
+            tokio::try_join!(views, async { Ok(self.fleet_if_known().await?) })?;
         let surveys = try_join_all(views.iter().map(|view| self.survey(view, &fleet))).await?;
         let keys: Vec<_> = views.iter().map(|view| view.key().clone()).collect();
         // An app that inherits needs no key of its own.
@@ -168,8 +171,16 @@ impl Control {
         }
         problems.extend(findings.iter().map(problems::of_store));
         problems.sort_by_key(|problem| problem.problem);
-        let (source, instances, inherited) = (self.store.to_string(), fleet.instances, Vec::new());
-        Ok((FleetStatus { source, kinds, switches, inherited, instances, problems }, rules))
+        let status = FleetStatus {
+            source: self.store.to_string(),
+            kinds,
+            switches,
+            inherited: Vec::new(),
+            has_presence: !fleet.is_unknown,
+            instances: fleet.instances,
+            problems,
+        };
+        Ok((status, rules))
     }
 
     /// What [`status`](Self::status) knows of why this kind's key is missing, and of its mend.
@@ -240,7 +251,9 @@ impl Control {
         let under_way = rollout.is_open() && !view.supersedes(rollout) && has_base;
         let candidate = under_way.then(|| rules_of(kind, &rollout.candidate)).flatten();
         let (mut mover, mut health) = (Mover::Hand, Health::default());
-        if under_way {
+        if under_way && fleet.is_unknown {
+            mover = if rollout.is_guarded() { Mover::Guard } else { Mover::Hand };
+        } else if under_way {
             health = self.health(view, enforced.rules.as_ref(), rollout).await?;
             if rollout.is_guarded() {
                 let is_gone = self.beats(kind, &rollout.id).await?.is_empty();

@@ -7,7 +7,7 @@ use rulecast_core::{
     fleet::{Channel, Provenance},
     key::Key,
     rollout::State,
-    store::Finding,
+    store::{Ability, Finding, StoreError},
     switches::Switch,
 };
 use serde::Serialize;
@@ -70,6 +70,8 @@ pub enum ProblemType {
     DuplicateId,
     /// Some presence records cannot be read.
     UnreadableRecords,
+    /// The store has no presence, so nothing is known of the instances.
+    NoPresence,
 }
 
 /// Whether an instance runs what it should, for one kind.
@@ -184,6 +186,10 @@ pub enum Trouble {
     DuplicateId,
     #[error("{count} instances have records that cannot be read")]
     UnreadableRecords { count: usize },
+    #[error("{}", StoreError::Lacks(Ability::Presence))]
+    NoPresence,
+    #[error("running {runs}, not {expected}; merge or abandon it in the center")]
+    OnGrayRelease { runs: Runs, expected: String },
 }
 
 fn loss(deleted: bool) -> &'static str {
@@ -200,7 +206,8 @@ impl Trouble {
             | Self::LostButRecorded { .. }
             | Self::LostAndUnrecorded { .. } => ProblemType::Invalid,
             Self::Split { .. } => ProblemType::Split,
-            Self::AliasIgnored { .. } => ProblemType::Store,
+            Self::AliasIgnored { .. } | Self::OnGrayRelease { .. } => ProblemType::Store,
+            Self::NoPresence => ProblemType::NoPresence,
             Self::RolloutSuperseded { .. } => ProblemType::Superseded,
             Self::HalfPromoted { .. } => ProblemType::Promoting,
             Self::Harm { .. } => ProblemType::Harm,
@@ -238,6 +245,7 @@ pub(super) fn of_fleet(fleet: &Fleet) -> Vec<Problem> {
         [(Trouble::DuplicateId, twins.collect::<Vec<_>>()), (Trouble::Unsaved, unsaved.collect())];
     let groups = groups.into_iter().filter(|(_, ids)| !ids.is_empty());
     let mut problems: Vec<_> = groups.map(|(trouble, ids)| trouble.about(None, ids)).collect();
+    problems.extend(fleet.is_unknown.then(|| Trouble::NoPresence.about(None, Vec::new())));
     if fleet.unreadable > 0 {
         problems
             .push(Trouble::UnreadableRecords { count: fleet.unreadable }.about(None, Vec::new()));
@@ -272,7 +280,8 @@ pub(super) fn of_keys(
             _ if let Some(harmed) = rollout.health.harm() => {
                 Some(Trouble::Harm { id, name: harmed.name.clone() })
             }
-            _ => rollout.canaries.is_empty().then_some(Trouble::NoCanaries { id }),
+            _ => (rollout.canaries.is_empty() && !fleet.is_unknown)
+                .then_some(Trouble::NoCanaries { id }),
         });
     }
     let mut problems: Vec<_> =
@@ -322,6 +331,9 @@ pub(super) fn judge_instances(
         let refused = report.reason.clone().map(|reason| Trouble::Refused { runs: runs(), reason });
         let drift = match expected {
             _ if is_current => None,
+            Some(expected) if report.from == Some(Provenance::Gray) => {
+                Some(Trouble::OnGrayRelease { runs: runs(), expected })
+            }
             Some(expected) if is_lost && status.enforced.is_some() => {
                 Some(Trouble::Split { runs: runs(), expected, ready: !report.behind })
             }

@@ -21,3 +21,16 @@ pub enum Ability {
     #[strum(to_string = "tell which instances are alive")]
     Presence,
 }
+
+impl Ability {
+    /// The end of the sentence that says that it is lacking.
+    pub(super) fn remedy(self) -> &'static str {
+        match self {
+            Self::Write => "; it is read-only, or an apollo:// without portal=URL",
+            Self::Presence => {
+                "; give instances and commands another store for that, with RULECAST_PRESENCE"
+            }
+            Self::List | Self::AtomicSwap => "",
+        }
+    }
+}

@@ -1,5 +1,7 @@
 //! Why a store failed.
 
+use rulecast_base::Printable;
+
 use super::Ability;
 use crate::key::Key;
 
@@ -28,7 +30,7 @@ pub enum StoreError {
     #[error("throttled: {0}")]
     Throttled(String),
     /// The store cannot do this at all.
-    #[error("this source cannot {0}")]
+    #[error("this source cannot {}{}", .0, .0.remedy())]
     Lacks(Ability),
     /// The value is larger than the store or Rulecast accepts.
     #[error("{size} bytes is over the limit of {limit}")]
@@ -37,6 +39,26 @@ pub enum StoreError {
         size: usize,
         /// The most bytes allowed.
         limit: usize,
+    },
+    /// The value has more characters than the store accepts.
+    #[error("{length} characters is over the limit of {limit}")]
+    TooLong {
+        /// The length of the value, in UTF-16 units.
+        length: usize,
+        /// The most that are allowed.
+        limit: usize,
+    },
+    /// Someone has edits that the center would release along with this write.
+    #[error(
+        "unreleased edits of {}{} would go out with this write; release or revoke them in the portal first",
+        Printable(&.items.join(", ")),
+        if .editors.is_empty() { String::new() } else { format!(", by {},", Printable(&.editors.join(", "))) }
+    )]
+    Unreleased {
+        /// The first few items.
+        items: Vec<String>,
+        /// Who has made them, as far as the center tells.
+        editors: Vec<String>,
     },
     /// The value is being written just now; a wake-up follows when it is complete.
     #[error("{0} is still being written")]

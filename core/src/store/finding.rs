@@ -28,6 +28,16 @@ pub enum Finding {
         /// The addresses that get the beta, with commas between them.
         ips: String,
     },
+    /// A gray release gives some instances another text of a key.
+    #[error(
+        "{key} has a gray release in Apollo, {branch}, which some instances run instead; merge or abandon it there"
+    )]
+    Gray {
+        /// The key.
+        key: Key,
+        /// The name of the gray branch.
+        branch: String,
+    },
     /// A key is missing, and one with a similar name exists.
     #[error("{key} does not exist, but {near} does")]
     NearKey {

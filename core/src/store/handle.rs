@@ -14,8 +14,6 @@ use crate::key::Key;
 
 /// How long a write waits for reads to catch up with it.
 const CONFIRM_WITHIN: Duration = Duration::from_secs(5);
-/// Where swaps are not atomic: how long a rival who has already compared may take to write.
-const RIVAL_WINDOW: Duration = Duration::from_millis(200);
 const READING_BACK: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(2))
     .with_max_delay(Duration::from_millis(50))
@@ -133,6 +131,16 @@ impl Store {
         Ok(self.writer()?.size_limit())
     }
 
+    /// See [`WriteStore::check`].
+    pub fn check(&self, key: &Key, bytes: &[u8], spare: usize) -> Result<(), StoreError> {
+        self.writer()?.check(key, bytes, spare)
+    }
+
+    /// See [`WriteStore::history_limit`].
+    pub fn history_limit(&self) -> Result<usize, StoreError> {
+        Ok(self.writer()?.history_limit())
+    }
+
     /// Checks the size, and then does [`WriteStore::swap`] and no more. See [`write`](Self::write).
     pub async fn swap(
         &self,
@@ -141,9 +149,7 @@ impl Store {
         bytes: &[u8],
     ) -> Result<(), StoreError> {
         let writer = self.writer()?;
-        if bytes.len() > writer.size_limit() {
-            return Err(StoreError::TooLarge { size: bytes.len(), limit: writer.size_limit() });
-        }
+        writer.check(key, bytes, 0)?;
         request(|| writer.swap(key, expected, bytes)).await
     }
 
@@ -166,7 +172,7 @@ impl Store {
         let settled = if writer.swaps_atomically().await {
             Instant::now() + writer.losers_show_for()
         } else {
-            sleep(RIVAL_WINDOW).await;
+            sleep(writer.rivals_land_within()).await;
             Instant::now()
         };
         let deadline = Instant::now() + CONFIRM_WITHIN;

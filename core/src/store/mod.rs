@@ -89,12 +89,29 @@ pub trait ReadStore: fmt::Display + Send + Sync + 'static {
 /// A store that can be written.
 #[async_trait]
 pub trait WriteStore: ReadStore {
-    /// The largest value, in bytes, that the store accepts.
+    /// The largest document that the store accepts, in bytes unless [`check`](Self::check) counts
+    /// otherwise.
     fn size_limit(&self) -> usize;
+
+    /// Fails, without a request, if `key` could not hold `bytes` and `spare` more of ASCII.
+    fn check(&self, _key: &Key, bytes: &[u8], spare: usize) -> Result<(), StoreError> {
+        let (size, limit) = (bytes.len() + spare, self.size_limit());
+        if size <= limit { Ok(()) } else { Err(StoreError::TooLarge { size, limit }) }
+    }
+
+    /// How many bytes the texts of one key's history may take together.
+    fn history_limit(&self) -> usize {
+        16 << 20
+    }
 
     /// Whether the server itself compares in a [`swap`](Self::swap), so that two cannot both win.
     async fn swaps_atomically(&self) -> bool {
         true
+    }
+
+    /// Where swaps are not atomic: how long a rival who has already compared may take to write.
+    fn rivals_land_within(&self) -> Duration {
+        Duration::from_millis(200)
     }
 
     /// For how long after a swap has won, reads may show the value of a rival that lost.

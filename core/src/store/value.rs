@@ -19,6 +19,9 @@ pub enum Version {
     Revision(i64),
     /// A checksum of the content.
     Checksum(String),
+    /// A checksum of the content, which is that of a gray release: the center serves it to only
+    /// some of its readers.
+    Gray(String),
     /// A checksum of the content, which is all that a swap compares, and the time of the write.
     Dated {
         /// The checksum.
@@ -32,7 +35,9 @@ impl Version {
     /// The checksum, if it is one or has one.
     pub fn checksum(&self) -> Option<&str> {
         match self {
-            Self::Checksum(checksum) | Self::Dated { checksum, .. } => Some(checksum),
+            Self::Checksum(checksum) | Self::Gray(checksum) | Self::Dated { checksum, .. } => {
+                Some(checksum)
+            }
             Self::Revision(_) => None,
         }
     }
@@ -43,7 +48,7 @@ impl Version {
         match self {
             Self::Revision(revision) => (*revision).try_into().ok(),
             Self::Dated { millis, .. } => Some(*millis),
-            Self::Checksum(_) => None,
+            Self::Checksum(_) | Self::Gray(_) => None,
         }
     }
 

@@ -48,8 +48,8 @@ impl<T: 'static> Tracker<T> {
 
     /// Whether the key is lost, and this run has never read a valid document from it.
     fn is_guessing(&self) -> bool {
-        self.lost
-            && self.stable.as_ref().is_none_or(|stable| stable.running.from != Provenance::Center)
+        let from = self.stable.as_ref().map(|stable| stable.running.from);
+        self.lost && !matches!(from, Some(Provenance::Center | Provenance::Gray))
     }
 
     /// Whether other instances may enforce a document that this one cannot get.

@@ -5,7 +5,12 @@ use std::time::Duration;
 use rulecast_base::Digest;
 
 use super::{Reading, Stable, Tracker};
-use crate::{fleet::Provenance, rollout::Rollout, snapshot::SavedDocument, store::StoreError};
+use crate::{
+    fleet::Provenance,
+    rollout::Rollout,
+    snapshot::SavedDocument,
+    store::{StoreError, Version},
+};
 
 /// How long a text that may be the first part of a longer one must stay as it is.
 const QUIET_TIME: Duration = Duration::from_secs(1);
@@ -43,8 +48,13 @@ impl<T: 'static> Tracker<T> {
         match read {
             Ok((stable, due)) if now < due => self.unfinished = Some((stable, due)),
             Ok((mut stable, _)) => {
-                (stable.document.order, stable.running.from) = (order, Provenance::Center);
-                self.note_supersession_by(&stable.document);
+                let is_gray = matches!(stored.version, Version::Gray(_));
+                stable.document.order = order;
+                stable.running.from = if is_gray { Provenance::Gray } else { Provenance::Center };
+                // The key itself may still be at the base of the rollout.
+                if !is_gray {
+                    self.note_supersession_by(&stable.document);
+                }
                 (self.stable, self.seen_at, self.lacks) = (Some(stable), millis, None);
             }
             Err(refusal) => (self.stable_refusal, self.lost) = (Some(refusal), true),
