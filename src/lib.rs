@@ -59,6 +59,8 @@ use rulecast_core::sync::Syncer;
 pub use rulecast_core::{
     DataSource, Layout, ReadableDataSource, SourceError, WritableDataSource, store,
 };
+#[cfg(feature = "apollo")]
+pub use rulecast_datasource_apollo as apollo;
 #[cfg(feature = "etcd")]
 pub use rulecast_datasource_etcd as etcd;
 pub use rulecast_datasource_file as file;

@@ -23,6 +23,7 @@ const CENTERS: &[(&str, Option<Open>)] = centers! {
     "nacos" => |url| Ok(Arc::new(crate::nacos::NacosStore::new(url)?).into()),
     "etcd" => |url| Ok(Arc::new(crate::etcd::EtcdStore::new(url)?).into()),
     "zk" => |url| Ok(Arc::new(crate::zk::ZkStore::new(url)?).into()),
+    "apollo" => |url| Ok(crate::apollo::ApolloStore::new(url)?.into()),
 };
 
 /// The store that `source` names: `nacos://`, `etcd://`, `zk://`, `file:DIR` or a directory.
