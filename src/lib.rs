@@ -1,4 +1,5 @@
-//! Sentinel's rate limits and circuit breakers, hot-reloaded from Nacos, etcd, ZooKeeper or files.
+//! Sentinel's rate limits and circuit breakers, hot-reloaded from Nacos, Apollo, etcd, ZooKeeper,
+//! Redis, Consul or files.
 //!
 //! ```no_run
 //! use rulecast::Rulecast;
@@ -61,11 +62,15 @@ pub use rulecast_core::{
 };
 #[cfg(feature = "apollo")]
 pub use rulecast_datasource_apollo as apollo;
+#[cfg(feature = "consul")]
+pub use rulecast_datasource_consul as consul;
 #[cfg(feature = "etcd")]
 pub use rulecast_datasource_etcd as etcd;
 pub use rulecast_datasource_file as file;
 #[cfg(feature = "nacos")]
 pub use rulecast_datasource_nacos as nacos;
+#[cfg(feature = "redis")]
+pub use rulecast_datasource_redis as redis;
 #[cfg(feature = "zk")]
 pub use rulecast_datasource_zk as zk;
 pub use rulecast_engine::{

@@ -24,9 +24,12 @@ const CENTERS: &[(&str, Option<Open>)] = centers! {
     "etcd" => |url| Ok(Arc::new(crate::etcd::EtcdStore::new(url)?).into()),
     "zk" => |url| Ok(Arc::new(crate::zk::ZkStore::new(url)?).into()),
     "apollo" => |url| Ok(crate::apollo::ApolloStore::new(url)?.into()),
+    "redis" => |url| Ok(Arc::new(crate::redis::RedisStore::new(url)?).into()),
+    "consul" => |url| Ok(Arc::new(crate::consul::ConsulStore::new(url)?).into()),
 };
 
-/// The store that `source` names: `nacos://`, `etcd://`, `zk://`, `file:DIR` or a directory.
+/// The store that `source` names: `nacos://`, `apollo://`, `etcd://`, `zk://`, `redis://`,
+/// `rediss://`, `consul://`, `file:DIR` or a directory.
 ///
 /// It connects when it is first used. With the option `read_only=true`, it is never written.
 pub fn open_store(source: &str) -> Result<Store, UrlError> {
@@ -34,6 +37,7 @@ pub fn open_store(source: &str) -> Result<Store, UrlError> {
     let scheme = split_scheme(&source).map(|(scheme, _)| scheme.to_ascii_lowercase());
     let store = match scheme.as_deref() {
         None | Some("file") => Arc::new(directory(&source)?).into(),
+        Some("rediss") => center("redis")?(&source)?,
         Some(scheme) => center(scheme)?(&source)?,
     };
     Ok(if read_only { store.read_only() } else { store })

@@ -41,7 +41,8 @@ pub struct Write {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Where the rules are")]
 pub struct Place {
-    /// nacos://HOST:8848, etcd://HOST:2379, zk://HOST:2181, or a directory
+    /// nacos://HOST, apollo://HOST/APP_ID, etcd://HOST, zk://HOST, redis://HOST, consul://HOST, or
+    /// a directory
     #[arg(
         long,
         global = true,

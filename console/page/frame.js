@@ -13,7 +13,15 @@ import { h } from "./ui/dom.js";
 import { failure } from "./ui/parts.js";
 
 /** @type {Record<string, string>} */
-const CENTERS = { nacos: "Nacos", etcd: "etcd", zk: "ZooKeeper" };
+const CENTERS = {
+  nacos: "Nacos",
+  apollo: "Apollo",
+  etcd: "etcd",
+  zk: "ZooKeeper",
+  redis: "Redis",
+  rediss: "Redis",
+  consul: "Consul",
+};
 
 /**
  * @typedef {object} Screen

@@ -3,16 +3,17 @@
 use std::{sync::Arc, time::Duration};
 
 use redis::{
-    Cmd, Pipeline, PushInfo, PushKind, RedisFuture, Value,
+    Cmd, FromRedisValue, Pipeline, PushInfo, PushKind, RedisFuture, Value,
     aio::{AsyncPushSender, ConnectionLike, MultiplexedConnection},
     cluster::ClusterClient,
     cluster_async::ClusterConnection,
 };
 use rulecast_core::store::{
     StoreError,
-    connection::{Dial, Lifeline},
+    connection::{Connection, Dial, Lifeline},
     url::Server,
 };
+use tokio::sync::broadcast;
 
 use super::{
     node::{Access, Role, tcp},
@@ -27,10 +28,32 @@ const MEMBER_TIMEOUT: Duration = Duration::from_secs(1);
 const CLUSTER_RETRIES: u32 = 3;
 const CLUSTER_RETRY_MILLIS: u64 = 20;
 
+/// How many hints a watch may fall behind before it takes everything to have changed.
+const HINTS: usize = 64;
+
+pub type Open = Connection<Session>;
+
 pub struct Dialer(pub Arc<Settings>);
 
 pub struct Session {
     pub route: Route,
+    /// For subscribing. Any member of a Cluster hears every message.
+    pub node: MultiplexedConnection,
+    pub hints: broadcast::Sender<Hint>,
+}
+
+/// What a server says, unasked, may have changed.
+#[derive(Clone)]
+pub enum Hint {
+    /// The key or the channel of this name.
+    Name(Vec<u8>),
+    Everything,
+}
+
+impl Session {
+    pub async fn ask<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
+        command.query_async(&mut self.route.clone()).await.map_err(store_error)
+    }
 }
 
 /// Takes each command to the server that holds its keys.
@@ -46,16 +69,8 @@ impl Dial for Dialer {
     async fn dial(&self, server: &Server, lifeline: &Lifeline) -> Result<Session, StoreError> {
         let Settings { url, database } = &*self.0;
         let access = Access::new(url.credentials.as_ref(), *database, url.tls.as_ref())?;
-        let pushes = {
-            let (lifeline, server) = (lifeline.clone(), server.clone());
-            move |push: PushInfo| {
-                if push.kind == PushKind::Disconnection {
-                    let problem = format!("{server}: the connection was closed");
-                    lifeline.cut(StoreError::Unreachable(problem));
-                }
-                Ok::<_, ()>(())
-            }
-        };
+        let hints = broadcast::Sender::new(HINTS);
+        let pushes = relay(server.clone(), hints.clone(), lifeline.clone());
         let (node, role) = match self.0.master() {
             Some(_) => {
                 (self.master(server, &access, pushes.clone(), lifeline).await?, Role::Master)
@@ -74,7 +89,7 @@ impl Dial for Dialer {
             Role::Master | Role::Replica => Route::Node(node.clone()),
             Role::ClusterMember => Route::Cluster(cluster(server, &access, pushes).await?),
         };
-        Ok(Session { route })
+        Ok(Session { route, node, hints })
     }
 }
 
@@ -104,6 +119,32 @@ impl Dialer {
             Err(error) => return Err(error),
         };
         Err(StoreError::Unreachable(format!("its master {master}: {problem}")))
+    }
+}
+
+/// Turns what the servers push into hints, and cuts `lifeline` when one of them hangs up.
+fn relay(
+    server: Server,
+    hints: broadcast::Sender<Hint>,
+    lifeline: Lifeline,
+) -> impl AsyncPushSender + Clone {
+    move |PushInfo { kind, data }| {
+        let hint = |subject| {
+            let _ = hints.send(match subject {
+                Value::BulkString(name) => Hint::Name(name),
+                _ => Hint::Everything,
+            });
+        };
+        match (kind, data.into_iter().next()) {
+            (PushKind::Invalidate, Some(Value::Array(keys))) => keys.into_iter().for_each(hint),
+            (PushKind::Invalidate | PushKind::Message, Some(subject)) => hint(subject),
+            (PushKind::Disconnection, _) => {
+                lifeline
+                    .cut(StoreError::Unreachable(format!("{server}: the connection was closed")));
+            }
+            _ => {}
+        }
+        Ok::<_, ()>(())
     }
 }
 
