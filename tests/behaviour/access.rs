@@ -1,19 +1,20 @@
 //! Credentials and TLS.
 
 use std::{
-    thread,
+    fs, thread,
     time::{Duration, Instant},
 };
 
 use futures_util::StreamExt;
 use rulecast_core::store::StoreError;
 use rulecast_tests::{Center, Feature, Login, PATIENCE, Setup, TOKEN_LIFE, eventually};
+use tempfile::TempDir;
 use tokio::{sync::watch, time::timeout};
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::{
     child,
-    instance::Instance,
+    instance::{ENV, Instance},
     stage::{ALWAYS, Stage, blocking, open, wait},
 };
 
@@ -32,13 +33,43 @@ pub fn refused_credentials(stage: &Stage) {
     stage.publish(center, "first");
     for login in [Login::Wrong, Login::Anonymous] {
         let url = center.url_as(login);
-        assert_bad_login(wait(stage.open(&url).read(&stage.key)));
-        let instance = stage.instance(&url);
-        instance.comes_to("say why", Instance::has_a_bad_login);
+        let (read, instance) = (wait(stage.open(&url).read(&stage.key)), stage.instance(&url));
+        if login == Login::Anonymous && stage.product.has(Feature::Tokens) {
+            assert_forbidden(read);
+            instance.comes_to("say why", |instance| instance.describe().contains("ACL token"));
+        } else {
+            assert_bad_login(read);
+            instance.comes_to("say why", Instance::has_a_bad_login);
+        }
         assert!(!instance.ready() && !instance.blocks(ALWAYS));
-        let (name, password) = Login::Wrong.credentials().unwrap();
-        let shown = instance.describe();
-        assert!(!shown.contains(name) && !shown.contains(password), "{shown}");
+        assert_no_secret(stage, Login::Wrong, &instance.describe());
+    }
+}
+
+pub fn no_file_or_status_holds_a_secret(stage: &Stage) {
+    let (center, state) = (stage.guarded(), TempDir::new().unwrap());
+    stage.publish(center, "first");
+    let instance = Instance::start(&center.url(), &stage.app, ENV, Some(state.path()));
+    let store = center.store();
+    let files = || -> String {
+        let paths = fs::read_dir(&state).unwrap().map(|entry| entry.unwrap().path());
+        paths.map(|path| format!("{path:?} {:?}", fs::read_to_string(&path))).collect()
+    };
+    let records = || wait(store.records(&stage.fleet)).unwrap().concat();
+    eventually("a snapshot and a record", || files().contains("first") && !records().is_empty());
+    for shown in [files(), records(), instance.describe(), format!("{store:?}")] {
+        assert_no_secret(stage, Login::Writer, &shown);
+    }
+}
+
+#[track_caller]
+fn assert_no_secret(stage: &Stage, login: Login, shown: &str) {
+    // The password of Redis's sentinels is in the URL whoever logs in.
+    let secrets = stage.product.variables(login).into_iter().map(|(_, secret)| secret);
+    for secret in secrets.chain(["sentinel-secret"]) {
+        let as_bytes = format!("{:?}", secret.as_bytes());
+        let forms = [secret, as_bytes.trim_matches(['[', ']'])];
+        assert_eq!(shown.lines().find(|line| forms.iter().any(|form| line.contains(form))), None);
     }
 }
 
@@ -70,16 +101,12 @@ pub fn variables_log_in_and_no_log_shows_them(stage: &Stage) {
     let center = stage.guarded();
     stage.publish(center, "first");
     for (login, outcome) in [(Login::Writer, "ready: true"), (Login::Wrong, "ready: false")] {
-        let (name, password) = login.credentials().unwrap();
         let mut process = child::command("log", stage, &center.url_as(Login::Anonymous));
-        process.envs([("RULECAST_USERNAME", name), ("RULECAST_PASSWORD", password)]);
+        process.envs(stage.product.variables(login));
         let log = String::from_utf8(process.output().unwrap().stdout).unwrap();
-        assert!(log.contains(outcome) && log.contains("DEBUG"), "{log:.2000}");
-
-        let as_bytes = format!("{:?}", password.as_bytes());
-        let secrets = [name, password, as_bytes.trim_matches(['[', ']'])];
-        let leak = log.lines().find(|line| secrets.iter().any(|secret| line.contains(secret)));
-        assert_eq!(leak, None);
+        let is_verbose = log.contains("DEBUG") || log.contains("TRACE");
+        assert!(log.contains(outcome) && is_verbose, "{log:.2000}");
+        assert_no_secret(stage, login, &log);
     }
 }
 
@@ -91,7 +118,7 @@ pub fn log_everything(stage: &Stage, url: &str) {
     println!("ready: {}", instance.ready());
 }
 
-/// ZooKeeper has no tokens, and shows here that a new session logs in again.
+/// A center whose logins do not expire shows here that a new connection logs in again.
 pub fn expired_tokens_are_renewed(stage: &Stage) {
     let center = stage.guarded();
     let outlive_the_token = || thread::sleep(TOKEN_LIFE + Duration::from_secs(2));

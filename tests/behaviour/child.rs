@@ -21,7 +21,7 @@ pub fn run_if_asked() -> bool {
     if flag != FLAG {
         return false;
     }
-    let product = Product::ALL.into_iter().find(|product| url.starts_with(&product.to_string()));
+    let product = Product::ALL.into_iter().find(|product| url.starts_with(product.scheme()));
     let stage = Stage::new(product.unwrap(), Default::default(), app.clone());
     match job.as_str() {
         "instances" => leaks::cycle_instances(&stage, url),

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use rulecast::{
     DataSource, JsonConverter, Layout,
+    consul::ConsulDataSource,
     control::{Control, Share, Target},
     etcd::EtcdDataSource,
     file::FileDataSource,
     nacos::NacosDataSource,
+    redis::RedisDataSource,
     rule::{FlowRule, Kind, Rules},
     store::{Ability, Key, StoreError},
     zk::ZookeeperDataSource,
@@ -169,7 +171,13 @@ pub fn sentinel_style_constructor(stage: &Stage) {
         Product::Nacos => NacosDataSource::builder(&address, key, JsonConverter),
         Product::Etcd => EtcdDataSource::builder(&address, &path, JsonConverter),
         Product::ZooKeeper => ZookeeperDataSource::builder(&address, &path, JsonConverter),
-        product => panic!("{product} has no constructor"),
+        Product::Redis => {
+            RedisDataSource::builder(&address, &format!("rules:{key}"), JsonConverter)
+        }
+        Product::RedisSentinel | Product::RedisCluster => {
+            RedisDataSource::builder(&center.url(), key, JsonConverter)
+        }
+        Product::Consul => ConsulDataSource::builder(&address, &path, JsonConverter),
     };
     let source: DataSource<Vec<u8>> = builder.unwrap().state_dir(None).start().unwrap();
     let holds = |numbers: &[u8]| source.value().is_some_and(|value| *value == numbers);

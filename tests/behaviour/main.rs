@@ -6,13 +6,17 @@ mod access;
 mod acls;
 mod chaos;
 mod child;
+mod consul;
 mod documents;
+mod impostor;
 mod instance;
 mod leaks;
 mod nacos;
 mod outages;
 mod particulars;
 mod presence;
+mod redis;
+mod redis_connections;
 mod stage;
 mod writes;
 
@@ -50,9 +54,13 @@ macro_rules! behaviours {
     };
 }
 
+/// These take long, and a store's form has no bearing on them.
+const ONCE_FOR_EACH_STORE: &[Behaviour] = behaviours! {
+    chaos::a_hundred_faults_amid_a_thousand_updates: [Presence], [];
+};
+
 /// These start a center for themselves. The slow ones come first, so that the run does not end on one.
 const ON_THEIR_OWN_CENTER: &[Behaviour] = behaviours! {
-    chaos::a_hundred_faults_amid_a_thousand_updates: [Presence], [];
     outages::down_at_start: [], [];
     outages::kill_and_restart: [Presence], [];
     outages::restored_backup: [], [];
@@ -64,6 +72,15 @@ const ON_THEIR_OWN_CENTER: &[Behaviour] = behaviours! {
     particulars::an_outdated_server_is_named: [], [OutdatedRelease];
     nacos::context_path: [], [NacosAdministration];
     nacos::only_the_shed_connection_is_lost: [], [NacosAdministration, Throttling];
+    redis::instances_follow_a_failover: [], [Failover];
+    redis_connections::a_new_one_finds_the_successor_of_a_hung_or_dead_master: [], [Failover];
+    redis::a_replaced_master_is_left_at_once: [], [Sentinels];
+    redis::a_key_is_followed_to_another_master: [], [Slots];
+    redis::a_flush_loses_no_rules_and_no_record: [], [RedisCommands, Network];
+    redis::each_mistake_is_named: [], [RedisCommands, Network];
+    redis_connections::scripts_run_with_a_login_over_tls: [], [RedisCommands];
+    consul::a_snapshot_is_restored_on_a_running_server: [], [ConsulApi];
+    consul::a_record_outlasts_its_session: [], [ConsulApi];
 };
 
 /// These share their centers, and run through a read-only URL too if they need no more.
@@ -74,10 +91,11 @@ const ON_SHARED_CENTERS: &[Behaviour] = behaviours! {
     outages::a_connection_goes_silent: [], [Network];
     outages::a_silence_outlasts_the_session: [Presence], [Network];
     outages::several_addresses: [], [Network];
-    access::expired_tokens_are_renewed: [List, Write, Presence], [Logins];
+    access::expired_tokens_are_renewed: [List, Write, Presence], [Logins, Network];
     access::refused_credentials: [], [Logins];
     access::variables_log_in_and_no_log_shows_them: [], [Logins];
-    access::logins_are_paced: [], [Logins, Network];
+    access::logins_are_paced: [], [CostlyLogins, Network];
+    access::no_file_or_status_holds_a_secret: [Presence], [Logins];
     access::read_only_credentials: [Write, Presence], [ReadOnlyUsers];
     documents::abilities_are_as_declared: [], [];
     documents::first_load_and_updates: [], [];
@@ -90,7 +108,7 @@ const ON_SHARED_CENTERS: &[Behaviour] = behaviours! {
     documents::two_environments: [], [];
     documents::sentinel_style_constructor: [], [];
     documents::listing: [List, Presence], [];
-    documents::all_keys_share_one_connection: [], [Network];
+    documents::all_keys_share_one_connection: [], [Multiplexing];
     writes::a_stale_version_is_a_conflict: [Write], [];
     writes::two_racing_writers: [Write], [];
     writes::two_racing_creators: [Write], [];
@@ -113,18 +131,39 @@ const ON_SHARED_CENTERS: &[Behaviour] = behaviours! {
     nacos::a_changed_password: [], [NacosAdministration];
     nacos::a_missing_grant_is_named: [Presence], [NacosAdministration];
     nacos::a_grant_for_one_data_id: [], [NacosAdministration];
+    redis::a_writer_that_does_not_publish_is_noticed: [Write], [RedisCommands];
+    redis::either_tracking_or_the_channel_or_neither_may_be_allowed: [Write], [RedisCommands, Network];
+    redis::a_message_is_only_a_hint: [Write], [RedisCommands, Network];
+    redis::a_write_publishes_exactly_the_document: [Write], [RedisCommands];
+    redis::a_user_who_may_not_publish_writes_nothing: [Write], [RedisCommands, Network];
+    redis::prefixes_and_databases_keep_keys_apart: [List, Write], [RedisCommands];
+    redis::sentinels_and_replicas_are_told_from_masters: [Write], [Sentinels];
+    consul::writing_the_same_bytes_is_a_write: [Write], [ConsulApi];
+    consul::other_instances_and_apps_wake_nobody: [Presence], [ConsulApi];
+    consul::a_token_file_can_be_replaced: [Presence], [ConsulApi];
+    consul::what_may_not_be_read_is_not_taken_for_nothing: [List, Presence], [ConsulApi];
+    consul::each_mistake_is_named: [Write], [ConsulApi];
 };
 
 fn main() -> ExitCode {
     if child::run_if_asked() {
         return ExitCode::SUCCESS;
     }
-    let shared_by = Product::ALL.map(|product| (product, Arc::new(Centers::default())));
-    let writable = ON_THEIR_OWN_CENTER.iter().chain(ON_SHARED_CENTERS).map(|test| (test, false));
-    let read_only = ON_SHARED_CENTERS.iter().map(|test| (test, true));
+    let products = Product::ALL.into_iter().chain(Product::OTHER_FORMS);
+    let shared_by: Vec<_> = products.map(|product| (product, Arc::<Centers>::default())).collect();
+    let plain_forms = &shared_by[..Product::ALL.len()];
+    let runs = [
+        (ONCE_FOR_EACH_STORE, plain_forms, false),
+        (ON_THEIR_OWN_CENTER, &shared_by, false),
+        (ON_SHARED_CENTERS, &shared_by, false),
+        (ON_SHARED_CENTERS, plain_forms, true),
+    ];
+    let runs = runs.into_iter().flat_map(|(behaviours, products, read_only)| {
+        behaviours.iter().map(move |behaviour| (behaviour, products, read_only))
+    });
     let mut trials = Vec::new();
-    for (rank, (behaviour, read_only)) in writable.chain(read_only).enumerate() {
-        for (product, centers) in &shared_by {
+    for (rank, (behaviour, products, read_only)) in runs.enumerate() {
+        for (product, centers) in products {
             let mut stage = Stage::new(*product, centers.clone(), format!("shop{rank}"));
             stage.read_only = read_only;
             if behaviour.abilities.iter().all(|ability| stage.abilities().contains(ability))

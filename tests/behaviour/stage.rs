@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use rulecast::{
     Layout, open_store,
     rule::Kind,
-    store::{Ability, Key, Store},
+    store::{Ability, Key, Store, StoreError},
 };
 use rulecast_tests::{Center, Product, Setup};
 use tokio::runtime::Runtime;
@@ -106,6 +106,12 @@ pub fn blocking(resource: &str) -> String {
 /// A new store, and so a new connection.
 pub fn open(url: &str) -> Store {
     open_store(url).unwrap()
+}
+
+/// Checks that a request has failed with an error that names `cause`.
+#[track_caller]
+pub fn assert_names<T: std::fmt::Debug>(outcome: Result<T, StoreError>, cause: &str) {
+    assert!(outcome.as_ref().is_err_and(|error| error.to_string().contains(cause)), "{outcome:?}");
 }
 
 /// The runtime of the stores that tests use directly.

@@ -21,6 +21,22 @@
       <artifactId>sentinel-parameter-flow-control</artifactId>
       <version>1.8.9</version>
     </dependency>
+    <dependency>
+      <groupId>com.alibaba.csp</groupId>
+      <artifactId>sentinel-datasource-redis</artifactId>
+      <version>1.8.8</version>
+    </dependency>
+    <dependency>
+      <groupId>com.alibaba.csp</groupId>
+      <artifactId>sentinel-datasource-consul</artifactId>
+      <version>1.8.6</version>
+    </dependency>
+    <!-- The one that the Redis source brings cannot talk to a Cluster of Redis 7. -->
+    <dependency>
+      <groupId>io.lettuce</groupId>
+      <artifactId>lettuce-core</artifactId>
+      <version>6.3.2.RELEASE</version>
+    </dependency>
     <!-- The version that Sentinel itself builds with. -->
     <dependency>
       <groupId>com.alibaba</groupId>

@@ -1,15 +1,25 @@
 //! Real Java Sentinel, on the documents that `publish` writes.
 
-use std::{path::Path, process::Command};
+use std::{
+    io::{BufRead, BufReader, Write},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
 
 use rulecast::{
+    Builder,
     control::Control,
     diff::diff,
     open_store,
     rule::{Kind, Rules},
 };
 
-use crate::fleet::layout;
+use rulecast_tests::{Center, Process, Product, eventually};
+
+use crate::{
+    fleet::{layout, percent},
+    site::{rules, wait},
+};
 
 /// Every field of every kind, in the lenient forms that Java would not read as they are.
 const DOCUMENTS: [(Kind, &str); 5] = [
@@ -57,9 +67,15 @@ const DOCUMENTS: [(Kind, &str); 5] = [
     (Kind::Authority, "[{resource: a, limitApp: 'web,cron'}, {resource: b, limitApp: crawler, strategy: 1}]"),
 ];
 
+/// Builds the checker, and gives the script that runs it.
+fn checker() -> PathBuf {
+    let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("java-sentinel");
+    assert!(Command::new(project.join("build")).status().unwrap().success());
+    project.join("run")
+}
+
 pub fn loads_what_publish_wrote() {
-    let checker = Path::new(env!("CARGO_MANIFEST_DIR")).join("java-sentinel");
-    assert!(Command::new(checker.join("build")).status().unwrap().success());
+    let checker = checker();
     let directory = tempfile::tempdir().unwrap();
     let control =
         Control::new(open_store(directory.path().to_str().unwrap()).unwrap(), layout(), "operator");
@@ -71,7 +87,7 @@ pub fn loads_what_publish_wrote() {
         runtime.block_on(control.apply(&plan, "")).unwrap();
 
         let file = directory.path().join(format!("{}.json", layout().key(kind)));
-        let java = Command::new(checker.join("run")).arg(kind.name()).arg(file).output().unwrap();
+        let java = Command::new(&checker).arg(kind.name()).arg(file).output().unwrap();
         assert!(java.status.success(), "{}", String::from_utf8_lossy(&java.stderr));
         let in_force = Rules::read(kind, &java.stdout).unwrap().value;
         // Java prints fields of its base class that mean nothing to a kind.
@@ -79,4 +95,47 @@ pub fn loads_what_publish_wrote() {
         let differences: Vec<_> = diff(&ours, &in_force).iter().map(ToString::to_string).collect();
         assert_eq!((differences, in_force.len()), (Vec::new(), ours.len()), "{kind}");
     }
+}
+
+pub fn its_own_source_follows_each_write(product: Product) {
+    let center = Center::start(product);
+    let control = Control::new(center.store(), layout(), "operator");
+    let apply = |plan: Result<_, _>| drop(wait(control.apply(&plan.unwrap(), "")).unwrap());
+    let limit = |count: u32| rules(Kind::Flow, &format!("{{resource: 订单, count: {count}}}"));
+    apply(wait(control.plan_publish(&limit(1))));
+
+    let (node, separator) = match product {
+        Product::Consul => (0, '/'),
+        Product::RedisSentinel => (2, ':'),
+        _ => (0, ':'),
+    };
+    let key = format!("rules{separator}{}", layout().key(Kind::Flow));
+    let mut java = Command::new(checker());
+    java.args([product.to_string(), center.port(node).to_string(), key]);
+    let mut java = Process::spawn(java.stdin(Stdio::piped()).stdout(Stdio::piped()));
+    let mut questions = java.0.stdin.take().unwrap();
+    let mut answers = BufReader::new(java.0.stdout.take().unwrap()).lines();
+    let mut enforces = |count| {
+        writeln!(questions).unwrap();
+        let in_force = rules(Kind::Flow, &answers.next().expect("Java has ended").unwrap());
+        diff(&limit(count).keeping_unknown_fields_of(&in_force), &in_force).is_empty()
+    };
+    assert!(enforces(1));
+
+    apply(wait(control.plan_publish(&limit(2))));
+    eventually("Java follows a publish", || enforces(2));
+    let _canary = Builder::on_store(center.store(), "shop")
+        .env(layout().env())
+        .state_dir(None)
+        .start()
+        .unwrap();
+    eventually("a canary is listed", || wait(control.instances()).unwrap().len() == 1);
+    apply(wait(control.plan_start(&limit(3), &percent(100.0))));
+    assert!(enforces(2), "a candidate is not for Java");
+    apply(wait(control.plan_promote(Kind::Flow)));
+    eventually("Java follows a promotion", || enforces(3));
+    apply(wait(control.plan_rollback(Kind::Flow, Some(1))));
+    eventually("Java follows a rollback", || enforces(1));
+    drop(questions);
+    assert!(java.0.wait().unwrap().success());
 }

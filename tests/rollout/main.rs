@@ -16,7 +16,7 @@ mod writes;
 use std::{process::ExitCode, sync::Arc};
 
 use libtest_mimic::{Arguments, Trial};
-use rulecast_tests::Product;
+use rulecast_tests::{Feature, Product};
 
 use self::{fleet::Fleet, site::Site};
 
@@ -44,8 +44,16 @@ fn main() -> ExitCode {
         java::loads_what_publish_wrote();
         Ok(())
     })];
+    let followed_by_java =
+        [Product::Redis, Product::Consul].into_iter().chain(Product::OTHER_FORMS);
+    trials.extend(followed_by_java.map(|product| {
+        Trial::test(format!("{product}::java::its_own_source_follows_each_write"), move || {
+            java::its_own_source_follows_each_write(product);
+            Ok(())
+        })
+    }));
     for (name, behaviour) in behaviours {
-        trials.extend(Product::ALL.map(|product| {
+        trials.extend(Product::ALL.into_iter().chain(Product::OTHER_FORMS).map(|product| {
             Trial::test(format!("{product}::{name}"), move || {
                 behaviour(&mut Fleet::start(product));
                 Ok(())
@@ -89,7 +97,6 @@ fn main() -> ExitCode {
         switches::one_instance_is_switched_while_the_center_is_down,
         switches::operators_at_once_lose_no_switch,
         switches::a_lost_key_keeps_its_switches_until_a_command_mends_it,
-        upgrade::released_instances_and_commands_work_beside_todays,
         writes::a_second_rollback_writes_nothing,
         writes::the_first_version_can_be_undone_unless_it_was_only_found,
         writes::a_superseded_rollout_stays_so_when_its_base_comes_back,
@@ -106,6 +113,9 @@ fn main() -> ExitCode {
     for product in Product::ALL {
         let center = Arc::default();
         let mut behaviours = on_a_shared_center.to_vec();
+        if product.has(Feature::FirstRelease) {
+            behaviours.extend(named![upgrade::released_instances_and_commands_work_beside_todays]);
+        }
         if product == Product::Etcd {
             behaviours
                 .extend(named![losses::an_instance_is_listed_again_when_a_whole_prefix_is_deleted]);

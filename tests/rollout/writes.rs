@@ -9,7 +9,7 @@ use rulecast::{
     source::Naming,
     store::StoreError,
 };
-use rulecast_tests::{PATIENCE, eventually};
+use rulecast_tests::{PATIENCE, Product, eventually};
 
 use crate::{
     fleet::{limit, percent},
@@ -60,10 +60,18 @@ pub fn a_superseded_rollout_stays_so_when_its_base_comes_back(site: &mut Site) {
     site.apply(wait(site.control().plan_start(&limit(1), &percent(100.0))));
     comes_to_run(&canary, 1);
     thread::sleep(TICK);
-    for count in [20, 10] {
-        site.edit(&site.key(), Some(&limit(count).to_json()));
-        comes_to_run(&canary, count);
+    site.edit(&site.key(), Some(&limit(20).to_json()));
+    comes_to_run(&canary, 20);
+    let base = limit(10).to_json();
+    if site.product == Product::Redis {
+        // Redis keeps no trace of a plain SET, so only a write through the store has a time.
+        let (store, key) = (site.center().store(), site.key().parse().unwrap());
+        let edited = wait(store.read(&key)).unwrap().unwrap();
+        wait(store.write(&key, Some(&edited.version), base.as_bytes())).unwrap();
+    } else {
+        site.edit(&site.key(), Some(&base));
     }
+    comes_to_run(&canary, 10);
     assert_eq!(threshold(&site.instance("new")), Some(10));
     site.comes_to_report(&["rollout-superseded"]);
     let control = site.control();

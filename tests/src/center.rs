@@ -154,6 +154,11 @@ impl Center {
         self.driver.command(node, words).unwrap_or_else(|error| self.fail("command", &error))
     }
 
+    /// Has Consul answer a request such as `GET snapshot`, from its administrator.
+    pub fn consul(&self, request: &str, body: &[u8]) -> Vec<u8> {
+        self.insist("ask", |node| self.driver.request(node, request, body))
+    }
+
     /// Stops a node where it is. Its sockets stay open, and it answers nothing.
     pub fn pause_node(&self, node: usize) {
         self.set_paused(node, true);
@@ -238,10 +243,14 @@ impl Center {
             return format!("file:{}", self.site.file(ROOT));
         }
         let servers: Vec<_> = ports.iter().map(|port| format!("127.0.0.1:{port}")).collect();
-        let user = login.credentials().map(|(name, password)| format!("{name}:{password}@"));
+        let mut user = login.credentials().map(|(name, password)| format!("{name}:{password}@"));
         let path =
             if self.product == Product::Nacos { String::new() } else { self.driver.url_path() };
         let mut options = self.driver.url_options();
+        if self.product.has(Feature::Tokens) {
+            user = None;
+            options.extend(login.token().map(|token| format!("token={token}")));
+        }
         if self.site.setup.tls {
             let files = [("ca", "ca.pem"), ("cert", "client.pem"), ("key", "client.key")];
             options.extend(files.map(|(name, file)| format!("{name}={}", self.site.file(file))));

@@ -17,6 +17,7 @@
 //! |---|---|
 //! | `RULECAST_TEST_NACOS` | the home directory of an official Nacos, in place of r-nacos |
 //! | `RULECAST_TEST_MYSQLD` | a mysqld executable, in place of that Nacos's embedded database |
+//! | `RULECAST_TEST_CONSUL` | a consul executable |
 //! | `RULECAST_TEST_ETCD` | an etcd executable |
 //! | `RULECAST_TEST_REDIS` | a redis-server or valkey-server executable |
 //! | `RULECAST_TEST_ZOOKEEPER` | a class path that holds ZooKeeper |

@@ -26,13 +26,19 @@ pub enum Product {
     RedisSentinel,
     /// A Redis Cluster of three masters.
     RedisCluster,
+    /// Consul.
+    Consul,
 }
 
 impl Product {
-    /// Those that the suites run on.
-    pub const ALL: [Self; 4] = [Self::Files, Self::Nacos, Self::Etcd, Self::ZooKeeper];
+    /// Each store, in its plainest form.
+    pub const ALL: [Self; 6] =
+        [Self::Files, Self::Nacos, Self::Etcd, Self::ZooKeeper, Self::Redis, Self::Consul];
+    /// The further forms, which get the tests that a store's form bears on.
+    pub const OTHER_FORMS: [Self; 2] = [Self::RedisSentinel, Self::RedisCluster];
     /// Those that have a server.
-    pub const NETWORKED: [Self; 3] = [Self::Nacos, Self::Etcd, Self::ZooKeeper];
+    pub const NETWORKED: [Self; 5] =
+        [Self::Nacos, Self::Etcd, Self::ZooKeeper, Self::Redis, Self::Consul];
 
     /// The scheme of its source URLs.
     pub fn scheme(self) -> &'static str {
@@ -42,6 +48,18 @@ impl Product {
             Self::Etcd => "etcd",
             Self::ZooKeeper => "zk",
             Self::Redis | Self::RedisSentinel | Self::RedisCluster => "redis",
+            Self::Consul => "consul",
+        }
+    }
+
+    /// The variables that log in as `login`, and their secret values.
+    pub fn variables(self, login: Login) -> Vec<(&'static str, &'static str)> {
+        match (login.token().filter(|_| self.has(Feature::Tokens)), login.credentials()) {
+            (Some(token), _) => vec![("CONSUL_HTTP_TOKEN", token)],
+            (None, Some((name, password))) => {
+                vec![("RULECAST_USERNAME", name), ("RULECAST_PASSWORD", password)]
+            }
+            (None, None) => Vec::new(),
         }
     }
 
@@ -66,6 +84,14 @@ pub enum Feature {
     Cluster,
     /// [`Setup::auth`].
     Logins,
+    /// It hashes a password slowly, or may lock an account, so logins have to be paced.
+    CostlyLogins,
+    /// A login is a [token](Login::token). A client without one is a user with no permission.
+    Tokens,
+    /// One socket carries all of a client's watches and requests.
+    Multiplexing,
+    /// The first release has a store for it.
+    FirstRelease,
     /// It has a [`Login::Reader`].
     ReadOnlyUsers,
     /// [`Setup::tls`].
@@ -86,6 +112,16 @@ pub enum Feature {
     NacosApi,
     /// That API has users and betas too, and [`Setup::context`] works.
     NacosAdministration,
+    /// [`Center::command`](crate::Center::command) works on it.
+    RedisCommands,
+    /// [`Setup::failover`].
+    Failover,
+    /// Its URL names sentinels.
+    Sentinels,
+    /// Its keys are spread over several masters.
+    Slots,
+    /// [`Center::consul`](crate::Center::consul) works on it.
+    ConsulApi,
 }
 
 /// Its name in the names of tests.
@@ -102,7 +138,7 @@ impl fmt::Display for Product {
 /// How a center differs from one open, unencrypted server.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Setup {
-    /// Three nodes in place of one. For etcd, ZooKeeper and an official Nacos.
+    /// Three nodes in place of one. For etcd, ZooKeeper, Consul and an official Nacos.
     pub cluster: bool,
     /// Only a [`Login::Writer`] may write, and only it and a [`Login::Reader`] may read.
     pub auth: bool,
@@ -143,6 +179,16 @@ impl Login {
             Self::Reader => Some(READER),
             Self::Writer => Some(WRITER),
             Self::Member => Some(MEMBER),
+        }
+    }
+
+    /// What stands for both where a center has [`Feature::Tokens`].
+    pub fn token(self) -> Option<&'static str> {
+        match self {
+            Self::Anonymous | Self::Member => None,
+            Self::Wrong => Some("00000000-5ec2-4e70-8000-000000000bad"),
+            Self::Reader => Some("00000000-5ec2-4e70-8000-000000000001"),
+            Self::Writer => Some("00000000-5ec2-4e70-8000-000000000002"),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! How each product is started, and its independent client.
 
+mod consul;
 mod etcd;
 mod files;
 mod nacos;
@@ -106,6 +107,11 @@ pub trait Driver: Send + Sync {
         bail!("it is no Redis")
     }
 
+    /// Has a Consul node answer a request.
+    fn request(&self, _node: usize, _request: &str, _body: &[u8]) -> Result<Vec<u8>> {
+        bail!("it is no Consul")
+    }
+
     fn compact(&self, _node: usize) -> Result<()> {
         Ok(())
     }
@@ -133,17 +139,19 @@ impl Profile {
 
 pub fn profile(product: Product) -> Profile {
     use Feature::*;
-    let server = [Network, Cluster, Logins, ReadOnlyUsers, Tls, BlankValues, Emoji];
+    let server = [Logins, ReadOnlyUsers, Tls, BlankValues, Emoji];
+    let with = |more: &[Feature]| Profile::full(&[&server, more].concat());
+    let quorum = [Network, Cluster, CostlyLogins, Multiplexing, FirstRelease];
     match product {
-        Product::Files => Profile::full(&[BlankValues, Emoji]),
+        Product::Files => Profile::full(&[BlankValues, Emoji, FirstRelease]),
         Product::Nacos => nacos::profile(),
-        Product::Etcd => Profile::full(&[&server[..], &[PagedListing]].concat()),
-        Product::ZooKeeper => Profile::full(&[&server[..], &[NodeAcls, OutdatedRelease]].concat()),
-        Product::Redis => Profile::full(&[Network, Logins, ReadOnlyUsers, Tls, BlankValues, Emoji]),
+        Product::Etcd => with(&[&quorum[..], &[PagedListing]].concat()),
+        Product::ZooKeeper => with(&[&quorum[..], &[NodeAcls, OutdatedRelease]].concat()),
+        Product::Redis => with(&[RedisCommands, Network, Multiplexing, PagedListing]),
         // Their nodes tell a client where to go, so it would pass a proxy by.
-        Product::RedisSentinel | Product::RedisCluster => {
-            Profile::full(&[Logins, ReadOnlyUsers, Tls, BlankValues, Emoji])
-        }
+        Product::RedisSentinel => with(&[RedisCommands, Failover, Sentinels]),
+        Product::RedisCluster => with(&[RedisCommands, Failover, Slots]),
+        Product::Consul => with(&[Network, Cluster, Tokens, ConsulApi]),
     }
 }
 
@@ -151,6 +159,7 @@ pub fn of(product: Product, site: Arc<Site>) -> Box<dyn Driver> {
     match product {
         Product::Files => Box::new(files::Files(site)),
         Product::Nacos => Box::new(nacos::Nacos::new(site)),
+        Product::Consul => Box::new(consul::Consul(site)),
         Product::Etcd => Box::new(etcd::Etcd(site)),
         Product::ZooKeeper => Box::new(zookeeper::ZooKeeper::new(site)),
         Product::Redis | Product::RedisSentinel | Product::RedisCluster => {

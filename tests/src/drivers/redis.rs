@@ -176,8 +176,9 @@ impl Driver for Redis {
         if self.is_sentinel(node) {
             let replicas: Vec<Vec<String>> =
                 self.ask(node, cmd("SENTINEL").arg("REPLICAS").arg(MASTER_NAME))?;
-            let is_linked = |facts: &[String]| facts == ["master-link-status", "ok"];
-            let is_ready = replicas.concat().chunks(2).any(is_linked);
+            let facts = replicas.concat();
+            let has = |fact: [&str; 2]| facts.chunks(2).any(|known| known == fact);
+            let is_ready = has(["master-link-status", "ok"]) && has(["flags", "slave"]);
             ensure!(is_ready || !self.site.setup.failover, "it has no replica to promote");
             return Ok(());
         }

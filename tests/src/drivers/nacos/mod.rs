@@ -56,6 +56,7 @@ fn latest_run(log: &str) -> &str {
 pub fn profile() -> Profile {
     use Feature::*;
     let mut profile = Profile::full(&[Network, Logins, Tls, NacosApi]);
+    profile.features.extend([CostlyLogins, Multiplexing, FirstRelease]);
     if !is_official_nacos() {
         profile.abilities.retain(|&ability| ability != Ability::AtomicSwap);
         profile.features.push(Emoji);

@@ -25,13 +25,17 @@ public final class LoadRules {
   private LoadRules() {}
 
   public static void main(String[] args) throws IOException {
-    if (args.length != 2) {
+    if (args.length != 2 && args.length != 3) {
       exitWithUsage();
     }
     // Sentinel prints its logging set-up on standard output.
     PrintStream out = new PrintStream(System.out, true, StandardCharsets.UTF_8);
     System.setOut(System.err);
 
+    if (args.length == 3) {
+      FollowRules.follow(args[0], Integer.parseInt(args[1]), args[2], out);
+      System.exit(0);
+    }
     List<?> rules = load(args[0], Files.readString(Path.of(args[1])));
     out.println(JSON.toJSONString(rules, SerializerFeature.DisableCircularReferenceDetect));
     System.exit(0);
@@ -66,6 +70,7 @@ public final class LoadRules {
 
   private static void exitWithUsage() {
     System.err.println("usage: run flow|degrade|param-flow|system|authority FILE");
+    System.err.println("       run redis|redis_sentinel|redis_cluster|consul PORT KEY");
     System.exit(2);
   }
 }
