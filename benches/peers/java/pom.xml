@@ -47,6 +47,16 @@
         </exclusion>
       </exclusions>
     </dependency>
+    <dependency>
+      <groupId>com.alibaba.csp</groupId>
+      <artifactId>sentinel-datasource-redis</artifactId>
+      <version>1.8.8</version>
+    </dependency>
+    <dependency>
+      <groupId>com.alibaba.csp</groupId>
+      <artifactId>sentinel-datasource-consul</artifactId>
+      <version>1.8.6</version>
+    </dependency>
     <!-- The version that Sentinel itself builds with. -->
     <dependency>
       <groupId>com.alibaba</groupId>

@@ -1,6 +1,6 @@
 //! How soon a publish is enforced, and how soon an instance converges after a fault.
 //!
-//! `centers [--quick] [--faults-only] [nacos] [etcd] [zk]` starts the servers as the tests do.
+//! `centers [--quick] [--faults-only] [STORE]...` starts the servers as the tests do.
 
 mod bare;
 mod convergence;
@@ -41,7 +41,7 @@ fn main() -> Result<()> {
         products.retain(|product| names.contains(&product.to_string()));
         ensure!(
             products.len() == names.len(),
-            "usage: centers [--quick] [--faults-only] [nacos] [etcd] [zk]"
+            "usage: centers [--quick] [--faults-only] [nacos] [etcd] [zk] [redis] [consul]"
         );
     }
     let (rounds, faults) = if quick { (1, 1) } else { (5, 5) };

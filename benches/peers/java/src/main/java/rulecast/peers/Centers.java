@@ -2,18 +2,26 @@ package rulecast.peers;
 
 import com.alibaba.csp.sentinel.config.SentinelConfig;
 import com.alibaba.csp.sentinel.datasource.ReadableDataSource;
+import com.alibaba.csp.sentinel.datasource.consul.ConsulDataSource;
 import com.alibaba.csp.sentinel.datasource.etcd.EtcdConfig;
 import com.alibaba.csp.sentinel.datasource.etcd.EtcdDataSource;
 import com.alibaba.csp.sentinel.datasource.nacos.NacosDataSource;
+import com.alibaba.csp.sentinel.datasource.redis.RedisDataSource;
+import com.alibaba.csp.sentinel.datasource.redis.config.RedisConnectionConfig;
 import com.alibaba.csp.sentinel.datasource.zookeeper.ZookeeperDataSource;
 import com.alibaba.csp.sentinel.slots.block.flow.FlowRule;
 import com.alibaba.csp.sentinel.util.AssertUtil;
 import com.alibaba.nacos.api.NacosFactory;
 import com.alibaba.nacos.api.PropertyKeyConst;
 import com.alibaba.nacos.api.config.ConfigService;
+import com.ecwid.consul.v1.ConsulClient;
 import io.etcd.jetcd.ByteSequence;
 import io.etcd.jetcd.Client;
 import io.etcd.jetcd.KV;
+import io.lettuce.core.RedisClient;
+import io.lettuce.core.ScriptOutputType;
+import io.lettuce.core.api.sync.RedisCommands;
+import java.net.URI;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.Properties;
@@ -31,6 +39,9 @@ final class Centers {
 
   private static final String KEY = "java-peer-" + UUID.randomUUID();
   private static final String NACOS_GROUP = "SENTINEL_GROUP";
+  private static final String SET_AND_PUBLISH =
+      "redis.call('SET', KEYS[1], ARGV[1]) return redis.call('PUBLISH', KEYS[1], ARGV[1])";
+  private static final int CONSUL_WAIT_SECONDS = 10;
   private static final long PAUSE_MILLIS = 20;
   private static final int WARM_UP_PUBLISHES = 200;
 
@@ -75,6 +86,28 @@ final class Centers {
     return medianMillis(
         new ZookeeperDataSource<>(server, path, FlowDocument::parse),
         text -> client.setData().forPath(path, text.getBytes(StandardCharsets.UTF_8)),
+        millis);
+  }
+
+  static double redis(String server, long millis) throws Exception {
+    URI address = URI.create("redis://" + required(server));
+    RedisCommands<String, String> client = RedisClient.create(address.toString()).connect().sync();
+    RedisConnectionConfig config =
+        RedisConnectionConfig.Builder.redis(address.getHost(), address.getPort()).build();
+    return medianMillis(
+        new RedisDataSource<>(config, KEY, KEY, FlowDocument::parse),
+        text -> client.eval(SET_AND_PUBLISH, ScriptOutputType.INTEGER, new String[] {KEY}, text),
+        millis);
+  }
+
+  static double consul(String server, long millis) throws Exception {
+    URI address = URI.create("http://" + required(server));
+    ConsulClient client = new ConsulClient(address.getHost(), address.getPort());
+    client.setKVValue(KEY, "[]");
+    return medianMillis(
+        new ConsulDataSource<>(
+            address.getHost(), address.getPort(), KEY, CONSUL_WAIT_SECONDS, FlowDocument::parse),
+        text -> client.setKVValue(KEY, text),
         millis);
   }
 

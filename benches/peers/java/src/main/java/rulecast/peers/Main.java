@@ -59,6 +59,8 @@ public final class Main {
       case "center-nacos" -> new Figure(Centers.nacos(server, millis), "ms");
       case "center-etcd" -> new Figure(Centers.etcd(server, millis), "ms");
       case "center-zk" -> new Figure(Centers.zookeeper(server, millis), "ms");
+      case "center-redis" -> new Figure(Centers.redis(server, millis), "ms");
+      case "center-consul" -> new Figure(Centers.consul(server, millis), "ms");
       default -> null;
     };
   }
