@@ -55,12 +55,7 @@ pub async fn read(connection: &Open, name: &str) -> Result<Option<Stored>, Store
 
 /// The time for the next write's stamp.
 pub async fn tick(connection: &Open, clock: &str) -> Result<u64, StoreError> {
-    let millis = connection.client.ask(cmd("EVAL").arg(TICK).arg(1).arg(clock)).await;
-    // The name that led to a replica, or to a master that has become one, may lead elsewhere now.
-    if let Err(reason @ StoreError::Refused(_)) = &millis {
-        connection.lifeline().cut(StoreError::Unreachable(reason.to_string()));
-    }
-    millis
+    connection.client.ask(cmd("EVAL").arg(TICK).arg(1).arg(clock)).await
 }
 
 /// Whether the string had the `expected` checksum, and so was replaced.

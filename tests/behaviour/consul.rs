@@ -8,7 +8,7 @@ use rulecast::{
     store::{StoreError, WriteStore},
 };
 use rulecast_tests::{Center, Login, wait_until};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
@@ -104,6 +104,21 @@ pub fn what_may_not_be_read_is_not_taken_for_nothing(stage: &Stage) {
     let elsewhere = open(&center.url().replace("/rules", "/elsewhere"));
     assert_forbidden(wait(elsewhere.records(&stage.fleet)));
     assert_forbidden(wait(elsewhere.keys()));
+
+    // The manual's policy for an instance lets it be listed, and write no rules.
+    let rules = r#"
+        key_prefix "rules/" { policy = "list" }
+        key_prefix "rules/." { policy = "write" }
+        session_prefix "" { policy = "write" }"#;
+    let ask = |request, body: Value| center.consul(request, body.to_string().as_bytes());
+    ask("PUT acl/policy", json!({"Name": stage.app, "Rules": rules}));
+    let token = ask("PUT acl/token", json!({"Policies": [{"Name": stage.app}]}));
+    let token: Value = serde_json::from_slice(&token).unwrap();
+    let url = center.url_as(Login::Anonymous) + "?token=" + token["SecretID"].as_str().unwrap();
+    let _record = announce(stage, &url, "web-1", "a");
+    comes_to_list(stage, &open(&url), &["a"]);
+    assert_forbidden(wait(open(&url).swap(&stage.key, None, b"[]")));
+
     let anonymous = open(&center.url_as(Login::Anonymous));
     assert_names(wait(anonymous.read(&stage.key)), "set CONSUL_HTTP_TOKEN");
 }

@@ -142,6 +142,8 @@ pub fn each_mistake_is_named(stage: &Stage) {
     assert_names(write(&store, key, &" ".repeat(2 << 20)), "proto-max-bulk-len");
     run(&center, key, &["HSET", &name(key), "field", "value"]);
     assert_names(read(&url), "another type");
+    run(&center, key, &["EVAL", "for n = 1, 1000000 do redis.call('SET', n, '') end", "0"]);
+    assert_names(wait(store.keys()), "too many to list");
 }
 
 pub fn sentinels_and_replicas_are_told_from_masters(stage: &Stage) {
@@ -197,10 +199,18 @@ pub fn instances_follow_a_failover(stage: &Stage) {
 pub fn a_replaced_master_is_left_at_once(stage: &Stage) {
     let center = Center::start_with(stage.product, Setup { failover: true, ..Setup::default() });
     let instance = stage.running(&center, &center.url());
+    let direct =
+        open(&format!("redis://{},127.0.0.1:{}?prefix=rules:", center.address(), center.port(1)));
+    write(&direct, &stage.key, &blocking("first")).unwrap();
     center.command(2, &["SENTINEL", "FAILOVER", "main"]);
     instance.comes_to("leave the old master", |instance| instance.disconnections() > 0);
     stage.publish_to(&center, &instance, "second");
-    assert!(instance.disconnections() > 0 && center.master_of("") == 1);
+    assert_eq!(center.master_of(""), 1);
+
+    // With no sentinel to tell it, a store moves on when its master refuses a write.
+    center.command(0, &["REPLICAOF", "127.0.0.1", &center.port(1).to_string()]);
+    eventually("a write", || write(&direct, &stage.key, &blocking("third")).is_ok());
+    instance.comes_to_block("third");
 }
 
 pub fn a_key_is_followed_to_another_master(stage: &Stage) {

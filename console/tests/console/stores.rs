@@ -53,6 +53,16 @@ fn on_zookeeper() {
 }
 
 #[test]
+fn on_redis() {
+    lists_publishes_rolls_out_and_rolls_back(Product::Redis);
+}
+
+#[test]
+fn on_consul() {
+    lists_publishes_rolls_out_and_rolls_back(Product::Consul);
+}
+
+#[test]
 fn no_answer_holds_a_credential() {
     let center = Center::start_with(Product::Etcd, Setup { auth: true, ..Setup::default() });
     let about_shop =

@@ -49,6 +49,9 @@ pub fn store_error(error: RedisError) -> StoreError {
             Unreachable(detail.into())
         }
         (_, "MOVED" | "ASK") => Unreachable("the key's slot has moved".into()),
+        _ if detail.contains("invalid bulk length") => {
+            Refused("the value is over the limit that proto-max-bulk-len sets in Redis".into())
+        }
         _ if detail.contains("max number of clients") => Unreachable(detail.into()),
         (ErrorKind::UnexpectedReturnType, _) => Refused("Redis gave an unexpected answer".into()),
         _ if detail.is_empty() => Refused(format!("Redis: {}", error.category())),

@@ -40,6 +40,8 @@ pub struct Session {
     /// For subscribing. Any member of a Cluster hears every message.
     pub node: MultiplexedConnection,
     pub hints: broadcast::Sender<Hint>,
+    /// What the server was when it was dialed.
+    role: Role,
 }
 
 /// What a server says, unasked, may have changed.
@@ -52,7 +54,13 @@ pub enum Hint {
 
 impl Session {
     pub async fn ask<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
-        command.query_async(&mut self.route.clone()).await.map_err(store_error)
+        command.query_async(&mut self.route.clone()).await.map_err(|error| {
+            // After a failover, the name that led to this master may lead to its successor.
+            if error.code() == Some("READONLY") && self.role != Role::Replica {
+                return StoreError::Unreachable("it has become a replica".into());
+            }
+            store_error(error)
+        })
     }
 }
 
@@ -89,7 +97,7 @@ impl Dial for Dialer {
             Role::Master | Role::Replica => Route::Node(node.clone()),
             Role::ClusterMember => Route::Cluster(cluster(server, &access, pushes).await?),
         };
-        Ok(Session { route, node, hints })
+        Ok(Session { route, node, hints, role })
     }
 }
 

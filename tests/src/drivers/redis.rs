@@ -22,7 +22,7 @@ const MASTERS: usize = 3;
 const SLOTS: usize = 16_384;
 /// How long a node may be silent before it is replaced, with and without `Setup::failover`.
 const PATIENCE_MILLIS: [u32; 2] = [1000, 60_000];
-const TIMEOUT: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The permissions that the manual lists.
 const READING: &str = "+@read +@connection +subscribe +time +cluster|slots";
