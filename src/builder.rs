@@ -4,12 +4,14 @@ use std::{io, mem, net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use enum_map::EnumMap;
 use futures_util::{FutureExt, future::join_all};
-use rulecast_core::sync::{Companion, Feed, Layer, SwitchOptions, SyncOptions, Syncer};
+use rulecast_cluster::{Census, Cluster};
+use rulecast_core::sync::{Feed, Layer, SwitchOptions, SyncOptions, Syncer};
 use rulecast_engine::internal;
 
 use crate::{
     Engine, Event, Instance, Layout, Rulecast, Setup, SetupError,
     engine::BlockLog,
+    event::{Listener, Listeners},
     instance::{Composer, Reporter, identity, local_switches, report_health},
     open_store,
     read::Diagnostic,
@@ -20,7 +22,6 @@ use crate::{
 };
 
 type Fallbacks = EnumMap<Kind, Option<Result<Rules, Diagnostic>>>;
-type Listener = Box<dyn FnMut(&Event) + Send>;
 
 /// The settings of a [`Rulecast`]. Any that is wrong is reported when it starts.
 #[must_use]
@@ -31,6 +32,7 @@ pub struct Builder {
     naming: Naming,
     inherits: Vec<String>,
     presence: Option<String>,
+    cluster: Option<String>,
     identity: Identity,
     joins_fleet: bool,
     fallbacks: Fallbacks,
@@ -63,6 +65,7 @@ impl Builder {
             naming: Naming::default(),
             inherits: Vec::new(),
             presence: None,
+            cluster: None,
             identity: Identity::default(),
             joins_fleet: true,
             fallbacks: Default::default(),
@@ -108,6 +111,13 @@ impl Builder {
     /// alive; `RULECAST_PRESENCE`, else the source itself, unless set.
     pub fn presence(self, url: &str) -> Self {
         Self { presence: Some(url.into()), ..self }
+    }
+
+    /// Counts the calls of `clusterMode` rules for the whole fleet in Redis, at a `redis://` or
+    /// `rediss://` URL, or in Java's token server, at `sentinel://host:18730`. It is
+    /// `RULECAST_CLUSTER` unless set. Without either, each instance enforces its share.
+    pub fn cluster(self, url: &str) -> Self {
+        Self { cluster: Some(url.into()), ..self }
     }
 
     /// This instance's id. Unless set, it is `RULECAST_INSTANCE`, else the host name, with `:2`, `:3`
@@ -223,7 +233,10 @@ impl Builder {
             engine.set_block_log(detail);
         }
         let layers = identity::in_each_layer(identity.as_ref(), &layouts)?;
-        let composer = Arc::new(Composer::new(engine.clone(), &layouts));
+        let backend = self.cluster.or_else(|| identity::variable("RULECAST_CLUSTER"));
+        let cluster =
+            Cluster::new(&engine, &layout, backend.as_deref()).map_err(SetupError::Cluster)?;
+        let composer = Arc::new(Composer::new(engine.clone(), cluster.clone(), &layouts));
         let feeds = feeds(&layouts, &self.fallbacks, &composer)?;
         let (state_dir, switched) = (self.options.state_dir.as_deref(), composer.clone());
         self.options.switches = Some(SwitchOptions {
@@ -231,12 +244,17 @@ impl Builder {
             apply: Arc::new(move |layers| switched.switch(layers)),
         });
 
-        let mut companions: Vec<Companion<Rules>> = Vec::new();
+        let mut companions = vec![cluster.start(Census {
+            store: reader.clone(),
+            layout: layout.clone(),
+            identity: identity.clone(),
+            state_dir: self.options.state_dir.clone(),
+        })?];
         #[cfg(feature = "metrics")]
         if let Some(interval) = self.metrics_interval {
             // First, so that a listener that panics hides no reload from the metrics.
             self.listeners.insert(0, Box::new(crate::metrics::event_counter(&layout)));
-            companions.push(crate::metrics::exporter(&engine, &layout, interval));
+            companions.push(crate::metrics::exporter(&engine, &layout, cluster.status(), interval));
         }
         let port = None;
         #[cfg(feature = "command-port")]
@@ -259,33 +277,36 @@ impl Builder {
                 let Some(identity) = identity else { continue };
                 // Only the first record, that of the app's own fleet, says what it inherits.
                 let inherits = mem::take(&mut inherits);
-                let reporter = Reporter { store: reader.clone(), layout, identity, inherits, port };
+                let (store, cluster) = (reader.clone(), cluster.status());
+                let reporter = Reporter { store, layout, identity, inherits, port, cluster };
                 companions.push(Box::new(|status| reporter.run(status).boxed()));
             }
             let (engine, store) = (engine.clone(), reader.clone());
             companions.push(Box::new(|status| report_health(engine, store, status).boxed()));
         }
 
+        if !self.listeners.is_empty() {
+            let listeners = Listeners::new(self.listeners);
+            companions.push(listeners.clone().follow(cluster.status()));
+            self.options.on_event = Some(Box::new(move |event| {
+                Event::of(event, &layouts).iter().for_each(|event| listeners.tell(event));
+            }));
+        }
         self.options.layers = layers;
         self.options.companion = Some(Box::new(|status| {
             join_all(companions.into_iter().map(|run| run(status.clone()))).map(drop).boxed()
         }));
-        if !self.listeners.is_empty() {
-            let mut listeners = self.listeners;
-            self.options.on_event = Some(Box::new(move |event| {
-                if let Some(event) = Event::of(event, &layouts) {
-                    listeners.iter_mut().for_each(|listener| listener(&event));
-                }
-            }));
-        }
         let setup = Setup {
             layout,
             identity,
+            cluster: cluster.status(),
             _default_id: default_id.flatten(),
             #[cfg(feature = "command-port")]
             command_port: port,
         };
-        Ok((engine, start(reader, feeds, self.options).await?, setup))
+        let following = start(reader, feeds, self.options).await?;
+        cluster.settled().await;
+        Ok((engine, following, setup))
     }
 }
 

@@ -19,6 +19,9 @@ pub enum SetupError {
     /// The store that is to list the fleet cannot.
     #[error("the presence store: {0}")]
     Presence(StoreError),
+    /// The URL of the fleet-wide limits' backend is not valid.
+    #[error("the cluster backend: {0}")]
+    Cluster(UrlError),
     /// The app, the environment, the template or a key is not valid.
     #[error(transparent)]
     Key(#[from] KeyError),

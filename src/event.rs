@@ -1,11 +1,16 @@
 //! What a listener is told.
 
-use rulecast_core::sync::SourceEvent;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use rulecast_core::sync::{Companion, SourceEvent, until_closed};
+use tokio::{sync::watch, task::spawn_blocking};
 
 use crate::{
     Layout,
     rule::Rules,
-    status::{DocumentName, LayerSwitches, Refusal, Running},
+    status::{BackendStatus, ClusterStatus, DocumentName, LayerSwitches, Refusal, Running},
     store::{Key, StoreError},
 };
 
@@ -28,6 +33,9 @@ pub enum Event {
     Behind(DocumentName, Key),
     /// A layer has other switches in force, or their document was refused.
     Switched(LayerSwitches),
+    /// The backend of the fleet-wide limits has failed, or is back. Unless it is counting, each
+    /// instance enforces its share.
+    Backend(BackendStatus),
 }
 
 impl Event {
@@ -44,5 +52,37 @@ impl Event {
             SourceEvent::Switched(switches) => Self::Switched(switches),
             _ => return None,
         })
+    }
+}
+
+pub(crate) type Listener = Box<dyn FnMut(&Event) + Send>;
+
+/// The user's listeners. They hear one event at a time.
+#[derive(Clone)]
+pub(crate) struct Listeners(Arc<Mutex<Vec<Listener>>>);
+
+impl Listeners {
+    pub fn new(listeners: Vec<Listener>) -> Self {
+        Self(Arc::new(listeners.into()))
+    }
+
+    pub fn tell(&self, event: &Event) {
+        self.0.lock().iter_mut().for_each(|listener| listener(event));
+    }
+
+    /// Tells of each change of the backend.
+    pub fn follow(self, mut cluster: watch::Receiver<ClusterStatus>) -> Companion<Rules> {
+        let mut known = cluster.borrow().backend.clone();
+        let tell_changes = async move {
+            while cluster.changed().await.is_ok() {
+                let backend = cluster.borrow_and_update().backend.clone();
+                if let Some(backend) = backend.filter(|backend| known.as_ref() != Some(backend)) {
+                    known = Some(backend.clone());
+                    let listeners = self.clone();
+                    _ = spawn_blocking(move || listeners.tell(&Event::Backend(backend))).await;
+                }
+            }
+        };
+        Box::new(|status| until_closed(status, tell_changes).map(drop).boxed())
     }
 }

@@ -17,6 +17,7 @@
 //! |---|---|
 //! | keep all five kinds of rule in sync | [`Rulecast`], [`Builder`], [`Rulecast::from_env`] |
 //! | run company-wide rules under the app's own | [`Builder::inherit`] |
+//! | share one limit among all instances | [`Builder::cluster`], [`Rulecast::cluster`] |
 //! | guard a piece of code | [`Engine::entry`], or the `resource` attribute |
 //! | guard an axum or tonic server | `layer::RulecastLayer`, with the `axum` or `tower` feature |
 //! | put a breaker around a tower or tonic client | `layer::ClientLayer`, likewise |
@@ -86,7 +87,7 @@ pub use self::command_port::CommandPort;
 pub use self::{builder::Builder, error::SetupError, event::Event, schemes::open_store};
 use self::{
     rule::Rules,
-    status::{Identity, Status},
+    status::{ClusterStatus, Identity, Status},
 };
 
 /// An [`Engine`], which it dereferences to, whose rules follow a source.
@@ -109,6 +110,7 @@ struct Instance {
 struct Setup {
     layout: Layout,
     identity: Option<Identity>,
+    cluster: tokio::sync::watch::Receiver<ClusterStatus>,
     _default_id: Option<instance::identity::Claim>,
     #[cfg(feature = "command-port")]
     command_port: Option<std::net::SocketAddr>,
@@ -137,6 +139,11 @@ impl Rulecast {
     /// The keys that are read, what is in force for each, and what was refused.
     pub fn status(&self) -> Status<Rules> {
         self.instance.syncer.status()
+    }
+
+    /// How this instance shares its fleet-wide rules: the fleet's size, and the backend's state.
+    pub fn cluster(&self) -> ClusterStatus {
+        self.instance.setup.cluster.borrow().clone()
     }
 
     /// The key of each kind.

@@ -13,6 +13,7 @@ pages! {
     coming_from_java: "docs/coming-from-java.md",
     environments: "docs/environments.md",
     failures: "docs/failures.md",
+    fleet_limits: "docs/fleet-limits.md",
     rollout: "docs/rollout.md",
     rules: "docs/rules.md",
     service: "docs/service.md",

@@ -15,6 +15,9 @@
 //! | `rulecast_reloads_total` | counter | `kind`, `outcome` (`applied`, `refused`) |
 //! | `rulecast_document_refused` | gauge: 1 while a stored document is refused | `kind` |
 //! | `rulecast_switches` | gauge: the switches in force | |
+//! | `rulecast_cluster_instances` | gauge: the instances that fleet-wide limits are divided among | |
+//! | `rulecast_cluster_backend_up` | gauge: 1 while the backend counts every rule; only with one | |
+//! | `rulecast_cluster_fallbacks_total` | counter: the times that it ceased to | |
 //! | `rulecast_source_connected`, `rulecast_ready` | gauge: 0 or 1 | |
 //!
 //! 500 resources with rules and 100 without get a label of their own. The rest share `(other)`.
@@ -29,6 +32,7 @@ use std::{
 use futures_util::FutureExt;
 use metrics::{Label, SharedString, counter, gauge};
 use rulecast_core::sync::Companion;
+use tokio::sync::watch;
 
 use crate::{
     Engine, Event, Layout,
@@ -36,7 +40,7 @@ use crate::{
     engine::{BlockStats, BreakerState, Counts, ResourceStats},
     readings::Readings,
     rule::{Kind, Rules},
-    status::{DocumentName, Status},
+    status::{BackendState, BackendStatus, ClusterStatus, DocumentName, Status},
 };
 
 /// The labels for resources without rules, and with.
@@ -162,8 +166,12 @@ fn app_label(app: &str) -> Label {
 }
 
 pub(crate) fn event_counter(layout: &Layout) -> impl FnMut(&Event) + Send + use<> {
-    let app = app_label(layout.app());
+    let (app, mut was_up) = (app_label(layout.app()), true);
     move |event| match event {
+        Event::Backend(backend) => {
+            count_fallbacks(&app, (was_up && !is_up(backend)).into());
+            was_up = is_up(backend);
+        }
         Event::Applied(document, _) => count_reloads(&app, document, "applied", 1),
         Event::Rejected(document, _) => count_reloads(&app, document, "refused", 1),
         _ => {}
@@ -195,7 +203,28 @@ fn record_source(app: &Label, status: &Status<Rules>) {
     }
 }
 
-pub(crate) fn exporter(engine: &Engine, layout: &Layout, interval: Duration) -> Companion<Rules> {
+fn is_up(backend: &BackendStatus) -> bool {
+    backend.state == BackendState::Counting && backend.error.is_none()
+}
+
+fn record_cluster(app: &Label, cluster: &ClusterStatus) {
+    gauge!("rulecast_cluster_instances", [app.clone()].iter()).set(cluster.instances as f64);
+    if let Some(backend) = &cluster.backend {
+        gauge!("rulecast_cluster_backend_up", [app.clone()].iter()).set(u8::from(is_up(backend)));
+        count_fallbacks(app, 0);
+    }
+}
+
+fn count_fallbacks(app: &Label, fallbacks: u64) {
+    counter!("rulecast_cluster_fallbacks_total", [app.clone()].iter()).increment(fallbacks);
+}
+
+pub(crate) fn exporter(
+    engine: &Engine,
+    layout: &Layout,
+    mut cluster: watch::Receiver<ClusterStatus>,
+    interval: Duration,
+) -> Companion<Rules> {
     let mut metrics = EngineMetrics::new(engine, layout.app());
     let interval = interval.clamp(Duration::from_millis(10), Duration::from_secs(3600));
     Box::new(move |mut status| {
@@ -204,7 +233,9 @@ pub(crate) fn exporter(engine: &Engine, layout: &Layout, interval: Duration) -> 
             ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
             loop {
                 record_source(&metrics.app, &status.borrow());
+                record_cluster(&metrics.app, &cluster.borrow_and_update());
                 tokio::select! {
+                    Ok(()) = cluster.changed() => {}
                     changed = status.changed() => changed.ok()?,
                     _ = ticks.tick() => {
                         let recording = tokio::task::spawn_blocking(move || {

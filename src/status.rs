@@ -1,8 +1,9 @@
 //! What an instance runs, what it refused, what is switched off, and who it is.
 
 pub use rulecast_base::{Digest, DocumentName, Message};
+pub use rulecast_cluster::{BackendStatus, ClusterStatus};
 pub use rulecast_core::{
-    fleet::{Channel, Identity, IdentityError, Provenance},
+    fleet::{BackendState, Channel, Identity, IdentityError, Provenance},
     switches::{Switch, SwitchScope},
     sync::{Choice, KeyStatus, LayerSwitches, Refusal, Running, Status, SwitchInForce, Trial},
 };

@@ -19,6 +19,11 @@ impl Digest {
         self.0[..6].iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
     }
 
+    /// The first 32 hex digits, which no two inputs share even by design.
+    pub fn half(&self) -> String {
+        hex::encode(&self.0[..16])
+    }
+
     /// The first 12 hex digits, by which people and presence records name a version.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, bail, ensure};
 use rulecast::{
     control::{
-        Assessment, Control, FleetStatus, Instance, KindStatus, Mover, Problem, RolloutState,
-        RolloutStatus, Selector,
+        Assessment, BackendUse, Control, FleetLimit, FleetStatus, Instance, KindStatus, Mover,
+        Problem, RolloutState, RolloutStatus, Selector,
     },
     diff::Printable,
     status::{Channel, Provenance},
@@ -41,6 +41,7 @@ fn describe(status: &FleetStatus) -> String {
     parts.push(table(["KIND", "KEY", "VERSION", "RULES"], kinds.clone().map(kind_row)));
     parts.extend(layers::inherited_rules(status));
     parts.extend(layers::switches(status));
+    parts.extend(fleet_limits(status));
     for (name, kind) in kinds {
         parts.extend(
             kind.rollout
@@ -72,6 +73,23 @@ pub fn describe_problem(problem: &Problem) -> String {
         [] => format!("{kind}{}", problem.message),
         instances => format!("{kind}{} ({})", problem.message, names(instances)),
     }
+}
+
+/// The fleet-wide rules, and a line for each backend.
+fn fleet_limits(status: &FleetStatus) -> Option<String> {
+    let row = |FleetLimit { kind, rule, total, share, accuracy, .. }: &FleetLimit| {
+        let [total, share] =
+            [total, share].map(|figure| ((figure * 100.0).round() / 100.0).to_string());
+        [format!("{kind} {}", rule.resource()), total, share, accuracy.to_string()]
+    };
+    let header = ["FLEET-WIDE RULE", "TOTAL", "SHARE", "HELD"];
+    let rules = (!status.limits.is_empty()).then(|| table(header, status.limits.iter().map(row)));
+    let backends =
+        status.backends.iter().map(|BackendUse { address, state, instances, .. }| {
+            let address = Printable(address.as_deref().unwrap_or("the backend"));
+            format!("{address} is {state} for {}\n", counted(instances.len(), "instance"))
+        });
+    rules.into_iter().chain(backends).reduce(|all, line| all + &line)
 }
 
 fn kind_row((name, status): (String, &KindStatus)) -> [String; 4] {

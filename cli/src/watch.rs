@@ -8,7 +8,7 @@ use rulecast::{
     Builder, Event,
     diff::{Printable, diff},
     rule::{Kind, Rules},
-    status::{DocumentName, LayerSwitches, Provenance, SwitchInForce},
+    status::{BackendStatus, DocumentName, LayerSwitches, Provenance, SwitchInForce},
 };
 use serde_json::json;
 use tokio::sync::mpsc;
@@ -33,6 +33,9 @@ pub struct Options {
     /// The address of this instance
     #[arg(long)]
     ip: Option<IpAddr>,
+    /// Where fleet-wide limits are counted: redis://, rediss://, or sentinel:// for Java's token server
+    #[arg(long, value_name = "URL", env = "RULECAST_CLUSTER", hide_env_values = true)]
+    cluster: Option<String>,
     /// Where snapshots are kept [default: RULECAST_STATE_DIR, else the user's state directory]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -73,6 +76,9 @@ fn builder(place: &Place, options: Options) -> Result<Builder> {
         options.label.iter().fold(builder, |builder, (name, value)| builder.label(name, value));
     if let Some(ip) = options.ip {
         builder = builder.ip(ip);
+    }
+    if let Some(url) = options.cluster.filter(|url| !url.trim().is_empty()) {
+        builder = builder.cluster(&url);
     }
     if options.state_dir.is_some() {
         builder = builder.state_dir(options.state_dir);
@@ -161,6 +167,12 @@ fn print(
                 let lines = rejected.into_iter().chain(off).map(line);
                 lines.reduce(|all, one| format!("{all}\n{one}")).unwrap_or_else(|| line(format!("{layer}: every rule is enabled")))
             })
+        }
+        Event::Backend(BackendStatus { address, state, error, .. }) => {
+            let error = error.as_ref().map(ToString::to_string);
+            let json = json!({ "event": "backend", "address": address, "state": state, "error": error });
+            let cause = error.map(|error| format!("; going by this instance's share: {error}"));
+            out.result(&json, || line(format!("{address} is {state}{}", cause.unwrap_or_default())))
         }
         _ => Ok(()),
     }

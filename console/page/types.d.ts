@@ -6,6 +6,8 @@ export type Rule = Record<string, unknown>;
 
 export type Ability = "list" | "write" | "atomic-swap" | "presence";
 
+export type Accuracy = "counted" | "shares" | "tiny-shares" | "mixed" | "uncountable";
+
 export type Ack = { "state": "applied" }
   | { "state": "waiting" }
   | { "state": "gone" }
@@ -22,6 +24,10 @@ export type Assessment = { name: string, canaries: Outcomes, baseline: Outcomes,
   | { "verdict": "no-baseline" }
   | { "verdict": "accepted" }
   | { "verdict": "healthy" });
+
+export type BackendState = "connecting" | "counting" | "rejoining" | "down";
+
+export type BackendUse = { address: string | null, state: BackendState, instances: Array<string> };
 
 export type Baseline = "stable-instances" | "before" | "same-calls";
 
@@ -169,7 +175,6 @@ export type Finding = { "code": "markdown-fence" }
   | { "code": "no-effect-as", "params": { is: Code } }
   | { "code": "code-read-as-default", "params": { read_as: Code, found: string } }
   | { "code": "no-limit" }
-  | { "code": "cluster-unsupported" }
   | { "code": "cluster-config-invalid" }
   | { "code": "stray-character" }
   | { "code": "looks-like-pattern", "params": { pattern: string } }
@@ -186,7 +191,9 @@ export type Finding = { "code": "markdown-fence" }
   | { "code": "overridden", "params": { rule: number, resource: string } }
   | { "code": "more-warnings", "params": { count: number } };
 
-export type FleetStatus = { source: string, kinds: Array<KindStatus>, switches: SwitchesStatus, inherited: Array<LayerStatus>, instances: Array<Instance>, has_presence: boolean, problems: Array<Problem> };
+export type FleetLimit = { kind: Kind, rule: Rule, total: number, share: number, accuracy: Accuracy };
+
+export type FleetStatus = { source: string, kinds: Array<KindStatus>, switches: SwitchesStatus, inherited: Array<LayerStatus>, limits: Array<FleetLimit>, backends: Array<BackendUse>, instances: Array<Instance>, has_presence: boolean, problems: Array<Problem> };
 
 export type FleetTraffic = { live: number, answered: number, silent: { [key in Silence]?: Array<string> }, total: Figures, resources: Array<ResourceTraffic>, unlisted: number, unreached: Array<UnreachedRule> };
 
@@ -287,7 +294,7 @@ export type Position = { line: number, column: number };
 
 export type Problem = { type: ProblemType, layer: string | null, kind: Kind | null, instances: Array<string>, code: string, params: unknown, message: string };
 
-export type ProblemType = "invalid" | "deleted-but-enforced" | "split" | "switched-off" | "superseded" | "harm" | "lost-guard" | "no-canaries" | "promoting" | "refused" | "drift" | "store" | "unsaved" | "duplicate-id" | "unreadable-records" | "no-presence";
+export type ProblemType = "invalid" | "deleted-but-enforced" | "split" | "switched-off" | "fleet-limit" | "superseded" | "harm" | "lost-guard" | "no-canaries" | "promoting" | "refused" | "drift" | "store" | "unsaved" | "duplicate-id" | "unreadable-records" | "no-presence";
 
 export type Proposal = { empty: boolean, fingerprint: string, plan: Plan };
 
@@ -371,6 +378,11 @@ export type Trouble = { "code": "invalid-document", "params": { key: Key, reason
   | { "code": "switches-lost", "params": { key: Key } }
   | { "code": "other-switches", "params": { reason: string | null } }
   | { "code": "switches-ignored" }
+  | { "code": "backend-down", "params": { reason: string } }
+  | { "code": "backend-declines", "params": { reason: string } }
+  | { "code": "several-backends" }
+  | { "code": "size-unknown" }
+  | { "code": "totals-ignored" }
   | { "code": "duplicate-id" }
   | { "code": "unreadable-records", "params": { count: number } }
   | { "code": "no-presence" }

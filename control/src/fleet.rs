@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, net::SocketAddr};
 
 use rulecast_core::{
-    fleet::{Channel, Identity, KindReport, PresenceRecord, Provenance, SwitchReport},
+    fleet::{
+        Channel, ClusterReport, Identity, KindReport, PresenceRecord, Provenance, SwitchReport,
+    },
     store::StoreError,
     versioned,
 };
@@ -32,13 +34,16 @@ pub struct Instance {
     pub inherits: Vec<String>,
     #[serde(skip)]
     pub(crate) switches: Option<SwitchReport>,
+    #[serde(skip)]
+    pub(crate) cluster: ClusterReport,
     /// In a [`FleetStatus`](crate::FleetStatus), whether it runs what it should, for each kind.
     pub standings: BTreeMap<Kind, Standing>,
 }
 
 impl Instance {
     fn of(record: PresenceRecord) -> Self {
-        let PresenceRecord { identity, port, unsaved, inherits, switches, kinds: reports } = record;
+        let PresenceRecord { identity, port, unsaved, inherits, switches, cluster, kinds: reports } =
+            record;
         let (mut kinds, mut unknown_kinds) = (BTreeMap::new(), BTreeMap::new());
         for (name, report) in reports {
             match name.parse() {
@@ -54,6 +59,7 @@ impl Instance {
             unsaved,
             inherits,
             switches,
+            cluster,
             standings: BTreeMap::new(),
         }
     }

@@ -68,8 +68,8 @@ pub use self::{
     note::Note,
     plan::Plan,
     status::{
-        FleetStatus, InheritedRule, KindStatus, LayerStatus, Mover, Problem, ProblemType,
-        RolloutStatus, Runs, Standing, StoredStatus, Trouble,
+        Accuracy, BackendUse, FleetLimit, FleetStatus, InheritedRule, KindStatus, LayerStatus,
+        Mover, Problem, ProblemType, RolloutStatus, Runs, Standing, StoredStatus, Trouble,
     },
     switches::{
         LocalSwitches, SwitchChange, SwitchPlan, SwitchReceipt, SwitchRequest, SwitchRevision,

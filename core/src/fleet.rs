@@ -148,6 +148,43 @@ pub struct SwitchReport {
     pub local_until: Option<u64>,
 }
 
+/// How the backend of an instance's fleet-wide limits is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum BackendState {
+    /// The first attempt to reach it is under way.
+    #[default]
+    Connecting,
+    /// It decides calls.
+    Counting,
+    /// It is back, and is learning what has passed. That takes little more than a second.
+    Rejoining,
+    /// It cannot be used.
+    #[serde(other)]
+    Down,
+}
+
+/// What an instance says of how it shares fleet-wide rules.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClusterReport {
+    /// The address of its backend, if there is room for it.
+    #[serde(rename = "b", skip_serializing_if = "Option::is_none")]
+    pub backend: Option<String>,
+    /// How that is doing, if it has one.
+    #[serde(rename = "s", skip_serializing_if = "Option::is_none")]
+    pub state: Option<BackendState>,
+    /// What went wrong with it. It may be cut short.
+    #[serde(rename = "e", skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Whether it has not been able to learn the fleet's size.
+    #[serde(rename = "u", skip_serializing_if = "is_default")]
+    pub lacks_size: bool,
+}
+
 /// An instance's presence record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PresenceRecord {
@@ -166,6 +203,9 @@ pub struct PresenceRecord {
     /// Its switches. The first release knows none, and does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub switches: Option<SwitchReport>,
+    /// How it shares fleet-wide rules.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cluster: ClusterReport,
     /// What it runs, by the kind's name, since a later version may know more kinds than this one.
     /// A kind with nothing to say is left out.
     #[serde(default)]
@@ -175,15 +215,20 @@ pub struct PresenceRecord {
 impl Versioned for PresenceRecord {}
 
 /// What a record that is too long does without, in order. Each tells whether it removed anything.
-const ECONOMIES: [fn(&mut PresenceRecord) -> bool; 9] = [
+const ECONOMIES: [fn(&mut PresenceRecord) -> bool; 12] = [
     |record| record.switches.as_mut().and_then(|own| own.would_block.pop_last()).is_some(),
     |record| record.switches.as_mut().and_then(|own| own.reason.as_mut()).is_some_and(shorten),
+    |record| {
+        record.cluster.reason.as_mut().is_some_and(|reason| reason.len() > 100 && shorten(reason))
+    },
     |record| record.economize(|kind| kind.reason.as_mut().is_some_and(shorten)),
     |record| record.economize(|kind| kind.reason.take().is_some()),
     |record| record.economize(|kind| kind.from.take().is_some()),
+    |record| record.cluster.reason.take().or_else(|| record.cluster.backend.take()).is_some(),
     |record| record.inherits.pop().is_some(),
     |record| record.switches.as_mut().is_some_and(|own| take(&mut own.local_would_block) > 0),
     |record| record.switches.as_mut().and_then(|own| own.local_until.take()).is_some(),
+    |record| !is_default(&take(&mut record.cluster)),
     |record| record.economize(|kind| kind.refused.take().is_some()),
 ];
 
@@ -265,6 +310,12 @@ mod tests {
                 unsaved: true,
                 inherits,
                 switches: Some(switches.clone()),
+                cluster: ClusterReport {
+                    backend: Some("h".repeat(500)),
+                    state: Some(BackendState::Rejoining),
+                    reason: kind.reason.clone(),
+                    lacks_size: true,
+                },
                 kinds,
             }
             .encode();

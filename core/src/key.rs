@@ -58,6 +58,11 @@ impl Key {
         Self(format!("{self}.guard.instances").into())
     }
 
+    /// Where the size of the fleet that is listed under this key is told.
+    pub fn headcounts(&self) -> Self {
+        Self(format!("{}.size.instances", self.0.trim_end_matches(".instances")).into())
+    }
+
     /// Where the history of this key is stored.
     pub fn history(&self) -> Self {
         Self(format!("{self}.history").into())

@@ -2,13 +2,12 @@
 
 use std::{
     fmt,
-    task::{Context, Poll, Waker},
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 
-use crate::{blocked::Blocked, entry::Entry, outcome::Outcome, slots::Pending};
+use crate::{blocked::Blocked, entry::Entry, fleet::Refused, outcome::Outcome, slots::Asked};
 
 /// A call that no rule has blocked, from [`Engine::admit`](crate::Engine::admit).
 #[derive(Debug)]
@@ -16,27 +15,27 @@ use crate::{blocked::Blocked, entry::Entry, outcome::Outcome, slots::Pending};
 pub enum Admission {
     /// It may run.
     Now(Entry),
-    /// It has to wait, for its turn in a queue or for the answer of the chain's last step.
+    /// It has to wait, for its turn in a queue or for the verdict of a fleet-wide rule.
     Queued(Turn),
 }
 
 /// A waiting call. Dropping it gives back everything but its place in the queue.
 pub struct Turn {
     entry: Entry,
-    /// The mutex only makes the future `Sync`.
-    answer: Option<Mutex<Pending>>,
+    /// The mutex only makes the futures `Sync`.
+    asked: Mutex<Asked>,
     due: Option<Instant>,
 }
 
 impl Admission {
-    pub(crate) fn of(mut entry: Entry, answer: Option<Pending>) -> Self {
+    pub(crate) fn of(mut entry: Entry, asked: Asked) -> Self {
         let wait = entry.route.clock.real_wait(entry.wait);
-        if wait.is_none() && answer.is_none() {
+        if wait.is_none() && asked.is_empty() {
             return Self::Now(entry);
         }
         entry.set_outcome(Outcome::Blocked);
         let due = wait.map(|wait| Instant::now() + wait);
-        Self::Queued(Turn { entry, answer: answer.map(Mutex::new), due })
+        Self::Queued(Turn { entry, asked: asked.into(), due })
     }
 
     pub(crate) fn entry_mut(&mut self) -> &mut Entry {
@@ -57,50 +56,51 @@ impl Admission {
             Self::Now(entry) => return Ok(entry),
             Self::Queued(turn) => turn,
         };
-        let allowed = turn.take_answer().is_none_or(pollster::block_on);
-        if let Some(wait) = turn.time_left().filter(|_| allowed) {
+        let refusal = pollster::block_on(turn.first_refusal());
+        if let Some(wait) = turn.time_left().filter(|_| refusal.is_none()) {
             std::thread::sleep(wait);
         }
-        turn.end(allowed)
+        turn.end(refusal)
     }
 
-    /// Blocks the call if the last step's answer is not there yet, and waits for no turn.
+    /// The entry of a call that has asked for no verdict, and is not to wait for its turn.
     pub(crate) fn without_waiting(self) -> Result<Entry, Blocked> {
-        let mut turn = match self {
-            Self::Now(entry) => return Ok(entry),
-            Self::Queued(turn) => turn,
-        };
-        let context = &mut Context::from_waker(Waker::noop());
-        let is_yes = |mut answer: Pending| answer.as_mut().poll(context) == Poll::Ready(true);
-        let allowed = turn.take_answer().is_none_or(is_yes);
-        turn.end(allowed)
+        match self {
+            Self::Now(entry) => Ok(entry),
+            Self::Queued(turn) => turn.end(None),
+        }
     }
 }
 
 impl Turn {
-    /// Waits, on any runtime. It fails if the last step says no.
+    /// Waits, on any runtime. It fails if a fleet-wide rule has no token for the call.
     pub async fn wait(mut self) -> Result<Entry, Blocked> {
-        let allowed = match self.take_answer() {
-            Some(answer) => answer.await,
-            None => true,
-        };
-        if let Some(wait) = self.time_left().filter(|_| allowed) {
+        let refusal = self.first_refusal().await;
+        if let Some(wait) = self.time_left().filter(|_| refusal.is_none()) {
             futures_timer::Delay::new(wait).await;
         }
-        self.end(allowed)
+        self.end(refusal)
     }
 
-    fn take_answer(&mut self) -> Option<Pending> {
-        self.answer.take().map(Mutex::into_inner)
+    async fn first_refusal(&mut self) -> Option<(usize, Refused)> {
+        for (step, verdict) in std::mem::take(self.asked.get_mut()) {
+            if let Err(refused) = verdict.await {
+                return Some((step, refused));
+            }
+        }
+        None
     }
 
     fn time_left(&self) -> Option<Duration> {
         self.due?.checked_duration_since(Instant::now())
     }
 
-    fn end(mut self, allowed: bool) -> Result<Entry, Blocked> {
+    fn end(mut self, refusal: Option<(usize, Refused)>) -> Result<Entry, Blocked> {
         self.entry.outcome = None;
-        if allowed { Ok(self.entry) } else { Err(self.entry.revoke()) }
+        match refusal {
+            None => Ok(self.entry),
+            Some((step, refused)) => Err(self.entry.revoke(step, refused)),
+        }
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::mem::take;
 
-use rulecast_rules::rule::pair;
+use rulecast_rules::rule::{AnyRule, Rule, Spec, pair};
 
 use crate::{
     book::{Meters, RuleBook},
     clock::Nanos,
+    fleet::Purpose,
     rules::{Coverage, Table},
     slots::{self, Bound, Check, Need, Services, Split, with_kinds},
     switches::RuleUse,
@@ -38,7 +39,7 @@ macro_rules! binding {
                     $(
                         let mut old = take(&mut self.$field).into_vec();
                         old.extend(take(&mut unchecked.$field));
-                        let all = bind::<slots::$check>(&book.$field, coverage, &old, services);
+                        let all = bind::<slots::$check>(&book.$field, coverage, &old, book, services);
                         [self.$field, unchecked.$field] = split::<slots::$check>(all, book, coverage);
                     )+
                     self.unchecked = ($(!unchecked.$field.is_empty())||+).then(|| unchecked.into());
@@ -80,29 +81,49 @@ macro_rules! binding {
 
 with_kinds!(binding);
 
-/// An unchanged rule keeps its state in `old`. An edited one starts from the state it had.
+/// An unchanged rule keeps its state in `old`. An edited one starts from the state it had, and so
+/// does a fleet-wide one, whose share may have changed.
 fn bind<C: Check>(
     table: &Table<C::Spec>,
     coverage: &Coverage,
     old: &[Bound<C>],
+    book: &RuleBook,
     services: &Services,
-) -> Box<[Bound<C>]> {
+) -> Box<[Bound<C>]>
+where
+    AnyRule: From<Rule<C::Spec>>,
+{
     let mut rules =
         if C::COVERS_EVERY_RESOURCE { table.select_all() } else { table.select(coverage) };
     rules.sort_by_key(|loaded| C::rank(&loaded.rule));
     let partners =
         pair(old.iter().map(|(loaded, _)| &*loaded.rule), rules.iter().map(|loaded| &*loaded.rule));
-    let with_state = rules.into_iter().zip(partners).map(|(loaded, partner)| {
-        let state = match partner.map(|index| &old[index]) {
-            Some((before, state)) if before.rule == loaded.rule => state.clone(),
-            before => {
-                let before = before.map(|(before, state)| (&*before.rule, state));
-                C::state(&loaded.rule, before, services)
-            }
+    let share_of = |place: usize| {
+        let rule = &rules[place].rule;
+        let fleet = book.fleet.as_ref().filter(|_| rule.fleet_wide().is_some())?;
+        let alike = rules[..place].iter().filter(|other| other.rule.role() == rule.role());
+        let ordinal = alike.filter(|other| other.rule.fleet_wide().is_some()).count();
+        Some(fleet.share(&rule.clone().into(), ordinal, purpose(book, services)))
+    };
+    let with_state = rules.iter().zip(partners).enumerate().map(|(place, (loaded, partner))| {
+        let old = partner.map(|index| &old[index]);
+        let before = old.map(|(before, state)| (&*before.rule, state));
+        let state = match (share_of(place), old) {
+            (Some(share), _) => C::shared_state(&loaded.rule, before, services, share),
+            (None, Some((before, state))) if before.rule == loaded.rule => state.clone(),
+            (None, _) => C::state(&loaded.rule, before, services),
         };
-        (loaded, state)
+        (loaded.clone(), state)
     });
     with_state.collect()
+}
+
+fn purpose(book: &RuleBook, services: &Services) -> Purpose {
+    match &book.switching {
+        Some(switching) if switching.is_twin => Purpose::Sparing,
+        _ if services.joins_late => Purpose::Shadowing,
+        _ => Purpose::Enforcing,
+    }
 }
 
 /// The rules that routes check, and those that they do not.

@@ -36,10 +36,16 @@ impl Blocked {
         Self { route, step, name, count, may_wait, retry_at: attempt.retry_at }
     }
 
-    /// A call that the chain's last step refused, after it had been let in.
-    pub(crate) fn by_last_step(route: HeldRoute, resource: &str, count: u32) -> Self {
-        let (step, name) = (route.steps.len() - 1, route.is_shared.then(|| resource.into()));
-        Self { route, step, name, count, may_wait: true, retry_at: 0 }
+    /// A call that `step` refused after it had been let in.
+    pub(crate) fn later(
+        route: HeldRoute,
+        step: usize,
+        resource: &str,
+        count: u32,
+        retry_at: Nanos,
+    ) -> Self {
+        let name = route.is_shared.then(|| resource.into());
+        Self { route, step, name, count, may_wait: true, retry_at }
     }
 
     /// The resource that was called.
@@ -79,6 +85,7 @@ impl Blocked {
     /// | A QPS limit, with or without warm-up; a system rule's `qps` | Enough passes have left the window |
     /// | A queue | Its next turn is within `maxQueueingTimeMs`, or for `try_entry` is due |
     /// | A hot-parameter rate | The value's bucket has the tokens |
+    /// | A fleet-wide rate | Tokens leave its window; another instance may take them first |
     /// | An open breaker | It lets a probe through |
     ///
     /// It is `None` where waiting cannot help, as with an authority rule or a threshold below the

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rulecast_rules::rule::{self, Kind, Rules};
 
 use crate::{
+    fleet::Fleet,
     meter::Meter,
     rules::{Table, Texts},
     slots::{self, Check, Services, with_kinds},
@@ -26,6 +27,7 @@ macro_rules! rule_book {
             pub meters: Meters,
             /// Set while any rule is switched off.
             pub switching: Option<Switching>,
+            pub fleet: Option<Arc<dyn Fleet>>,
             $(pub $field: Arc<Table<rule::$spec>>,)+
         }
 

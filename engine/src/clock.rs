@@ -7,7 +7,7 @@ use std::{
 };
 
 /// Nanoseconds: since 1970 for a time, or a length of time.
-pub(crate) type Nanos = u64;
+pub type Nanos = u64;
 
 pub(crate) const MILLISECOND: Nanos = 1_000_000;
 pub(crate) const SECOND: Nanos = 1000 * MILLISECOND;

@@ -2,7 +2,7 @@
 
 use std::{
     any::Any,
-    fmt,
+    fmt, mem,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -23,6 +23,7 @@ use crate::{
     call::Call,
     clock::{Clock, ManualClock},
     entry::Entry,
+    fleet::Fleet,
     lookup,
     offers::{Offers, Supplier},
     outcome::Outcome,
@@ -31,8 +32,8 @@ use crate::{
     resource::ResourceStats,
     route::Route,
     slots::{
-        Attempt, BreakerChange, BreakerListener, Draft, HostProbe, LastStep, LoadProbe, ParamTable,
-        Services, Slot, ValuesInFlight, Waiting,
+        Attempt, BreakerChange, BreakerListener, Draft, HostProbe, LoadProbe, ParamTable, Services,
+        Slot, ValuesInFlight, Waiting,
     },
     stats::Stats,
     switches::{Switchboard, Switching},
@@ -58,7 +59,6 @@ pub(crate) struct Inner {
     pub recorders: ArcSwap<Vec<Arc<dyn Recorder>>>,
     /// Is held to change the shadows, the twin or the recorders.
     pub changing_shadows: Mutex<()>,
-    last_step: Option<Arc<LastStep>>,
     probe_is_users: bool,
     /// Whether routes may stay behind in the threads' caches. Those of a shadow may not, nor those
     /// with custom slots: both must be freed with their engine.
@@ -89,9 +89,21 @@ impl Inner {
 
     pub fn offer(&self, kind: Kind, changes: &[(Supplier, Option<&Rules>)]) {
         self.offers.set(kind, changes, |rules| {
+            let fleet = self.registry.book.load().fleet.clone();
+            fleet.iter().for_each(|fleet| fleet.prepare(rules));
             self.registry.load(rules);
             self.twin.load().iter().for_each(|twin| twin.registry.follow(&self.registry));
         });
+    }
+
+    /// Has `fleet` divide the fleet-wide rules, or divide them anew.
+    pub fn share(&self, fleet: &Arc<dyn Fleet>) {
+        let _one_at_a_time = self.changing_shadows.lock();
+        self.offers.between_loads(|| {
+            self.registry.share(fleet.clone());
+            self.twin.load().iter().for_each(|twin| twin.registry.follow(&self.registry));
+        });
+        self.shadows.load().values().flatten().for_each(|shadow| shadow.inner.share(fleet));
     }
 
     pub fn switch_off(&self, board: Option<Arc<dyn Switchboard>>) {
@@ -134,7 +146,7 @@ impl Inner {
     ) -> Result<T, Blocked> {
         let mut attempt = Attempt::new(call, self.registry.services(), waiting);
         let (route, verdict) = self.walk_route(&mut attempt);
-        if attempt.wait > 0 || !self.is_plain.load(Relaxed) {
+        if attempt.wait > 0 || !attempt.asked.is_empty() || !self.is_plain.load(Relaxed) {
             return later(self.conclude(route, &mut attempt, verdict)?);
         }
         match verdict {
@@ -151,7 +163,7 @@ impl Inner {
         (route, verdict)
     }
 
-    /// Shows a decided call to the shadows and the recorders, and then asks the last step.
+    /// Shows a decided call to the shadows and the recorders.
     #[cold]
     fn conclude(
         &self,
@@ -180,7 +192,7 @@ impl Inner {
             (extras.name, extras.shadows) = (needs_name.then(|| call.resource.into()), mirrored);
             (extras.tickets, extras.is_spared) = (tickets, spared_by.is_some());
         }
-        Ok(Admission::of(entry, self.last_step.as_ref().and_then(|step| (step.confirm)(call))))
+        Ok(Admission::of(entry, mem::take(&mut attempt.asked)))
     }
 
     /// The entries of the shadows that let the call in. `blamed` is the kind of the step that
@@ -234,7 +246,6 @@ pub struct EngineBuilder {
     clock: Option<Clock>,
     probe: Option<Arc<dyn LoadProbe>>,
     slots: Vec<Arc<dyn Slot>>,
-    pub(crate) last_step: Option<Arc<LastStep>>,
     breaker_listeners: Vec<BreakerListener>,
     max_names: Option<usize>,
     max_values: Option<usize>,
@@ -280,8 +291,7 @@ impl EngineBuilder {
     }
 
     /// An engine with no rules.
-    pub fn build(mut self) -> Engine {
-        self.slots.extend(self.last_step.clone().map(|step| step as Arc<dyn Slot>));
+    pub fn build(self) -> Engine {
         let (probe_is_users, may_be_plain) =
             (self.probe.is_some(), self.slots.is_empty() && !self.is_shadow);
         let clock = self.clock.unwrap_or_else(Clock::system);
@@ -304,7 +314,6 @@ impl EngineBuilder {
             twin: ArcSwapOption::empty(),
             recorders: ArcSwap::default(),
             changing_shadows: Mutex::default(),
-            last_step: self.last_step,
             probe_is_users,
             may_be_plain,
             is_plain: may_be_plain.into(),
@@ -317,10 +326,12 @@ impl EngineBuilder {
         let Services { clock, probe, .. } = engine.registry.services();
         let shadow = Self { clock: Some(clock.clone()), is_shadow: true, ..Self::default() };
         // A shadow may read the user's probe, but has no say in whether that runs.
-        match engine.probe_is_users.then(|| probe.clone()) {
+        let shadow = match engine.probe_is_users.then(|| probe.clone()) {
             Some(probe) => shadow.load_probe(move || probe.read()).build(),
             None => shadow.build(),
-        }
+        };
+        engine.registry.book.load().fleet.iter().for_each(|fleet| shadow.inner.share(fleet));
+        shadow
     }
 }
 
@@ -335,8 +346,8 @@ impl Engine {
         EngineBuilder::default()
     }
 
-    /// Lets a call in, or says what blocked it. If a queueing rule makes the call wait, this
-    /// blocks the thread; in async code use [`entry_async`](Self::entry_async).
+    /// Lets a call in, or says what blocked it. If a queueing or a fleet-wide rule makes the call
+    /// wait, this blocks the thread; in async code use [`entry_async`](Self::entry_async).
     #[inline]
     pub fn entry<'a>(&self, call: impl Into<Call<'a>>) -> Result<Entry, Blocked> {
         self.inner.decide(&call.into(), Waiting::Asleep, |entry| entry, Admission::wait_asleep)
@@ -359,7 +370,8 @@ impl Engine {
         self.inner.decide(&call.into(), Waiting::LeftToCaller, Admission::Now, Ok)
     }
 
-    /// As [`entry`](Self::entry), but a call that would have to wait is blocked, and takes no turn.
+    /// As [`entry`](Self::entry), but it never waits. A call that would have to queue is blocked,
+    /// and takes no turn. A fleet-wide rule decides from what this instance knows.
     #[inline]
     pub fn try_entry<'a>(&self, call: impl Into<Call<'a>>) -> Result<Entry, Blocked> {
         self.inner.decide(&call.into(), Waiting::Never, |entry| entry, Admission::without_waiting)

@@ -12,6 +12,7 @@ use crate::{
     blocked::Blocked,
     call::Call,
     clock::Nanos,
+    fleet::Refused,
     meter::Sample,
     outcome::Outcome,
     recorder::Ticket,
@@ -155,12 +156,12 @@ impl Entry {
         self.set_outcome(Outcome::Blocked);
     }
 
-    /// Retracts a call that the last step has blocked.
-    pub(crate) fn revoke(mut self) -> Blocked {
+    /// Retracts a call that the fleet-wide rule of `step` has refused.
+    pub(crate) fn revoke(mut self, step: usize, refused: Refused) -> Blocked {
         self.retract();
         let route = &self.route;
-        route.report_block(route.steps.len() - 1, self.count, None, route.clock.now());
-        Blocked::by_last_step(route.clone(), self.resource(), self.count)
+        route.report_block(step, self.count, None, route.clock.now());
+        Blocked::later(route.clone(), step, self.resource(), self.count, refused.retry_at)
     }
 
     #[inline]

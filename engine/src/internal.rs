@@ -21,15 +21,15 @@ use crate::{
     outcome::Outcome,
     recorder::Ticket,
     registry::UNKNOWN,
-    slots::LastStep,
 };
 pub use crate::{
+    clock::Nanos,
     entry::Watched,
+    fleet::{Claim, Decision, Fleet, Pending, Purpose, Quota, Refused, Share, Value, Verdict},
     meter::Reading,
     offers::Supplier,
     recorder::Recorder,
     rules::PatternIndex,
-    slots::Pending,
     switches::{RuleUse, Switchboard},
 };
 
@@ -145,19 +145,15 @@ pub fn record_unreached(engine: &Engine, call: &Call<'_>) {
     }
 }
 
-/// Ends the chain with `confirm`, which is asked once every other check has let a call in. With
-/// `None` the call runs at once. A refusal has `name` as its cause.
-///
-/// A pending call keeps its place in concurrency limits. The future must work on any runtime or
-/// none, and must end by itself when no answer comes. `try_entry` polls it once, and blocks the
-/// call if it is not ready.
-pub fn with_last_step(
-    mut builder: EngineBuilder,
-    name: &'static str,
-    confirm: impl Fn(&Call<'_>) -> Option<Pending> + Send + Sync + 'static,
-) -> EngineBuilder {
-    builder.last_step = Some(Arc::new(LastStep { name, confirm: Box::new(confirm) }));
-    builder
+/// Has `fleet` divide the engine's fleet-wide rules. Call it again whenever the shares change.
+pub fn share(engine: &Engine, fleet: &Arc<dyn Fleet>) {
+    engine.inner.share(fleet);
+}
+
+/// The engine's clock. It does not keep the engine alive.
+pub fn clock(engine: &Engine) -> impl Fn() -> Nanos + Send + Sync + use<> {
+    let clock = engine.inner.registry.services().clock.clone();
+    move || clock.now()
 }
 
 /// Marks a call whose name may be junk. Unless a rule covers the name or it has counters already,

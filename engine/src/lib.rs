@@ -31,6 +31,7 @@ mod call;
 mod clock;
 mod engine;
 mod entry;
+mod fleet;
 #[doc(hidden)]
 pub mod internal;
 mod lookup;

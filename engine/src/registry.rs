@@ -24,6 +24,7 @@ use crate::{
     book::RuleBook,
     call::Call,
     clock::{Nanos, SECOND},
+    fleet::Fleet,
     meter::Meter,
     pool::{Pool, Pools},
     resource::{Commons, OVERFLOW, PartName, Resource},
@@ -238,6 +239,12 @@ impl Registry {
     pub fn switch(&self, switching: Option<Switching>) {
         let book = RuleBook::clone(&self.book.load());
         self.swap(RuleBook { generation: book.generation + 1, switching, ..book });
+    }
+
+    /// Changes who divides the fleet-wide rules. The caller makes one change at a time.
+    pub fn share(&self, fleet: Arc<dyn Fleet>) {
+        let book = RuleBook::clone(&self.book.load());
+        self.swap(RuleBook { generation: book.generation + 1, fleet: Some(fleet), ..book });
     }
 
     /// Takes the rules of the engine whose twin this is, to check those that are off there.

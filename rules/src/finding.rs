@@ -153,8 +153,6 @@ pub enum Finding {
     CodeReadAsDefault { read_as: Code, found: String },
     #[error("and every other limit are unset")]
     NoLimit,
-    #[error("is not supported: each instance enforces the whole count on its own")]
-    ClusterUnsupported,
     #[error(
         "is read as false, since clusterConfig lacks a flowId or is invalid: each instance \
          enforces the whole count on its own"

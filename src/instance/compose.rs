@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use enum_map::EnumMap;
 use parking_lot::Mutex;
+use rulecast_cluster::Cluster;
 use rulecast_core::sync::Choice;
 use rulecast_engine::internal::{self, Supplier};
 
@@ -16,6 +17,7 @@ use crate::{
 
 pub(crate) struct Composer {
     engine: Engine,
+    cluster: Cluster,
     app: Arc<str>,
     /// For each kind, what each layer is to run, in the order of their rank.
     choices: EnumMap<Kind, Mutex<Vec<Option<Choice<Rules>>>>>,
@@ -23,15 +25,16 @@ pub(crate) struct Composer {
 
 impl Composer {
     /// `layers` are the app's own, and then those that it inherits, each outranking the next.
-    pub fn new(engine: Engine, layers: &[Layout]) -> Self {
+    pub fn new(engine: Engine, cluster: Cluster, layers: &[Layout]) -> Self {
         let choices = EnumMap::from_fn(|_| Mutex::new(vec![None; layers.len()]));
-        Self { engine, app: layers[0].app().into(), choices }
+        Self { engine, cluster, app: layers[0].app().into(), choices }
     }
 
     /// Puts in force what the layer of this `rank` is to run.
     pub fn apply(&self, rank: usize, kind: Kind, choice: &Choice<Rules>) {
         let mut choices = self.choices[kind].lock();
         choices[rank] = Some(choice.clone());
+        self.cluster.follow(kind, choices.iter().flatten());
         self.compose(kind, choices[0].as_ref(), &choices[1..]);
     }
 

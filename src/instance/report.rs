@@ -11,7 +11,7 @@ use tokio::{
 use crate::{
     Layout,
     rule::Rules,
-    status::{Identity, KeyStatus, LayerSwitches, Status},
+    status::{ClusterStatus, Identity, KeyStatus, LayerSwitches, Status},
     store::Store,
 };
 
@@ -27,6 +27,7 @@ pub(crate) struct Reporter {
     /// See [`PresenceRecord::inherits`].
     pub inherits: Vec<String>,
     pub port: Option<SocketAddr>,
+    pub cluster: watch::Receiver<ClusterStatus>,
 }
 
 impl Reporter {
@@ -45,7 +46,7 @@ impl Reporter {
         mut changes: watch::Receiver<Status<Rules>>,
         mut status: Status<Rules>,
     ) {
-        let mut changed_at = Instant::now();
+        let (mut changed_at, mut cluster) = (Instant::now(), self.cluster.clone());
         loop {
             let is_switched = self.switches(&status).is_some_and(|own| !own.in_force.is_empty());
             // What switches have let through is sent ever more rarely, as by one of a large fleet.
@@ -58,6 +59,7 @@ impl Reporter {
                     Ok(()) => (status, changed_at) = (changes.borrow_and_update().clone(), Instant::now()),
                     Err(_) => return,
                 },
+                Ok(()) = cluster.changed() => {}
                 () = sleep(pause), if is_switched || is_reasserting(&status, changed_at) => {}
             }
             let new = self.record(&status);
@@ -76,6 +78,7 @@ impl Reporter {
             port: self.port,
             unsaved: status.keys.iter().any(|key| key.snapshot_error.is_some()),
             switches: self.switches(status).map(Into::into),
+            cluster: (&*self.cluster.borrow()).into(),
             kinds: kinds.collect(),
         }
         .encode()

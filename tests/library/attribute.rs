@@ -154,11 +154,11 @@ async fn a_call_that_may_be_cancelled_counts_only_its_own_errors() {
 }
 
 #[tokio::test]
-async fn a_refusal_by_the_last_step_goes_to_the_block_handler() {
+async fn a_late_refusal_goes_to_the_block_handler() {
     let shop = Shop { engine: refusing_engine("wait").into(), stock: Vec::new() };
     assert_eq!((shop.wait("0").await, shop.fetch("1").await.ok()), (Ok(7), Some(1)));
     let shop = Shop { engine: refusing_engine("greet").into(), stock: Vec::new() };
-    assert_eq!(shop.greet("web", "ada".into(), None), "ada: remote");
+    assert_eq!(shop.greet("web", "ada".into(), None), "ada: flow");
 }
 
 #[rulecast::store::async_trait]

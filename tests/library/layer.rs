@@ -125,19 +125,42 @@ fn paths_that_no_route_and_no_rule_knows_are_counted_under_one_name() {
     }
 }
 
-/// An engine whose last step keeps every call pending, and then refuses those of one resource.
-pub fn refusing_engine(resource: &'static str) -> Engine {
-    let builder = internal::with_last_step(Engine::builder(), "remote", move |call| {
-        let (allowed, (sender, answer)) =
-            (call.resource != resource, tokio::sync::oneshot::channel());
-        std::thread::spawn(move || sender.send(allowed));
-        Some(Box::pin(async { answer.await.unwrap() }))
-    });
-    builder.build()
+/// A fleet that keeps each call pending, and then refuses it.
+struct Refusing;
+
+impl internal::Fleet for Refusing {
+    fn prepare(&self, _: &Rules) {}
+
+    fn share(
+        &self,
+        _: &rulecast::rule::AnyRule,
+        _: usize,
+        _: internal::Purpose,
+    ) -> internal::Share {
+        internal::Share::Counted(std::sync::Arc::new(Self))
+    }
+}
+
+impl internal::Quota for Refusing {
+    fn take(&self, _: &internal::Claim<'_>) -> internal::Decision {
+        let (sender, answer) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || sender.send(Err(internal::Refused { retry_at: 0 })));
+        internal::Decision::Later(Box::pin(async { answer.await.unwrap() }))
+    }
+}
+
+/// An engine with a fleet-wide rule on one resource, which is slow to say no.
+pub fn refusing_engine(resource: &str) -> Engine {
+    let rule = format!(
+        "{{resource: '{resource}', count: 9, clusterMode: true, clusterConfig: {{flowId: 1}}}}"
+    );
+    let (engine, _) = crate::still_engine(&[(Kind::Flow, &rule)]);
+    internal::share(&engine, &(std::sync::Arc::new(Refusing) as _));
+    engine
 }
 
 #[test]
-fn a_refusal_by_the_last_step_is_answered_as_a_block() {
+fn a_late_refusal_is_answered_as_a_block() {
     let (engine, runtime) = (refusing_engine("/files/{*rest}"), Runtime::new().unwrap());
     let url = serve(&runtime, routes().layer(RulecastLayer::new(&engine)));
     let codes = ["/files/a", "/status/201"].map(|path| get(&format!("{url}{path}"), &[]).0);

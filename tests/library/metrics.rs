@@ -27,10 +27,12 @@ fn calls_reloads_and_the_source_are_exported() {
         r#"{"format":1,"switches":[{"resource":"off","author":"","message":"","at":0}]}"#,
     );
     let (engine, clock) = still_engine(&[]);
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let rulecast = source
         .builder()
         .inherit("platform")
         .engine(engine)
+        .cluster(&format!("sentinel://{}", silent.local_addr().unwrap()))
         .metrics(Duration::from_millis(20))
         .start()
         .unwrap();
@@ -55,6 +57,9 @@ fn calls_reloads_and_the_source_are_exported() {
         r#"rulecast_document_refused{app="shop",kind="flow",layer="platform"} 0"#,
         r#"rulecast_would_block_total{app="shop",resource="off"} 4"#,
         r#"rulecast_switches{app="shop"} 1"#,
+        r#"rulecast_cluster_backend_up{app="shop"} 0"#,
+        r#"rulecast_cluster_fallbacks_total{app="shop"} 1"#,
+        r#"rulecast_cluster_instances{app="shop"} 1"#,
         r#"rulecast_source_connected{app="shop"} 1"#,
     ] {
         eventually(|| prometheus.render().lines().any(|exported| exported == line));

@@ -26,9 +26,13 @@ const CALLS_A_SECOND: u32 = 100;
 const DATABASE_TAKES: u64 = 94;
 const INSTANCES: usize = 4;
 /// The story takes about this many beats: a scene takes two, and a rollout's step one.
-const BEATS: u32 = 15;
+const BEATS: u32 = 17;
 /// The database needs this long to feel a canary's load.
 const SHORTEST_BAKE: Duration = Duration::from_millis(2500);
+const FLEET_WIDE: &str =
+    r#", "clusterMode": true, "clusterConfig": {"flowId": 1, "thresholdType": 1}}"#;
+/// After this long, the last whole second is one under the new rule.
+const SETTLING_TIME: Duration = Duration::from_millis(2500);
 
 pub async fn tell(length: Duration, out: Output) -> Result<()> {
     let mut fleet = Fleet::new()?;
@@ -124,6 +128,11 @@ impl Story<'_> {
         self.roll_out(88).await?;
         self.out.result(&json!({ "event": "promoted" }), || "  promoted".into())?;
         self.watch(1).await?;
+
+        self.scene("With clusterMode, 200 is the total for all four. Each takes its share.")?;
+        fs::write(&file, threshold(200).replace('}', FLEET_WIDE))?;
+        sleep(SETTLING_TIME).await;
+        self.watch(1).await?;
         self.scene("That is all. `rulecast --help` has the commands that did this.")
     }
 
@@ -142,8 +151,9 @@ impl Story<'_> {
                     let mark = if one.channel == Channel::Candidate { "*" } else { "" };
                     format!("{}{mark} {:>3}/{:<3}", one.id, one.passed, one.blocked)
                 };
+                let passed: u64 = traffic.iter().map(|one| one.passed).sum();
                 format!(
-                    "  passed/blocked  {}",
+                    "  passed/blocked  {}  together {passed}",
                     traffic.iter().map(instance).collect::<Vec<_>>().join("  ")
                 )
             })?;

@@ -16,7 +16,7 @@ use std::{
 use anyhow::{Result, ensure};
 use clap::Args;
 use rulecast::{
-    Engine, Entry, ManualClock,
+    Engine, Entry, ManualClock, Outcome,
     engine::Load,
     rule::{AnyRule, Kind, Rules},
 };
@@ -35,7 +35,7 @@ Each line of TRAFFIC is one request, in order of arrival:
   {\"at\": 1500, \"resource\": \"createOrder\", \"origin\": \"web\", \"args\": [42], \"rt\": 30}
 
 `at` and `resource` are required. `at` and `rt` are in ms. The other fields are `context`, `count`,
-`inbound`, `error` and `instance`. Each instance has its own limits.")]
+`inbound`, `error` and `instance`. Each instance has its own limits, and all share a fleet-wide total.")]
 pub struct Options {
     /// A file of JSON lines, as `record` writes it, or - for standard input
     traffic: PathBuf,
@@ -88,6 +88,8 @@ struct Replay {
     rules: Vec<Rules>,
     /// One for each instance of the traffic, as each enforces the limits by itself.
     engines: Vec<Engine>,
+    /// The engine of the fleet-wide totals, if there are any.
+    fleet: Option<Engine>,
     clock: ManualClock,
     in_flight: BinaryHeap<Exit>,
     requests: u64,
@@ -95,13 +97,20 @@ struct Replay {
 
 impl Replay {
     fn new(files: &[(Kind, String)]) -> Result<Self> {
-        let mut rules = Vec::<Rules>::new();
+        let (mut rules, clock, mut fleet) = (Vec::<Rules>::new(), ManualClock::new(), None);
         for (kind, file) in files {
             ensure!(rules.iter().all(|other| other.kind() != *kind), "--rules has {kind} twice");
-            rules.push(documents::read_as_instance(*kind, Path::new(file))?);
+            let (totals, others) =
+                documents::read_as_instance(*kind, Path::new(file))?.totals_and_others();
+            if !totals.is_empty() {
+                fleet
+                    .get_or_insert_with(|| Engine::builder().clock(clock.clone()).build())
+                    .load(&totals);
+            }
+            rules.push(others);
         }
-        let (clock, in_flight) = (ManualClock::new(), BinaryHeap::new());
-        let mut replay = Self { rules, engines: Vec::new(), clock, in_flight, requests: 0 };
+        let in_flight = BinaryHeap::new();
+        let mut replay = Self { rules, engines: Vec::new(), fleet, clock, in_flight, requests: 0 };
         replay.add_engine();
         let system = replay.engines[0].system().rules();
         if system.iter().any(|rule| rule.highest_system_load.or(rule.highest_cpu_usage).is_some()) {
@@ -128,7 +137,7 @@ impl Replay {
             everywhere.retain(|rule| here.contains(&(rule.kind(), rule.role())));
             everywhere
         });
-        common.unwrap_or_default()
+        common.into_iter().chain(self.fleet.iter().map(of)).flatten().collect()
     }
 
     fn decide(&mut self, request: &Request<'_>, instance: usize) -> Decision {
@@ -140,20 +149,33 @@ impl Replay {
         while let Some(due) = self.in_flight.peek_mut().filter(|exit| exit.at <= at) {
             let exit = std::collections::binary_heap::PeekMut::pop(due);
             self.clock.advance_to(exit.at);
-            drop(exit.entry);
+            drop(exit.entries);
         }
         self.clock.advance_to(at);
         let mut entry = match self.engines[instance].entry(request.call()) {
             Ok(entry) => entry,
             Err(blocked) => return blocked.kind().map_or(Decision::Pass, Decision::Block),
         };
+        let in_fleet =
+            match self.fleet.as_ref().map(|fleet| fleet.entry(request.call())).transpose() {
+                Ok(in_fleet) => in_fleet,
+                Err(blocked) => {
+                    entry.set_outcome(Outcome::Blocked);
+                    return blocked.kind().map_or(Decision::Pass, Decision::Block);
+                }
+            };
         if request.error == Some(true) {
             entry.set_error();
         }
-        let wait = entry.waited().as_nanos().div_ceil(1_000_000) as u64;
+        let wait = entry.waited().max(in_fleet.as_ref().map(Entry::waited).unwrap_or_default());
+        let wait = wait.as_nanos().div_ceil(1_000_000) as u64;
         let lasts = Duration::from_millis(wait) + request.rt.unwrap_or_default().0;
         if !lasts.is_zero() {
-            self.in_flight.push(Exit { at: at + lasts, line: self.requests, entry });
+            self.in_flight.push(Exit {
+                at: at + lasts,
+                line: self.requests,
+                entries: (entry, in_fleet),
+            });
         }
         if wait == 0 { Decision::Pass } else { Decision::Wait(wait) }
     }
@@ -163,7 +185,8 @@ impl Replay {
 struct Exit {
     at: Duration,
     line: u64,
-    entry: Entry,
+    /// In its instance's engine, and in the fleet's.
+    entries: (Entry, Option<Entry>),
 }
 
 impl Ord for Exit {

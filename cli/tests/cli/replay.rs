@@ -82,3 +82,20 @@ fn bad_traffic_is_refused_with_its_line() {
         sandbox.fails("replay traffic --rules flow=flow.yaml", expected);
     }
 }
+
+#[test]
+fn the_instances_of_a_recording_share_a_fleet_wide_total() {
+    let sandbox = Sandbox::new();
+    let rule = |name, kind| {
+        format!(
+            "- {{resource: {name}, count: 1, clusterMode: true, clusterConfig: {{flowId: 1, thresholdType: {kind}}}}}\n"
+        )
+    };
+    sandbox.write("flow.yaml", &(rule("total", 1) + &rule("each", 0)));
+    let call =
+        |(name, on)| format!("{{\"at\": 0, \"resource\": \"{name}\", \"instance\": \"{on}\"}}\n");
+    let calls = [("total", "a"), ("total", "b"), ("each", "a"), ("each", "b")];
+    sandbox.write("traffic.jsonl", calls.map(call).concat());
+    let decisions = sandbox.ok("replay traffic.jsonl --rules flow=flow.yaml --decisions");
+    assert_eq!(decisions, "pass\nblock flow\npass\npass\n");
+}

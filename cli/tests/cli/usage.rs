@@ -109,9 +109,13 @@ fn the_demo_tells_its_story_and_leaves_nothing_behind() {
         "count 80 -> 880\n",
         "calls failed on the canaries",
         "  promoted",
+        "200 is the total",
     ] {
         rest = rest.split_once(expected).unwrap_or_else(|| panic!("{expected}: {ran:?}")).1;
     }
+    let together =
+        rest.split_once("together ").and_then(|(_, rest)| rest.lines().next()?.parse().ok());
+    assert!(matches!(together, Some(150..=210)), "{ran:?}");
     assert_eq!((ran.code, fs::read_dir(temporary).unwrap().count()), (0, 0));
 }
 

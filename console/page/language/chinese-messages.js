@@ -185,7 +185,6 @@ const MESSAGES = {
   "no-effect-as": ({ is }) => `取 ${named(is)}时在此类规则中不起作用`,
   "code-read-as-default": (p) => `被当作 ${named(p.read_as)}，因为 ${p.found} 不是它的有效取值`,
   "no-limit": () => "及其他所有限制都未设置",
-  "cluster-unsupported": () => "不受支持：每个实例各自执行完整的阈值",
   "cluster-config-invalid": () =>
     "被当作 false，因为 clusterConfig 缺少 flowId 或无效：每个实例各自执行完整的阈值",
   "stray-character": () => "含有空格、引号或不可见字符，它们会被当作名称的一部分",
@@ -294,6 +293,12 @@ const MESSAGES = {
     `${key} 已被删除或损坏，实例保留原有开关；rulecast disable 或 enable 会重新写入它`,
   "other-switches": ({ reason }) => `运行的开关与存储的不一致${reason ? `：${reason}` : ""}`,
   "switches-ignored": () => "仍在执行已停用的规则，因为该版本的 Rulecast 不支持开关",
+  "backend-down": ({ reason }) => `集群限流的后端不可用，各实例改按自己的份额限流：${reason}`,
+  "backend-declines": ({ reason }) => `有一条集群规则改按各实例的份额限流：${reason}`,
+  "several-backends": () =>
+    "各实例的集群后端不一致，合计可能超过总阈值；请为所有实例设置相同的 RULECAST_CLUSTER",
+  "size-unknown": () => "无法读取实例数量，因此各自执行完整的总阈值",
+  "totals-ignored": () => "此版本的 Rulecast 不能分摊总阈值，因此各自执行完整的总阈值",
   "duplicate-id": () => "多个进程使用同一 ID；请为每个进程设置不同的 RULECAST_INSTANCE",
   "unreadable-records": ({ count }) => `${count} 个实例的记录无法读取`,
   "no-presence": () => `该数据源无法${ABILITIES.presence}`,

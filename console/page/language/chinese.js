@@ -241,6 +241,7 @@ export const CHINESE = {
   "Instances refused a document": "实例拒绝了文档",
   "Instances run something else": "实例运行的版本不一致",
   "Rules are switched off": "规则已停用",
+  "A fleet-wide limit is not held as it should be": "集群限流未按预期生效",
   "Processes share an id": "多个进程使用同一 ID",
 
   // Traffic.

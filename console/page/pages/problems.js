@@ -24,6 +24,7 @@ const TITLES = {
   unsaved: "Instances cannot write snapshots",
   "unreadable-records": "Some records cannot be read",
   "no-presence": "The instances are not known",
+  "fleet-limit": "A fleet-wide limit is not held as it should be",
   "duplicate-id": "Processes share an id",
 };
 

@@ -66,11 +66,11 @@ impl Control {
     }
 
     /// Adds the inherited layers to `status`, and those of their problems that concern this app.
-    /// `above` are the app's own stable rules, which know their layer.
+    /// `above` are the app's own stable rules, which know their layer. The layers' are added to them.
     pub(super) async fn add_inherited(
         &self,
         status: &mut FleetStatus,
-        mut above: Vec<Rules>,
+        above: &mut Vec<Rules>,
     ) -> Result<(), ControlError> {
         let layers = self.inherited(&status.instances);
         let read = join_all(layers.iter().map(Self::own_status)).await;
@@ -88,7 +88,7 @@ impl Control {
                 Err(error) if error.is_transient() => return Err(error),
                 Err(error) => layer.unreadable = Some(error.message()),
                 Ok((mut its, documents)) => {
-                    layer.rules = inherited_rules(&above, &documents);
+                    layer.rules = inherited_rules(above, &documents);
                     above.extend(documents);
                     let own = its.instances.into_iter().filter_map(|instance| {
                         Some((instance.identity.id.strip_prefix(&prefix)?.into(), instance.kinds))
@@ -109,7 +109,6 @@ impl Control {
             }
             status.inherited.push(layer);
         }
-        status.problems.sort_by_key(|problem| problem.problem);
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Who runs what, and what about that needs attention.
 
 mod inherited;
+mod limits;
 mod problems;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use serde::Serialize;
 
 pub use self::{
     inherited::{InheritedRule, LayerStatus},
+    limits::{Accuracy, BackendUse, FleetLimit},
     problems::{Problem, ProblemType, Runs, Standing, Trouble},
 };
 use crate::{
@@ -45,6 +47,10 @@ pub struct FleetStatus {
     pub switches: SwitchesStatus,
     /// The layers that the app inherits, each outranking the next.
     pub inherited: Vec<LayerStatus>,
+    /// The stable rules that are for the whole fleet.
+    pub limits: Vec<FleetLimit>,
+    /// What counts their calls.
+    pub backends: Vec<BackendUse>,
     /// The live instances, in order of id.
     pub instances: Vec<Instance>,
     /// Whether the store can tell which instances are alive. If not, none is listed.
@@ -137,8 +143,9 @@ pub enum Mover {
 impl Control {
     /// Reads every key and every instance's record, in each layer that the app has.
     pub async fn status(&self) -> Result<FleetStatus, ControlError> {
-        let (mut status, rules) = self.own_status().await?;
-        self.add_inherited(&mut status, rules).await?;
+        let (mut status, mut rules) = self.own_status().await?;
+        self.add_inherited(&mut status, &mut rules).await?;
+        status.add_limits(&rules);
         Ok(status)
     }
 
@@ -176,6 +183,8 @@ impl Control {
             kinds,
             switches,
             inherited: Vec::new(),
+            limits: Vec::new(),
+            backends: Vec::new(),
             has_presence: !fleet.is_unknown,
             instances: fleet.instances,
             problems,

@@ -48,6 +48,8 @@ pub enum ProblemType {
     Split,
     /// Rules are switched off.
     SwitchedOff,
+    /// A fleet-wide limit is not held as it should be.
+    FleetLimit,
     /// An edit of the stable key has overtaken the open rollout.
     Superseded,
     /// The open rollout's canaries are over a limit.
@@ -182,6 +184,22 @@ pub enum Trouble {
     OtherSwitches { reason: Option<String> },
     #[error("enforcing rules that are switched off, as this version of Rulecast has no switches")]
     SwitchesIgnored,
+    #[error(
+        "the backend of the fleet-wide limits is down, so instances go by their shares: {reason}"
+    )]
+    BackendDown { reason: String },
+    #[error("instances go by their shares of a fleet-wide limit: {reason}")]
+    BackendDeclines { reason: String },
+    #[error(
+        "instances differ in their cluster backend, so together they can pass more than a total; give all the same RULECAST_CLUSTER"
+    )]
+    SeveralBackends,
+    #[error("enforcing the whole of each fleet-wide total, as the fleet's size cannot be read")]
+    SizeUnknown,
+    #[error(
+        "enforcing the whole of each fleet-wide total, as this version of Rulecast cannot share one"
+    )]
+    TotalsIgnored,
     #[error("several processes have one id; give each its own RULECAST_INSTANCE")]
     DuplicateId,
     #[error("{count} instances have records that cannot be read")]
@@ -218,6 +236,11 @@ impl Trouble {
             Self::SwitchedOff { .. } | Self::LocalSwitches => ProblemType::SwitchedOff,
             Self::SwitchesLost { .. } => ProblemType::Invalid,
             Self::OtherSwitches { .. } | Self::SwitchesIgnored => ProblemType::Drift,
+            Self::BackendDown { .. }
+            | Self::BackendDeclines { .. }
+            | Self::SeveralBackends
+            | Self::SizeUnknown
+            | Self::TotalsIgnored => ProblemType::FleetLimit,
             Self::Unsaved => ProblemType::Unsaved,
             Self::DuplicateId => ProblemType::DuplicateId,
             Self::UnreadableRecords { .. } => ProblemType::UnreadableRecords,

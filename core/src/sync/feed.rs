@@ -90,3 +90,14 @@ impl<T> Default for SyncOptions<T> {
         }
     }
 }
+
+/// Runs a [`Companion`]'s `task` until `status` closes, and tells whether it ended first.
+pub async fn until_closed<T>(
+    mut status: watch::Receiver<Status<T>>,
+    task: impl Future<Output = ()>,
+) -> bool {
+    tokio::select! {
+        () = task => true,
+        () = async { while status.changed().await.is_ok() {} } => false,
+    }
+}

@@ -26,7 +26,9 @@ mod tracker;
 
 pub use self::{
     event::SourceEvent,
-    feed::{Apply, ApplySwitches, Companion, Feed, Layer, SwitchOptions, SyncOptions},
+    feed::{
+        Apply, ApplySwitches, Companion, Feed, Layer, SwitchOptions, SyncOptions, until_closed,
+    },
     presence::keep_announced,
     snapshot_file::default_state_dir,
     status::{Choice, KeyStatus, Refusal, Running, Status, Trial},

@@ -11,6 +11,7 @@ use crate::{
     blocks::BlockTable,
     call::Call,
     clock::{Clock, Nanos},
+    fleet::{Claim, Decision, Pending, Quota, Share, Value},
     outcome::Outcome,
     rules::Loaded,
     stats::{Gate, Node},
@@ -39,6 +40,16 @@ pub(crate) trait Check: Sized {
         before: Option<(&Self::Spec, &Self::State)>,
         services: &Services,
     ) -> Self::State;
+
+    /// As [`state`](Self::state), for a fleet-wide rule of which this instance has `share`.
+    fn shared_state(
+        rule: &Self::Spec,
+        before: Option<(&Self::Spec, &Self::State)>,
+        services: &Services,
+        _: Share,
+    ) -> Self::State {
+        Self::state(rule, before, services)
+    }
 
     /// For how long after a call the rule's state may still tell of it.
     fn memory(_: &Self::Spec) -> Nanos {
@@ -158,12 +169,16 @@ pub(crate) struct Attempt<'a> {
     pub held: HeldValues,
     /// The value that a hot-parameter rule has refused.
     pub refused: Option<&'a Arg<'a>>,
-    /// From when that rule would admit the value; 0 if that is unknown. It is noted at once, since a
-    /// route cannot reach the values' buckets later.
+    /// From when that rule, or a fleet-wide one, would admit the call; 0 if that is unknown. It is
+    /// noted at once, since a route cannot reach their counts later.
     pub retry_at: Nanos,
+    pub asked: Asked,
 }
 
-/// What happens when a call has to wait, for its turn in a queue or for the last step's answer.
+/// The verdicts that are still to come, each with its step.
+pub(crate) type Asked = Vec<(usize, Pending)>;
+
+/// What happens when a call has to wait, for its turn in a queue or for a fleet-wide rule's verdict.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Waiting {
     Asleep,
@@ -184,11 +199,33 @@ impl<'a> Attempt<'a> {
             held: HeldValues::new(),
             refused: None,
             retry_at: 0,
+            asked: Asked::new(),
         }
     }
 
     #[inline]
     pub fn may_wait(&self) -> bool {
         self.waiting != Waiting::Never
+    }
+
+    /// Takes the call's tokens from the quota of `step`. It goes on unless they are refused at once.
+    #[inline(never)]
+    pub fn claim(&mut self, quota: &dyn Quota, step: usize, value: Option<Value<'_>>) -> bool {
+        let claim = Claim {
+            count: self.call.count,
+            now: self.now,
+            value,
+            may_wait: self.may_wait() && !self.services.joins_late,
+            is_tentative: !self.asked.is_empty(),
+        };
+        match quota.take(&claim) {
+            Decision::Now(Ok(())) => {}
+            Decision::Later(verdict) => self.asked.push((step, verdict)),
+            Decision::Now(Err(refused)) => {
+                self.retry_at = refused.retry_at;
+                return false;
+            }
+        }
+        true
     }
 }

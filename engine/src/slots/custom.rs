@@ -1,6 +1,6 @@
 //! Checks that come from outside the engine.
 
-use std::{pin::Pin, time::Duration};
+use std::time::Duration;
 
 use crate::{call::Call, outcome::Outcome};
 
@@ -34,27 +34,5 @@ pub trait Slot: Send + Sync + 'static {
     /// Is told, exactly once, how each call that it admitted ended.
     fn finish(&self, resource: &str, outcome: Outcome, elapsed: Duration) {
         let _ = (resource, outcome, elapsed);
-    }
-}
-
-/// An answer that is still to come: whether the call may run.
-pub type Pending = Pin<Box<dyn Future<Output = bool> + Send>>;
-
-type Confirm = Box<dyn Fn(&Call<'_>) -> Option<Pending> + Send + Sync>;
-
-/// The slot that ends the chain. It alone may take time to decide, as asking a server does, so it
-/// is asked only after the call has been counted.
-pub(crate) struct LastStep {
-    pub name: &'static str,
-    pub confirm: Confirm,
-}
-
-impl Slot for LastStep {
-    fn name(&self) -> &str {
-        self.name
-    }
-
-    fn admits(&self, _: &Call<'_>) -> bool {
-        true
     }
 }

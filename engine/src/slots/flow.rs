@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     clock::{MILLISECOND, Nanos, SECOND},
+    fleet::{Quota, Share, Value},
     rules::Loaded,
     stats::{Gate, Node},
 };
@@ -20,6 +21,7 @@ use crate::{
 pub(crate) struct FlowState {
     warm_up: Option<Arc<WarmUp>>,
     pacer: Option<Arc<Pacer>>,
+    share: Share,
 }
 
 pub(crate) struct FlowCheck {
@@ -37,6 +39,8 @@ enum Control {
     WarmUp(Arc<WarmUp>),
     Queue(Arc<Pacer>, Pace, Nanos),
     WarmUpQueue(Arc<Pacer>, Arc<WarmUp>, Nanos),
+    /// The quota, this step's place in the chain, and whether each origin has a count of its own.
+    Fleet(Arc<dyn Quota>, usize, bool),
 }
 
 impl FlowCheck {
@@ -45,18 +49,23 @@ impl FlowCheck {
         state: &FlowState,
         node: Arc<Node>,
         related: bool,
+        step: usize,
     ) -> Self {
         loaded.mark_reached();
         let rule = &loaded.rule;
         let max_wait = u64::from(rule.max_queueing_time_ms) * MILLISECOND;
-        let control = match (state.warm_up.clone(), state.pacer.clone()) {
-            (None, None) if rule.grade == Grade::Concurrency => {
-                Control::Concurrency(rule.count as u64)
+        let count = state.share.of(rule.count);
+        let control = match (&state.share, state.warm_up.clone(), state.pacer.clone()) {
+            (Share::Counted(quota), ..) => {
+                Control::Fleet(quota.clone(), step, &*rule.limit_app == OTHER_ORIGINS)
             }
-            (None, None) => Control::Rate(rule.count as u64),
-            (Some(warm_up), None) => Control::WarmUp(warm_up),
-            (None, Some(pacer)) => Control::Queue(pacer, Pace::steady(rule.count), max_wait),
-            (Some(warm_up), Some(pacer)) => Control::WarmUpQueue(pacer, warm_up, max_wait),
+            (_, None, None) if rule.grade == Grade::Concurrency => {
+                Control::Concurrency(count as u64)
+            }
+            (_, None, None) => Control::Rate(count as u64),
+            (_, Some(warm_up), None) => Control::WarmUp(warm_up),
+            (_, None, Some(pacer)) => Control::Queue(pacer, Pace::steady(count), max_wait),
+            (_, Some(warm_up), Some(pacer)) => Control::WarmUpQueue(pacer, warm_up, max_wait),
         };
         Self { loaded: loaded.clone(), node, related, control }
     }
@@ -67,7 +76,7 @@ impl FlowCheck {
             Control::Rate(most) => gate.limit_passes(*most, step),
             Control::Concurrency(most) => gate.limit_in_flight(*most, true, step),
             Control::WarmUp(warm_up) => gate.limit_passes_by(warm_up.rate.clone(), step),
-            Control::Queue(..) | Control::WarmUpQueue(..) => {}
+            Control::Queue(..) | Control::WarmUpQueue(..) | Control::Fleet(..) => {}
         }
     }
 }
@@ -86,18 +95,28 @@ impl Check for FlowCheck {
         before: Option<(&FlowSpec, &FlowState)>,
         services: &Services,
     ) -> FlowState {
+        Self::shared_state(rule, before, services, Share::WHOLE)
+    }
+
+    fn shared_state(
+        rule: &FlowSpec,
+        before: Option<(&FlowSpec, &FlowState)>,
+        services: &Services,
+        share: Share,
+    ) -> FlowState {
         let (behavior, before) = (rule.behavior(), before.map(|(_, state)| state));
         FlowState {
             warm_up: behavior.warms_up().then(|| {
-                let before = before.and_then(|before| before.warm_up.as_deref());
                 Arc::new(WarmUp::new(
-                    rule,
-                    before,
+                    share.of(rule.count),
+                    rule.warm_up_period_sec,
+                    before.and_then(|before| before.warm_up.as_deref()),
                     services.joins_late.then(|| services.clock.now()),
                 ))
             }),
             pacer: (behavior.queues())
                 .then(|| before.and_then(|before| before.pacer.clone()).unwrap_or_default()),
+            share,
         }
     }
 
@@ -119,7 +138,7 @@ impl Check for FlowCheck {
             !draft.origin.is_empty() && !rules.iter().any(|(loaded, _)| names_origin(&loaded.rule));
         let mut checks = Vec::new();
         for (loaded, state) in rules {
-            let rule = &loaded.rule;
+            let (rule, step) = (&loaded.rule, draft.first_step + checks.len());
             let origin_gate = match &*rule.limit_app {
                 ANY_ORIGIN => Draft::RESOURCE_GATE,
                 OTHER_ORIGINS if is_other => draft.origin_gate,
@@ -138,12 +157,12 @@ impl Check for FlowCheck {
                     &mut draft.gates[Draft::RESOURCE_GATE]
                 }
                 Strategy::Relate => {
-                    checks.push(Self::new(loaded, state, (draft.node_of)(reference), true));
+                    checks.push(Self::new(loaded, state, (draft.node_of)(reference), true, step));
                     continue;
                 }
             };
-            let check = Self::new(loaded, state, gate.node.clone(), false);
-            check.limit(gate, draft.first_step + checks.len());
+            let check = Self::new(loaded, state, gate.node.clone(), false, step);
+            check.limit(gate, step);
             checks.push(check);
         }
         checks
@@ -174,6 +193,8 @@ impl Check for FlowCheck {
             Control::WarmUpQueue(pacer, warm_up, max_wait) => {
                 pacer.take_turn(Pace::warming(warm_up.rate(node, now)), *max_wait, attempt)
             }
+            Control::Fleet(quota, step, false) => attempt.claim(&**quota, *step, None),
+            Control::Fleet(quota, step, true) => claim_for_origin(&**quota, *step, attempt),
         }
     }
 
@@ -181,7 +202,7 @@ impl Check for FlowCheck {
         let (node, Retry { now, count, .. }) = (&*self.node, retry);
         match &self.control {
             Control::Rate(most) => node.has_room_from(count, now, |_| *most),
-            Control::Concurrency(_) => None,
+            Control::Concurrency(_) | Control::Fleet(..) => None,
             Control::WarmUp(warm_up) => {
                 node.has_room_from(count, now, |at| warm_up.forecast(node, at) as u64)
             }
@@ -203,4 +224,11 @@ impl Check for FlowCheck {
             }
         }
     }
+}
+
+#[inline(never)]
+fn claim_for_origin(quota: &dyn Quota, step: usize, attempt: &mut Attempt<'_>) -> bool {
+    let arg = &attempt.call.origin.into();
+    let hash = attempt.services.params.hash(arg).unwrap_or_default();
+    attempt.claim(quota, step, Some(Value { arg, hash, threshold: None }))
 }

@@ -16,8 +16,7 @@ mod warm_up;
 pub(crate) use self::{
     authority::AuthorityCheck,
     breaker::{BreakerCheck, BreakerListener},
-    check::{Attempt, Bound, Check, Draft, Ending, Need, Retry, Services, Split, Waiting},
-    custom::LastStep,
+    check::{Asked, Attempt, Bound, Check, Draft, Ending, Need, Retry, Services, Split, Waiting},
     flow::FlowCheck,
     load::HostProbe,
     param::ParamCheck,
@@ -26,7 +25,7 @@ pub(crate) use self::{
 };
 pub use self::{
     breaker::{BreakerChange, BreakerState},
-    custom::{Pending, Slot},
+    custom::Slot,
     load::{Load, LoadProbe},
 };
 

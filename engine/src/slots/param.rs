@@ -13,6 +13,7 @@ use super::{
 use crate::{
     arg::Arg,
     clock::{MILLISECOND, Nanos},
+    fleet::{Share, Value},
     rules::Loaded,
 };
 
@@ -21,12 +22,16 @@ pub(crate) struct ParamState {
     salt: u64,
     /// The thresholds of the rule's items, by the hash of their value.
     items: HashMap<u64, u32>,
+    share: Share,
 }
 
 pub(crate) struct ParamCheck {
     loaded: Arc<Loaded<ParamFlowSpec>>,
     state: Arc<ParamState>,
     threshold: u64,
+    burst: u64,
+    /// Its place in the chain.
+    step: usize,
 }
 
 impl Check for ParamCheck {
@@ -38,14 +43,25 @@ impl Check for ParamCheck {
         before: Option<(&ParamFlowSpec, &Self::State)>,
         services: &Services,
     ) -> Self::State {
+        Self::shared_state(rule, before, services, Share::WHOLE)
+    }
+
+    fn shared_state(
+        rule: &ParamFlowSpec,
+        before: Option<(&ParamFlowSpec, &Self::State)>,
+        services: &Services,
+        share: Share,
+    ) -> Self::State {
         let table = &services.params;
         // A bucket's stamp means nothing to a queue, nor a queue's to a bucket.
         let alike = before.filter(|(before, _)| before.queues() == rule.queues());
-        let items = (rule.param_flow_item_list.iter())
-            .filter_map(|item| Some((table.hash(&item.value()?.into())?, item.count)));
+        let items = rule.param_flow_item_list.iter().filter_map(|item| {
+            Some((table.hash(&item.value()?.into())?, share.of(item.count.into()) as u32))
+        });
         Arc::new(ParamState {
             salt: alike.map_or_else(|| table.new_salt(), |(_, state)| state.salt),
             items: items.collect(),
+            share,
         })
     }
 
@@ -53,12 +69,15 @@ impl Check for ParamCheck {
         duration_ms(rule) * MILLISECOND
     }
 
-    fn compile(rules: &[Bound<Self>], _: &mut Draft<'_>) -> Vec<Self> {
-        let check = |(loaded, state): &Bound<Self>| {
-            let threshold = (loaded.rule.count as u64).min(u64::MAX / 2);
-            Self { loaded: loaded.clone(), state: state.clone(), threshold }
+    fn compile(rules: &[Bound<Self>], draft: &mut Draft<'_>) -> Vec<Self> {
+        let check = |((loaded, state), step): (&Bound<Self>, _)| Self {
+            loaded: loaded.clone(),
+            state: state.clone(),
+            threshold: (state.share.of(loaded.rule.count) as u64).min(u64::MAX / 2),
+            burst: state.share.of(loaded.rule.burst_count.into()) as u64,
+            step,
         };
-        rules.iter().map(check).collect()
+        rules.iter().zip(draft.first_step..).map(check).collect()
     }
 
     fn loaded(&self) -> &Arc<Loaded<ParamFlowSpec>> {
@@ -72,7 +91,7 @@ impl Check for ParamCheck {
         let refused = match attempt.call.arg(self.loaded.rule.param_idx) {
             Some(Arg::List(items)) => self.first_refused(items, attempt),
             value => value.filter(|value| {
-                table.hash(value).is_some_and(|hash| !self.admits_value(hash, attempt))
+                table.hash(value).is_some_and(|hash| !self.admits_value(value, hash, attempt))
             }),
         };
         attempt.refused = refused;
@@ -89,24 +108,26 @@ impl ParamCheck {
     ) -> Option<&'a Arg<'a>> {
         let (table, mut seen) = (&attempt.services.params, HashSet::default());
         let mut hashed = items.iter().map_while(|item| Some((item, table.hash(item)?)));
-        let refused = hashed.find(|&(_, hash)| {
+        let refused = hashed.find(|&(item, hash)| {
             if self.loaded.rule.grade == Grade::Concurrency && !seen.insert(hash) {
                 // The list repeats a value. As in Java it counts again, but only other calls
                 // can be the reason for a block.
                 return !hold(hash ^ self.state.salt, u64::MAX, attempt);
             }
-            !self.admits_value(hash, attempt)
+            !self.admits_value(item, hash, attempt)
         });
         refused.map(|(item, _)| item)
     }
 
     #[inline]
-    fn admits_value(&self, hash: u64, attempt: &mut Attempt<'_>) -> bool {
+    fn admits_value(&self, arg: &Arg<'_>, hash: u64, attempt: &mut Attempt<'_>) -> bool {
         self.loaded.mark_reached();
         let (rule, table) = (&*self.loaded.rule, &attempt.services.params);
-        let threshold = self.state.items.get(&hash).map_or(self.threshold, |&count| count.into());
-        let key = hash ^ self.state.salt;
-        if threshold == 0 {
+        let own = self.state.items.get(&hash).copied();
+        let (threshold, key) = (own.map_or(self.threshold, Into::into), hash ^ self.state.salt);
+        if let Share::Counted(quota) = &self.state.share {
+            attempt.claim(&**quota, self.step, Some(Value { arg, hash, threshold: own }))
+        } else if threshold == 0 {
             false
         } else if rule.grade == Grade::Concurrency {
             hold(key, threshold, attempt)
@@ -118,7 +139,7 @@ impl ParamCheck {
                 Some(Bucket { spent: 0, stamp })
             }) && passes
         } else {
-            table.update(key, |bucket| take_tokens(bucket, rule, threshold, attempt))
+            table.update(key, |bucket| take_tokens(bucket, rule, threshold, self.burst, attempt))
         }
     }
 }
@@ -138,10 +159,11 @@ fn take_tokens(
     bucket: Option<Bucket>,
     rule: &ParamFlowSpec,
     threshold: u64,
+    burst: u64,
     attempt: &mut Attempt<'_>,
 ) -> Option<Bucket> {
     let now = attempt.now / MILLISECOND;
-    let capacity = threshold + u64::from(rule.burst_count);
+    let capacity = threshold + burst;
     let count = u64::from(attempt.call.count);
     let old = bucket.unwrap_or(Bucket { spent: 0, stamp: now });
     let Bucket { mut spent, mut stamp } = old;

@@ -10,7 +10,6 @@ use std::sync::{
 };
 
 use parking_lot::Mutex;
-use rulecast_rules::rule::FlowSpec;
 
 use crate::{
     clock::{Nanos, SECOND},
@@ -39,8 +38,8 @@ struct Store {
 
 impl WarmUp {
     /// Starts as warm as `before` was. Without that it is cold, unless it is to be `warm_at` some time.
-    pub fn new(rule: &FlowSpec, before: Option<&Self>, warm_at: Option<Nanos>) -> Self {
-        let budget = f64::from(rule.warm_up_period_sec) * rule.count;
+    pub fn new(count: f64, seconds: u32, before: Option<&Self>, warm_at: Option<Nanos>) -> Self {
+        let budget = f64::from(seconds) * count;
         let warning_tokens = budget as u64 / (COLD_FACTOR - 1);
         let max_tokens =
             warning_tokens.saturating_add((2.0 * budget / (1 + COLD_FACTOR) as f64) as u64);
@@ -51,7 +50,7 @@ impl WarmUp {
             Store { tokens: (fullness * max_tokens as f64).round() as u64, ..store }
         });
         let warm_up = Self {
-            count: rule.count,
+            count,
             warning_tokens,
             max_tokens,
             rate: Arc::default(),

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use rulecast_engine::{Call, Engine, internal};
+use rulecast_engine::{Call, Engine};
 use rulecast_rules::rule::Kind;
 
 use crate::Bench;
@@ -87,12 +87,4 @@ fn racing_blocks_are_counted_exactly() {
     let bench = Bench::new(Kind::Flow, "{resource: a, count: 10}");
     thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| bench.passes("a", 50_000)))));
     assert_eq!(blocks(&bench.engine), ["a - count 10: 199990/199990"]);
-}
-
-#[test]
-fn a_refusal_by_the_last_step_is_counted_under_its_name() {
-    let refuse = |_: &Call<'_>| Some(Box::pin(async { false }) as internal::Pending);
-    let bench = Bench::of(internal::with_last_step(Engine::builder(), "remote", refuse));
-    bench.passes(Call::new("a").origin("web"), 2);
-    assert_eq!(blocks(&bench.engine), ["a web remote: 2/2"]);
 }

@@ -68,7 +68,7 @@ fn a_pattern_s_other_leaves_out_the_origins_named_on_the_resource() {
 }
 
 #[test]
-fn a_cluster_rule_is_enforced_locally() {
+fn an_engine_without_a_fleet_has_the_whole_of_a_cluster_rule() {
     let config = "clusterMode: true, clusterConfig: {flowId: 1, fallbackToLocalWhenFail: false}";
     let bench = Bench::new(Kind::Flow, &format!("{{resource: r, count: 4, {config}}}"));
     assert_eq!(bench.passes("r", 99), 4);

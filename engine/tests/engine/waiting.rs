@@ -1,12 +1,15 @@
-//! Calls that wait, in a queue or for the last step.
+//! Calls that wait, in a queue or for a fleet-wide rule.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use rulecast_engine::{
-    Call, Engine,
-    internal::{self, Pending},
+    Arg, Call, Engine,
+    internal::{self, Claim, Decision, Fleet, Purpose, Quota, Refused, Share},
 };
-use rulecast_rules::rule::Kind;
+use rulecast_rules::rule::{AnyRule, Kind, Rules};
 
 use crate::rules;
 
@@ -52,41 +55,68 @@ async fn an_async_wait_ends_at_its_turn() {
     assert!(a.and(b).and(c).is_ok() && began.elapsed() >= Duration::from_millis(98));
 }
 
-/// Answers from another thread, as the call's origin says: `yes`, `no`, `never`, or `ready`.
-fn remote(call: &Call<'_>) -> Option<Pending> {
-    let (origin, (sender, answer)) = (call.origin.to_owned(), tokio::sync::oneshot::channel());
-    match call.origin {
-        "" => None,
-        "ready" => Some(Box::pin(async { true })),
-        "never" => Some(Box::pin(std::future::pending())),
-        _ => Some(Box::pin(async move {
-            std::thread::spawn(move || sender.send(origin == "yes"));
-            answer.await.unwrap()
-        })),
+/// Answers from another thread, as the call's argument says: `yes`, `no` or `never`.
+struct Remote;
+
+impl Fleet for Remote {
+    fn prepare(&self, _: &Rules) {}
+
+    fn share(&self, _: &AnyRule, _: usize, _: Purpose) -> Share {
+        Share::Counted(Arc::new(Self))
+    }
+}
+
+impl Quota for Remote {
+    fn take(&self, claim: &Claim<'_>) -> Decision {
+        let verdict = match claim.value.as_ref().map(|value| value.arg) {
+            Some(Arg::Text(text)) if text == "never" => {
+                return Decision::Later(Box::pin(std::future::pending()));
+            }
+            Some(Arg::Text(text)) if text == "yes" => Ok(()),
+            _ => Err(Refused { retry_at: claim.now + 5_000_000 }),
+        };
+        let (sender, answer) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || sender.send(verdict));
+        match claim.may_wait {
+            true => Decision::Later(Box::pin(async { answer.await.unwrap() })),
+            false => Decision::Now(verdict),
+        }
     }
 }
 
 #[tokio::test]
-async fn the_last_step_can_keep_a_call_pending_and_then_block_it() {
-    let bench = crate::Bench::of(internal::with_last_step(Engine::builder(), "remote", remote));
-    bench.load(Kind::Flow, "{resource: r, count: 5}");
+async fn a_fleet_wide_rule_can_keep_a_call_pending_and_then_block_it() {
+    let bench = crate::Bench::new(Kind::Flow, "{resource: r, count: 4}");
+    internal::share(&bench.engine, &(Arc::new(Remote) as _));
+    bench.load(
+        Kind::ParamFlow,
+        "{resource: r, paramIdx: 0, count: 9, clusterMode: true, clusterConfig: {flowId: 1}}",
+    );
     bench.load(
         Kind::Degrade,
         "{resource: r, grade: 2, count: 0, timeWindow: 9, minRequestAmount: 1}",
     );
-    let (engine, from) = (&bench.engine, |origin| Call::new("r").origin(origin));
+    let (engine, args) = (&bench.engine, ["yes", "no", "never"].map(|text| [text.into()]));
+    let [yes, no, never] = [0, 1, 2].map(|place| Call::new("r").args(&args[place]));
 
-    assert_eq!(engine.entry(from("no")).unwrap_err().cause(), "remote");
-    assert_eq!(engine.entry_async(from("no")).await.unwrap_err().cause(), "remote");
-    assert_eq!(engine.try_entry(from("never")).unwrap_err().cause(), "remote");
-    assert!(engine.entry(from("yes")).is_ok() && engine.entry_async(from("yes")).await.is_ok());
-    assert!(engine.try_entry(from("ready")).is_ok() && engine.try_entry("r").is_ok());
-    let given_up = tokio::time::timeout(Duration::ZERO, engine.entry_async(from("never")));
-    assert!(given_up.await.is_err());
-    // The refused calls took no token, and a call that a rule blocks never reaches the last step.
-    assert_eq!(engine.entry(from("never")).unwrap_err().cause(), "flow");
+    let refusals = [engine.entry(no), engine.entry_async(no).await, engine.try_entry(no)];
+    for blocked in refusals.map(Result::unwrap_err) {
+        assert_eq!(
+            (blocked.cause(), blocked.retry_after()),
+            ("param-flow", Some(Duration::from_millis(5)))
+        );
+    }
+    assert!(engine.entry(yes).is_ok() && engine.entry_async(yes).await.is_ok());
+    assert!(engine.try_entry(yes).is_ok());
+    assert!(tokio::time::timeout(Duration::ZERO, engine.entry_async(never)).await.is_err());
+    // The refused calls took no local token, and a call that a local rule blocks waits for nothing.
+    assert_eq!(engine.entry(never).unwrap_err().cause(), "flow");
 
     let stats = engine.stats("r").unwrap().all;
     let total = stats.total;
-    assert_eq!((total.passed, total.blocked, total.completed, stats.in_flight), (5, 4, 4, 0));
+    assert_eq!((total.passed, total.blocked, total.completed, stats.in_flight), (4, 4, 3, 0));
+    let mut blocks: Vec<_> =
+        engine.blocks().iter().map(|blocks| (blocks.cause.to_string(), blocks.total)).collect();
+    blocks.sort();
+    assert_eq!(blocks, [("flow".into(), 1), ("param-flow".into(), 3)]);
 }

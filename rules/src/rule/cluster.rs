@@ -1,6 +1,6 @@
 //! The settings of a limit that a whole fleet shares.
 
-use super::Warn;
+use super::{AnyRule, Rules, Spec, Warn};
 use crate::{
     finding::Finding,
     table::{Clause, Content::Integer, Described, Field, code_enum, record},
@@ -25,7 +25,7 @@ const fn setting(name: &'static str, default: i64) -> Field {
 }
 
 record! {
-    /// Settings for a token server. In a rule that was read with `clusterMode` on, they are
+    /// The settings of a fleet-wide rule. In a rule that was read with `clusterMode` on, they are
     /// [valid](Self::is_valid); in any other they may hold anything.
     #[derive(Eq)]
     pub struct ClusterConfig {
@@ -34,10 +34,10 @@ record! {
         /// What the rule's `count` stands for.
         threshold_type: ThresholdType =
             Field::new("thresholdType").taking_any_code().omitted_at_default(),
-        /// Whether an instance enforces `count` itself when the token server fails, or lets calls
-        /// pass. The default depends on the kind, so ask the rule's `falls_back_to_local`.
+        /// With `false`, calls pass while the backend is down. Otherwise each instance then
+        /// enforces its share.
         fallback_to_local_when_fail: Option<bool> = Field::new("fallbackToLocalWhenFail"),
-        /// The buckets in the window.
+        /// The buckets in the window of Java's token server.
         sample_count: i64 = setting("sampleCount", 10),
         /// The window over which calls are counted, a multiple of `sample_count`.
         window_interval_ms: i64 = setting("windowIntervalMs", 1000),
@@ -71,12 +71,87 @@ impl ClusterConfig {
     }
 }
 
+/// What a rule in cluster mode allows its fleet.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct FleetWide {
+    /// Names the rule to Java's token server.
+    pub flow_id: i64,
+    /// The rule's threshold.
+    pub count: f64,
+    /// Whether that is for the whole fleet, and not for each of its instances.
+    pub is_total: bool,
+    /// The seconds that the threshold is for.
+    pub period_secs: u32,
+    /// The seconds over which calls are counted.
+    pub window_secs: u32,
+    /// Whether instances enforce their shares while the backend is down, or let calls pass.
+    pub falls_back: bool,
+    /// How much of the rule a count of calls can express.
+    pub shape: Shape,
+}
+
+/// How much of a fleet-wide rule a count of calls can express.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// All of it: so many calls in a window.
+    Rate,
+    /// Its rate, but not its warm-up, queue or burst.
+    ShapedRate,
+    /// Nothing. It limits calls in flight, or looks at another resource.
+    Uncountable,
+}
+
+impl FleetWide {
+    pub(super) fn of(config: &ClusterConfig, count: f64, period_secs: u32, shape: Shape) -> Self {
+        let window_secs = config.window_interval_ms.unsigned_abs().div_ceil(1000);
+        Self {
+            flow_id: config.flow_id.unwrap_or_default(),
+            count,
+            is_total: config.threshold_type == ThresholdType::Global,
+            period_secs: period_secs.max(1),
+            window_secs: u32::try_from(window_secs).unwrap_or(u32::MAX).max(period_secs).max(1),
+            falls_back: config.fallback_to_local_when_fail != Some(false),
+            shape,
+        }
+    }
+}
+
+impl AnyRule {
+    /// What the rule allows its fleet, if it is in cluster mode.
+    pub fn fleet_wide(&self) -> Option<FleetWide> {
+        for_any_kind!(Self, self, rule => rule.fleet_wide())
+    }
+}
+
+impl Rules {
+    /// Those of the rules that are in cluster mode.
+    pub fn fleet_wide(&self) -> Vec<AnyRule> {
+        for_any_kind!(Self, self, rules => {
+            let shared = rules.iter().filter(|rule| rule.fleet_wide().is_some());
+            shared.cloned().map(Into::into).collect()
+        })
+    }
+
+    /// The rules whose `count` is for the whole fleet, and those whose `count` is for each instance.
+    pub fn totals_and_others(&self) -> (Self, Self) {
+        for_any_kind!(Self, self, rules => {
+            let (totals, others): (Vec<_>, Vec<_>) = rules.iter().cloned()
+                .partition(|rule| rule.fleet_wide().is_some_and(|limit| limit.is_total));
+            (totals.into(), others.into())
+        })
+    }
+}
+
+/// The settings of a rule whose cluster mode is on, and valid.
+pub(super) fn in_effect(mode: bool, config: Option<&ClusterConfig>) -> Option<&ClusterConfig> {
+    config.filter(|config| mode && config.is_valid())
+}
+
 /// Turns off a cluster mode that Java would drop the rule for.
 pub(super) fn review(mode: &mut bool, config: Option<&ClusterConfig>, warn: Warn<'_>) {
-    if *mode {
-        *mode = config.is_some_and(ClusterConfig::is_valid);
-        let finding =
-            if *mode { Finding::ClusterUnsupported } else { Finding::ClusterConfigInvalid };
-        warn(CLUSTER_MODE.name, finding);
+    if *mode && in_effect(true, config).is_none() {
+        *mode = false;
+        warn(CLUSTER_MODE.name, Finding::ClusterConfigInvalid);
     }
 }

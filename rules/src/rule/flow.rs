@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    ANY_ORIGIN, ClusterConfig, Kind, OTHER_ORIGINS, Role, Rule, RuleError, Spec, Warn,
+    ANY_ORIGIN, ClusterConfig, FleetWide, Kind, OTHER_ORIGINS, Role, Rule, RuleError, Shape, Spec,
+    Warn,
     cluster::{self, CLUSTER_CONFIG, CLUSTER_MODE},
     common::{COUNT, LIMIT_APP, REGEX, RESOURCE, WRONG_SEPARATORS, warn_if_under_one_call},
 };
@@ -121,9 +122,9 @@ record! {
             .default(Integer(500))
             .when(&[BY_RATE, QUEUES])
             .means(&[Unit::Milliseconds.at_least(1.0).when(&[BY_RATE, QUEUES])]),
-        /// Whether Java asks a token server. Rulecast enforces `count` locally either way.
+        /// Whether the limit is for the whole fleet.
         cluster_mode: bool = CLUSTER_MODE,
-        /// The token server's settings.
+        /// How the fleet shares it.
         cluster_config: Option<Box<ClusterConfig>> = CLUSTER_CONFIG,
     }
 }
@@ -184,12 +185,6 @@ impl FlowSpec {
     pub fn behavior(&self) -> ControlBehavior {
         if self.grade == Grade::Qps { self.control_behavior } else { ControlBehavior::Reject }
     }
-
-    /// Whether, in cluster mode, `count` is enforced locally while the token server fails.
-    pub fn falls_back_to_local(&self) -> bool {
-        let config = self.cluster_config.as_ref();
-        config.and_then(|config| config.fallback_to_local_when_fail).unwrap_or(true)
-    }
 }
 
 impl Spec for FlowSpec {
@@ -208,6 +203,16 @@ impl Spec for FlowSpec {
 
     fn threshold(&self) -> f64 {
         self.count
+    }
+
+    fn fleet_wide(&self) -> Option<FleetWide> {
+        let config = cluster::in_effect(self.cluster_mode, self.cluster_config.as_deref())?;
+        let shape = match (self.grade, self.strategy, self.control_behavior) {
+            (Grade::Concurrency, ..) | (_, Strategy::Relate, _) => Shape::Uncountable,
+            (.., ControlBehavior::Reject) => Shape::Rate,
+            _ => Shape::ShapedRate,
+        };
+        Some(FleetWide::of(config, self.count, 1, shape))
     }
 
     fn validate(&self) -> Result<(), RuleError> {

@@ -14,7 +14,6 @@
 
 mod authority;
 mod check;
-mod cluster;
 mod common;
 mod degrade;
 mod flow;
@@ -26,6 +25,7 @@ pub(crate) mod pattern;
 #[macro_use]
 mod set;
 // After `set`, whose macro they use.
+mod cluster;
 mod layers;
 mod outline;
 mod system;
@@ -40,7 +40,7 @@ use self::pattern::Pattern;
 pub use self::{
     authority::{AuthorityRule, AuthoritySpec, AuthorityStrategy},
     check::RuleError,
-    cluster::{ClusterConfig, ThresholdType},
+    cluster::{ClusterConfig, FleetWide, Shape, ThresholdType},
     degrade::{DegradeGrade, DegradeRule, DegradeSpec},
     flow::{ControlBehavior, FlowRule, FlowSpec, Grade, Strategy},
     pairing::{Role, pair},
@@ -73,6 +73,11 @@ pub trait Spec: Described + Clone + Debug + PartialEq + Serialize + Send + Sync 
     /// The main threshold, or 0 for a kind that has none.
     fn threshold(&self) -> f64 {
         0.0
+    }
+
+    /// What the rule allows its fleet, if it is in cluster mode.
+    fn fleet_wide(&self) -> Option<FleetWide> {
+        None
     }
 
     /// Checks what the kind's table cannot say.

@@ -5,7 +5,8 @@ use std::{collections::HashSet, sync::Arc};
 use rulecast_base::text::excerpt;
 
 use super::{
-    ClusterConfig, ControlBehavior, Grade, Kind, Role, Rule, RuleError, Spec, Warn,
+    ClusterConfig, ControlBehavior, FleetWide, Grade, Kind, Role, Rule, RuleError, Shape, Spec,
+    Warn,
     cluster::{self, CLUSTER_CONFIG, CLUSTER_MODE},
     common::{COUNT, LIMIT_APP, REGEX, RESOURCE, warn_if_under_one_call},
     flow::{BY_CONCURRENCY, BY_RATE, require_plain_if_regex},
@@ -111,9 +112,9 @@ record! {
         /// Values with thresholds of their own.
         param_flow_item_list: Vec<ParamItem> =
             Field::new(EXCEPTIONS).goes_with(&["paramIdx", "grade", "durationInSec"]),
-        /// Whether Java asks a token server. Rulecast enforces `count` locally either way.
+        /// Whether the limit is for the whole fleet.
         cluster_mode: bool = CLUSTER_MODE,
-        /// The token server's settings.
+        /// How the fleet shares it.
         cluster_config: Option<Box<ClusterConfig>> = CLUSTER_CONFIG,
     }
 }
@@ -168,12 +169,6 @@ impl ParamFlowSpec {
     pub fn queues(&self) -> bool {
         self.grade == Grade::Qps && self.control_behavior == ControlBehavior::Queue
     }
-
-    /// Whether, in cluster mode, `count` is enforced locally while the token server fails.
-    pub fn falls_back_to_local(&self) -> bool {
-        let config = self.cluster_config.as_ref();
-        config.and_then(|config| config.fallback_to_local_when_fail).unwrap_or(false)
-    }
 }
 
 impl Spec for ParamFlowSpec {
@@ -185,6 +180,16 @@ impl Spec for ParamFlowSpec {
 
     fn threshold(&self) -> f64 {
         self.count
+    }
+
+    fn fleet_wide(&self) -> Option<FleetWide> {
+        let config = cluster::in_effect(self.cluster_mode, self.cluster_config.as_deref())?;
+        let shape = match self.grade {
+            Grade::Concurrency => Shape::Uncountable,
+            _ if self.queues() || self.burst_count > 0 => Shape::ShapedRate,
+            _ => Shape::Rate,
+        };
+        Some(FleetWide::of(config, self.count.trunc(), self.duration_in_sec, shape))
     }
 
     fn validate(&self) -> Result<(), RuleError> {

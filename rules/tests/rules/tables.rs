@@ -1,7 +1,7 @@
 //! The tables say what the rules do, and messages are codes.
 
 use rulecast_rules::rule::{
-    Kind, Rules, ThresholdType,
+    Kind, Rules, Spec, ThresholdType,
     table::{Effect, Field, Type},
     table_of,
 };
@@ -103,7 +103,7 @@ fn cluster_settings_are_typed_and_have_javas_defaults() {
     let Rules::ParamFlow(hot) = read(Kind::ParamFlow, document("paramIdx: 0,")).value else {
         unreachable!()
     };
-    assert!(flow[0].falls_back_to_local() && !hot[0].falls_back_to_local());
+    assert!(flow[0].fleet_wide().unwrap().falls_back && hot[0].fleet_wide().unwrap().falls_back);
     let odd = read(Kind::Flow, "{resource: a, count: 1, clusterConfig: {thresholdType: 7}}");
     assert_eq!(odd.warnings[0].code(), "code-read-as-default");
 }

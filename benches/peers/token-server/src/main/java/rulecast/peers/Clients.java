@@ -57,6 +57,10 @@ final class Clients {
     }
   }
 
+  ClusterTokenClient first() {
+    return clients.get(0);
+  }
+
   void run(String work, PrintStream out) throws Exception {
     long warm = now() + WARM_UP;
     for (int turn = 0; now() < warm; turn++) {

@@ -19,6 +19,8 @@ public final class Main {
       if (args[0].equals("serve")) {
         out.println(Server.start(Arrays.stream(args).skip(1).mapToLong(Long::parseLong)));
         System.in.readAllBytes();
+      } else if (args[0].equals("interop")) {
+        Interop.run(Integer.parseInt(args[1]), args[2], args[3], out);
       } else {
         new Clients(args[1], Long.parseLong(args[2]), Integer.parseInt(args[3])).run(args[0], out);
       }

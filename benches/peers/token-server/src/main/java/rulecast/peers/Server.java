@@ -29,19 +29,25 @@ import java.util.stream.LongStream;
  * puts Sentinel's codecs and handler behind another.
  */
 final class Server {
-  private static final String NAMESPACE = "bench";
+  static final String NAMESPACE = "bench";
 
   private Server() {}
 
   /** Serves a rule for each total, and returns the port. */
   static int start(LongStream totals) throws InterruptedException {
+    int port = listen(0);
+    ClusterFlowRuleManager.loadRules(
+        NAMESPACE,
+        LongStream.concat(totals, LongStream.of(Main.OPEN)).mapToObj(Server::rule).toList());
+    return port;
+  }
+
+  /** Serves on this port, or with 0 on any, and returns the port. */
+  static int listen(int port) throws InterruptedException {
     InitExecutor.doInit();
     ClusterServerConfigManager.loadServerNamespaceSet(Set.of(NAMESPACE));
     ClusterServerConfigManager.loadGlobalFlowConfig(
         new ServerFlowConfig().setMaxAllowedQps(Main.OPEN));
-    ClusterFlowRuleManager.loadRules(
-        NAMESPACE,
-        LongStream.concat(totals, LongStream.of(Main.OPEN)).mapToObj(Server::rule).toList());
 
     ConnectionPool connections = new ConnectionPool();
     Channel listener =
@@ -63,7 +69,7 @@ final class Server {
                             new TokenServerHandler(connections));
                   }
                 })
-            .bind(InetAddress.getLoopbackAddress(), 0)
+            .bind(InetAddress.getLoopbackAddress(), port)
             .sync()
             .channel();
     return ((InetSocketAddress) listener.localAddress()).getPort();

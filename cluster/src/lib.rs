@@ -1,0 +1,218 @@
+//! Fleet-wide limits: how the instances of an app share the rules that are in `clusterMode`.
+//!
+//! Programs use it through the `rulecast` crate's `Builder::cluster`.
+//!
+//! The *division* gives each rule its *terms*, from the fleet's size (`census.rs`) and any rollout
+//! (`split.rs`). Calls take tokens from a *counter*, whose *ledger* decides. With a backend, a task
+//! settles the ledger over the *link*, and leases tokens ahead of the calls. Without one, or while it
+//! is down, the ledger goes by this instance's share.
+
+mod backend;
+mod census;
+mod counter;
+mod division;
+mod ledger;
+mod link;
+mod peak;
+mod quota;
+#[cfg(feature = "redis")]
+mod redis;
+mod split;
+mod status;
+mod terms;
+mod token;
+
+use std::{io, mem, pin::pin, sync::Arc, time::Duration};
+
+use futures_timer::Delay;
+use futures_util::future::select;
+use rulecast_core::{
+    Layout,
+    fleet::BackendState,
+    store::url::{UrlError, split_scheme},
+    sync::{Choice, Companion, until_closed},
+};
+use rulecast_engine::{
+    Engine,
+    internal::{self, Fleet},
+};
+use rulecast_rules::rule::{Kind, Rules};
+use tokio::{sync::watch, task::spawn_blocking};
+
+use self::{
+    backend::Backend,
+    division::Division,
+    link::{Health, Link},
+    split::Split,
+    token::TokenServer,
+};
+
+pub use self::{
+    census::Census,
+    status::{BackendStatus, ClusterStatus},
+};
+
+/// How long a start waits for the fleet's size and for the backend.
+const SETTLING_TIME: Duration = Duration::from_secs(1);
+
+/// Shares one engine's fleet-wide rules with its fleet. It is cheap to clone.
+#[derive(Clone)]
+pub struct Cluster {
+    engine: Engine,
+    division: Arc<Division>,
+    status: watch::Sender<ClusterStatus>,
+    /// Whether the fleet has been looked at, with success or not.
+    has_looked: watch::Sender<bool>,
+}
+
+impl Cluster {
+    /// Takes over the fleet-wide rules of `engine`. `url` names the backend. It does no I/O.
+    pub fn new(engine: &Engine, layout: &Layout, url: Option<&str>) -> Result<Self, UrlError> {
+        let backend = url.map(|url| open_backend(url.trim(), layout)).transpose()?;
+        let division =
+            Arc::new(Division::new(Link::new(backend, Box::new(internal::clock(engine)))));
+        Kind::ALL.into_iter().for_each(|kind| division.prepare(&engine.rules(kind)));
+        let status = watch::Sender::new(status_of(&division, false));
+        let cluster = Self {
+            engine: engine.clone(),
+            division,
+            status,
+            has_looked: watch::Sender::new(false),
+        };
+        cluster.divide();
+        Ok(cluster)
+    }
+
+    /// Its state, as it changes.
+    pub fn status(&self) -> watch::Receiver<ClusterStatus> {
+        self.status.subscribe()
+    }
+
+    /// Takes note of the rollouts of one kind, before the rules of these choices are put in force.
+    pub fn follow<'a>(&self, kind: Kind, choices: impl Iterator<Item = &'a Choice<Rules>> + Clone) {
+        let trials = choices.clone().flat_map(|choice| &choice.trial);
+        trials
+            .flat_map(|trial| trial.stable.iter().chain([&trial.candidate]))
+            .for_each(|rules| self.division.prepare(rules));
+        if !*self.division.needs_size.borrow() {
+            return;
+        }
+        let splits: Vec<_> = choices.filter_map(Split::of).collect();
+        let mut standing = self.division.standing.lock();
+        let known = standing.splits.entry(kind).or_default();
+        if *known != splits {
+            *known = splits;
+            drop(standing);
+            self.divide();
+        }
+    }
+
+    /// Connects to the backend. The companion keeps the shares current, and disconnects as it ends.
+    pub fn start(&self, census: Census) -> io::Result<Companion<Rules>> {
+        let (thread, cluster) = (self.division.link.start()?, self.clone());
+        Ok(Box::new(|rules| {
+            Box::pin(async move {
+                let follow_fleet = async {
+                    if until_closed(rules.clone(), cluster.wait_for_need()).await {
+                        census.run(rules.clone(), |count| cluster.take_count(count)).await;
+                    }
+                };
+                tokio::join!(until_closed(rules.clone(), cluster.follow_backend()), follow_fleet);
+                drop(thread);
+            })
+        }))
+    }
+
+    /// Waits, for a second at most, until the first calls would get their right share.
+    pub async fn settled(&self) {
+        let (mut status, mut has_looked) = (self.status(), self.has_looked.subscribe());
+        let is_settled = |status: &ClusterStatus| {
+            status.backend.as_ref().is_none_or(|backend| backend.state != BackendState::Connecting)
+        };
+        let needs_size = *self.division.needs_size.borrow();
+        if needs_size || !is_settled(&status.borrow()) {
+            let settled = async {
+                _ = status.wait_for(is_settled).await;
+                _ = has_looked.wait_for(|has_looked| *has_looked || !needs_size).await;
+            };
+            select(pin!(settled), Delay::new(SETTLING_TIME)).await;
+        }
+    }
+
+    async fn wait_for_need(&self) {
+        _ = self.division.needs_size.subscribe().wait_for(|needs| *needs).await;
+    }
+
+    async fn follow_backend(&self) {
+        let mut health = self.division.link.health.subscribe();
+        let mut known = BackendState::Connecting;
+        loop {
+            let Health { state, instances: heard, .. } = *health.borrow_and_update();
+            if mem::replace(&mut known, state) != state && state != BackendState::Down {
+                self.division.counters.catch_up();
+            }
+            let is_new = mem::replace(&mut self.division.standing.lock().heard, heard) != heard;
+            self.divide_if(is_new).await;
+            self.report();
+            _ = health.changed().await;
+        }
+    }
+
+    async fn take_count(&self, count: Option<census::Count>) {
+        let is_new = count.is_some() && {
+            let listed = &mut self.division.standing.lock().listed;
+            mem::replace(listed, count) != *listed
+        };
+        self.divide_if(is_new).await;
+        self.has_looked.send_replace(true);
+        self.report();
+    }
+
+    async fn divide_if(&self, standing_is_new: bool) {
+        if standing_is_new && *self.division.needs_size.borrow() {
+            // It waits for any rules that are being loaded.
+            let cluster = self.clone();
+            _ = spawn_blocking(move || cluster.divide()).await;
+        }
+    }
+
+    fn report(&self) {
+        let status = status_of(&self.division, *self.has_looked.borrow());
+        self.status.send_if_modified(|known| {
+            status.log(known);
+            mem::replace(known, status) != *known
+        });
+    }
+
+    fn divide(&self) {
+        internal::share(&self.engine, &(self.division.clone() as Arc<dyn Fleet>));
+    }
+}
+
+fn status_of(division: &Division, has_looked: bool) -> ClusterStatus {
+    let (instances, health) =
+        (division.standing.lock().instances(), division.link.health.borrow().clone());
+    let backend = division.link.backend.as_ref().map(|backend| BackendStatus {
+        address: backend.to_string(),
+        state: health.state,
+        error: health.error,
+    });
+    ClusterStatus {
+        instances: instances.unwrap_or(1),
+        lacks_size: has_looked && instances.is_none(),
+        backend,
+    }
+}
+
+fn open_backend(url: &str, layout: &Layout) -> Result<Box<dyn Backend>, UrlError> {
+    match split_scheme(url).map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
+        Some("sentinel") => Ok(Box::new(TokenServer::new(url, layout.app())?)),
+        Some("redis" | "rediss") => cfg_select! {
+            feature = "redis" => Ok(Box::new(redis::Redis::new(url, layout.app(), layout.env())?)),
+            _ => Err(UrlError("this build has no Redis support; run `cargo add rulecast --features redis`".into())),
+        },
+        _ => Err(UrlError(
+            "expected redis://, rediss://, or sentinel:// for Java's token server".into(),
+        )),
+    }
+}
