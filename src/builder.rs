@@ -234,8 +234,8 @@ impl Builder {
         }
         let layers = identity::in_each_layer(identity.as_ref(), &layouts)?;
         let backend = self.cluster.or_else(|| identity::variable("RULECAST_CLUSTER"));
-        let cluster =
-            Cluster::new(&engine, &layout, backend.as_deref()).map_err(SetupError::Cluster)?;
+        let cluster = Cluster::new(&engine, &store, &layout, backend.as_deref())
+            .map_err(SetupError::Cluster)?;
         let composer = Arc::new(Composer::new(engine.clone(), cluster.clone(), &layouts));
         let feeds = feeds(&layouts, &self.fallbacks, &composer)?;
         let (state_dir, switched) = (self.options.state_dir.as_deref(), composer.clone());

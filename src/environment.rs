@@ -47,8 +47,9 @@ impl Builder {
     /// The variables that the other settings name are read by every builder.
     pub fn from_env() -> Result<Self, SetupError> {
         let store = required("RULECAST_SOURCE", |url| Ok(open_store(url)?))?;
-        // Starting reads this and `RULECAST_INHERIT` again, but its errors name no variable.
+        // Starting reads these and `RULECAST_INHERIT` again, but its errors name no variable.
         read("RULECAST_PRESENCE", |url| Ok(store.clone().with_presence_in(&open_store(url)?)?))?;
+        read("RULECAST_CLUSTER", |url| Ok(rulecast_cluster::Cluster::check(url)?))?;
         let mut builder = on_named_keys(|app| Self::on_store(store, app))?;
         for (kind, document) in read("RULECAST_FALLBACKS", fallbacks)?.unwrap_or_default() {
             builder = builder.fallback(kind, document);

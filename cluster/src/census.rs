@@ -68,6 +68,12 @@ pub struct Census {
     pub state_dir: Option<PathBuf>,
 }
 
+/// How long to wait before a look that the whole fleet is about to take. Few draw a short time, so one
+/// of them is the teller before the many look: of 1,000, ten wait for less than a third of a pause.
+pub(crate) fn stagger() -> Duration {
+    LEAST_PAUSE.mul_f64((1.0 + 999.0 * fastrand::f64()).log10() / 3.0)
+}
+
 /// The teller's record while this instance lists it.
 struct Telling(watch::Sender<String>, JoinHandle<()>);
 
@@ -89,6 +95,8 @@ impl Census {
             }
             loop {
                 let count = match self.look(number, &mut telling, &status).await {
+                    // Instances that stay out of the fleet know nothing of each other.
+                    Ok(Headcount { instances: 0, .. }) if self.identity.is_none() => None,
                     Ok(headcount) => Some(self.count(&headcount)),
                     Err(error) => {
                         tracing::debug!(%error, "cannot count the fleet; keeping its last size");

@@ -15,7 +15,7 @@ use tokio::{sync::Notify, time::timeout};
 use crate::{
     backend::{Ask, Reply},
     ledger::{Ledger, Ruling, Stance, TICK},
-    link::{Link, Turn},
+    link::{ANSWER_TIME, Link, Turn},
     terms::Terms,
 };
 
@@ -78,12 +78,13 @@ impl Counter {
         if terms.serial > account.terms.serial {
             account.adopt(terms, claim.value.as_ref().and_then(|value| value.threshold));
         }
-        account.ledger.arrive(count, now, claim.may_wait);
         let stance = self.stance(&account, now);
+        let may_wait = claim.may_wait && stance != Stance::Slow;
+        account.ledger.arrive(count, now, may_wait);
         let ruling = match stance {
             Stance::Alone if self.lets_all_pass(&account) => account.ledger.spend(count),
             _ if claim.is_tentative => Ruling::Wait,
-            _ => account.ledger.decide(count, now, stance, claim.may_wait),
+            _ => account.ledger.decide(count, now, stance, may_wait),
         };
         if ruling == Ruling::Wait {
             account.ledger.begin_wait(count);
@@ -96,13 +97,18 @@ impl Counter {
         Decision::Now(self.verdict(ruling))
     }
 
-    /// Tells a backend that is back what has passed, even if no call comes.
-    pub fn catch_up(self: &Arc<Self>) {
-        let (mut account, now) = (self.account.lock(), self.link.backend_time());
-        if account.ledger.doubt(now) {
+    /// Tells a backend that is back what has passed, even if no call comes, and waits for its answer.
+    pub async fn catch_up(self: Arc<Self>) {
+        let answered = self.answered.notified();
+        {
+            let (mut account, now) = (self.account.lock(), self.link.backend_time());
             let stance = self.stance(&account, now);
+            if stance == Stance::Alone || !account.ledger.doubt(now) {
+                return;
+            }
             self.attend(account, stance, Ruling::Pass);
         }
+        _ = timeout(ANSWER_TIME, answered).await;
     }
 
     #[inline]

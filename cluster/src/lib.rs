@@ -22,14 +22,26 @@ mod status;
 mod terms;
 mod token;
 
-use std::{io, mem, pin::pin, sync::Arc, time::Duration};
+use std::{
+    io, mem,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use futures_timer::Delay;
 use futures_util::future::select;
+use rulecast_base::Digest;
 use rulecast_core::{
     Layout,
     fleet::BackendState,
-    store::url::{UrlError, split_scheme},
+    store::{
+        Store,
+        url::{UrlError, split_scheme},
+    },
     sync::{Choice, Companion, until_closed},
 };
 use rulecast_engine::{
@@ -37,7 +49,7 @@ use rulecast_engine::{
     internal::{self, Fleet},
 };
 use rulecast_rules::rule::{Kind, Rules};
-use tokio::{sync::watch, task::spawn_blocking};
+use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 
 use self::{
     backend::Backend,
@@ -63,12 +75,21 @@ pub struct Cluster {
     status: watch::Sender<ClusterStatus>,
     /// Whether the fleet has been looked at, with success or not.
     has_looked: watch::Sender<bool>,
+    /// Whether the instance's start is over.
+    is_running: Arc<AtomicBool>,
 }
 
 impl Cluster {
-    /// Takes over the fleet-wide rules of `engine`. `url` names the backend. It does no I/O.
-    pub fn new(engine: &Engine, layout: &Layout, url: Option<&str>) -> Result<Self, UrlError> {
-        let backend = url.map(|url| open_backend(url.trim(), layout)).transpose()?;
+    /// Takes over the fleet-wide rules of `engine`, which are those of `layout` in `source`. `url`
+    /// names the backend. It does no I/O.
+    pub fn new(
+        engine: &Engine,
+        source: &Store,
+        layout: &Layout,
+        url: Option<&str>,
+    ) -> Result<Self, UrlError> {
+        let environment = environment(&source.to_string(), layout.env());
+        let backend = url.map(|url| open_backend(url, layout.app(), &environment)).transpose()?;
         let division =
             Arc::new(Division::new(Link::new(backend, Box::new(internal::clock(engine)))));
         Kind::ALL.into_iter().for_each(|kind| division.prepare(&engine.rules(kind)));
@@ -78,9 +99,15 @@ impl Cluster {
             division,
             status,
             has_looked: watch::Sender::new(false),
+            is_running: Arc::default(),
         };
         cluster.divide();
         Ok(cluster)
+    }
+
+    /// Fails if `url` can name no backend.
+    pub fn check(url: &str) -> Result<(), UrlError> {
+        open_backend(url, "app", "").map(drop)
     }
 
     /// Its state, as it changes.
@@ -137,18 +164,25 @@ impl Cluster {
             };
             select(pin!(settled), Delay::new(SETTLING_TIME)).await;
         }
+        self.is_running.store(true, Relaxed);
     }
 
     async fn wait_for_need(&self) {
         _ = self.division.needs_size.subscribe().wait_for(|needs| *needs).await;
+        if self.is_running.load(Relaxed) {
+            // It is a publish, which reaches the whole fleet at once.
+            sleep(census::stagger()).await;
+        }
     }
 
     async fn follow_backend(&self) {
-        let mut health = self.division.link.health.subscribe();
-        let mut known = BackendState::Connecting;
+        use BackendState::{Connecting, Counting, Down, Rejoining};
+        let (mut health, mut known) = (self.division.link.health.subscribe(), Connecting);
         loop {
             let Health { state, instances: heard, .. } = *health.borrow_and_update();
-            if mem::replace(&mut known, state) != state && state != BackendState::Down {
+            if let (Connecting | Down, Counting) | (Connecting | Down | Counting, Rejoining) =
+                (mem::replace(&mut known, state), state)
+            {
                 self.division.counters.catch_up();
             }
             let is_new = mem::replace(&mut self.division.standing.lock().heard, heard) != heard;
@@ -204,15 +238,45 @@ fn status_of(division: &Division, has_looked: bool) -> ClusterStatus {
     }
 }
 
-fn open_backend(url: &str, layout: &Layout) -> Result<Box<dyn Backend>, UrlError> {
+/// What tells an app's deployments apart. Many have no `env`, but a namespace or a prefix each. The
+/// source's hosts are left out, since instances of one fleet may know them by different names.
+fn environment(source: &str, env: Option<&str>) -> String {
+    let address = split_scheme(source).map_or("", |(_, address)| address);
+    let env = env.unwrap_or_default();
+    match address.find(['/', '?']) {
+        Some(hosts @ 1..) => format!("{env}@{}", Digest::of(&address[hosts..]).short()),
+        _ => env.into(),
+    }
+}
+
+#[cfg_attr(not(feature = "redis"), expect(unused_variables, reason = "only Redis has `env`"))]
+fn open_backend(url: &str, app: &str, env: &str) -> Result<Box<dyn Backend>, UrlError> {
+    let url = url.trim();
     match split_scheme(url).map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
-        Some("sentinel") => Ok(Box::new(TokenServer::new(url, layout.app())?)),
+        Some("sentinel") => Ok(Box::new(TokenServer::new(url, app)?)),
         Some("redis" | "rediss") => cfg_select! {
-            feature = "redis" => Ok(Box::new(redis::Redis::new(url, layout.app(), layout.env())?)),
+            feature = "redis" => Ok(Box::new(redis::Redis::new(url, app, env)?)),
             _ => Err(UrlError("this build has no Redis support; run `cargo add rulecast --features redis`".into())),
         },
         _ => Err(UrlError(
             "expected redis://, rediss://, or sentinel:// for Java's token server".into(),
         )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::environment;
+
+    #[test]
+    fn a_place_in_the_center_is_an_environment_and_its_hosts_are_not() {
+        let of = |source| environment(source, None);
+        assert_eq!(of("nacos://a:8848/prod"), of("nacos://b:8848,c:8848/prod"));
+        assert_ne!(of("nacos://a:8848/prod"), of("nacos://a:8848/staging"));
+        assert_ne!(of("nacos://a:8848?group=PROD"), of("nacos://a:8848?group=STAGING"));
+        // Hosts may mount one directory in different places.
+        for source in ["etcd://a:2379", "/etc/rules", "file:///etc/rules"] {
+            assert_eq!(environment(source, Some("prod")), "prod");
+        }
     }
 }

@@ -33,7 +33,7 @@ use crate::{
 
 const CONNECT_TIME: Duration = Duration::from_secs(2);
 /// An answer that takes longer than this is a failure.
-const ANSWER_TIME: Duration = Duration::from_millis(500);
+pub(crate) const ANSWER_TIME: Duration = Duration::from_millis(500);
 /// One that comes within this shows that the backend can be waited for again.
 const PROMPT: Duration = Duration::from_millis(10);
 const RETRY_AFTER: Duration = Duration::from_millis(200);

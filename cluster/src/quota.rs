@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, OnceLock, Weak},
 };
 
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use rulecast_engine::internal::{Claim, Decision, Quota, Value};
@@ -15,6 +16,9 @@ use crate::{counter::Counter, link::Link, terms::Terms};
 /// The values and origins that have a counter at a time, for all rules together. The backend
 /// forgets nothing when one is evicted.
 const MOST_VALUES: usize = 65_536;
+/// The counters that catch up at a time. All at once would keep a backend that is just back from
+/// answering in time, and so take it down again.
+const CATCHING_UP: usize = 32;
 
 /// The counters of one engine.
 pub(crate) struct Counters {
@@ -58,15 +62,12 @@ impl Counters {
         Arc::new(RuleQuota { terms, counters, values: self.values.clone(), link, asks_backend })
     }
 
-    /// See [`Counter::catch_up`].
+    /// Has every counter [catch up](Counter::catch_up), in the background.
     pub fn catch_up(&self) {
         let rules: Vec<_> = self.rules.lock().values().filter_map(Weak::upgrade).collect();
-        rules.iter().for_each(|counters| counters.only.catch_up());
-        self.values
-            .get()
-            .into_iter()
-            .flat_map(Cache::iter)
-            .for_each(|(_, counter)| counter.catch_up());
+        let values = self.values.get().into_iter().flat_map(Cache::iter).map(|(_, value)| value);
+        let all: Vec<_> = rules.iter().map(|rule| rule.only.clone()).chain(values).collect();
+        self.link.spawn(stream::iter(all).for_each_concurrent(CATCHING_UP, Counter::catch_up));
     }
 }
 

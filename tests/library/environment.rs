@@ -94,6 +94,7 @@ fn an_error_names_the_variable_and_shows_no_password() {
         &[("RULECAST_APP", "")],
         &[("RULECAST_SOURCE", "gopher://ada:hunter2@localhost")],
         &[("RULECAST_PRESENCE", "gopher://ada:hunter2@localhost")],
+        &[("RULECAST_CLUSTER", "gopher://ada:hunter2@localhost")],
         &[("RULECAST_APP", "../shop")],
         &[("RULECAST_ENV", "rules")],
         &[("RULECAST_TEMPLATE", "{app}-{kind}"), ("RULECAST_ENV", "prod")],

@@ -32,7 +32,7 @@ const SHORTEST_BAKE: Duration = Duration::from_millis(2500);
 const FLEET_WIDE: &str =
     r#", "clusterMode": true, "clusterConfig": {"flowId": 1, "thresholdType": 1}}"#;
 /// After this long, the last whole second is one under the new rule.
-const SETTLING_TIME: Duration = Duration::from_millis(2500);
+const SETTLING_TIME: Duration = Duration::from_millis(3500);
 
 pub async fn tell(length: Duration, out: Output) -> Result<()> {
     let mut fleet = Fleet::new()?;

@@ -30,7 +30,7 @@ const WISH_TICKS: u64 = 10;
 pub(crate) enum Stance {
     /// The backend, through leases or while the call waits.
     Counting,
-    /// The leases, and beyond them the share, since the backend is too slow to wait for.
+    /// The backend, through leases alone, as it is too slow to wait for. Beyond them, the share.
     Slow,
     /// The share. The backend is told what has passed.
     Reporting,
@@ -76,6 +76,8 @@ pub(crate) struct Ledger {
     /// When the backend's counter came to be, and whether it may have been lost since.
     born: Option<u64>,
     is_in_doubt: bool,
+    /// The backend's tokens belong to no bucket, and it takes none back.
+    is_undated: bool,
     /// With fewer tokens left than this, a lease is topped up.
     low_mark: u64,
     /// The last bucket for which a lease was asked ahead.
@@ -139,6 +141,10 @@ impl Ledger {
             Stance::Counting if may_wait => Ruling::Wait,
             // What passes unasked is charged afterwards, so that is only done while there is room.
             Stance::Counting if now < self.contended_until => refusal,
+            // A slow backend is still handing that room out, unless it has fallen silent.
+            Stance::Slow if now.saturating_add(self.window_length()) < self.contended_until => {
+                refusal
+            }
             _ => self.decide_by_share(count, now),
         };
         if !may_wait && ruling != Ruling::Pass {
@@ -193,7 +199,7 @@ impl Ledger {
     pub fn resume(&mut self, count: u64, now: Nanos, stance: Stance) -> Ruling {
         self.advance(now);
         let others = std::mem::take(&mut self.waiting) - count;
-        let ruling = self.decide(count, now, stance, true);
+        let ruling = self.decide(count, now, stance, stance != Stance::Slow);
         self.waiting = others + if ruling == Ruling::Wait { count } else { 0 };
         ruling
     }
@@ -239,8 +245,12 @@ impl Ledger {
         self.tick = tick;
         let passed = self.bucket().saturating_sub(bucket).min(self.slots.len() as u64) as usize;
         if passed > 0 {
+            let is_kept = self.is_undated && self.is_wished();
+            let kept = if is_kept { self.slots[CURRENT].left() } else { 0 };
+            self.slots[CURRENT].charged -= kept;
             self.slots[..passed].fill(Slot::default());
             self.slots.rotate_left(passed);
+            self.slots[CURRENT].charged += kept;
             self.low_mark = self.slots[CURRENT].left() / 8;
         }
     }

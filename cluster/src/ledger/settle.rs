@@ -38,7 +38,7 @@ impl Ledger {
         }
 
         let into_tick = now.saturating_sub(self.tick * TICK);
-        let ends_bucket = self.start_of(NEXT) == (self.tick + 1) * TICK;
+        let ends_bucket = !self.is_undated && self.start_of(NEXT) == (self.tick + 1) * TICK;
         if now >= self.dry_until {
             let left = self.slots[CURRENT].left();
             ask.need = self.waiting.saturating_sub(left);
@@ -47,12 +47,12 @@ impl Ledger {
             let growth = self.demand[1].saturating_sub(self.demand[0]) as f64;
             let (spare, coming) = (left.saturating_sub(self.waiting), expected * ticks);
             if (spare as f64) < coming || expected > 0.0 && spare < self.unit {
-                ask.lease[0] = self.lease_for(coming.max(growth)).saturating_sub(spare);
+                ask.lease[0] = self.lease_for(coming.max(growth), now).saturating_sub(spare);
             }
         }
         let is_due = ends_bucket && into_tick >= RENEWAL.start && self.leased_through <= bucket;
         if is_due && expected > 0.0 {
-            (ask.lease[1], self.leased_through) = (self.lease_for(expected), bucket + 1);
+            (ask.lease[1], self.leased_through) = (self.lease_for(expected, now), bucket + 1);
         }
 
         let is_empty = ask.corrections.is_empty() && ask.need == 0 && ask.lease == [0; 2];
@@ -73,6 +73,7 @@ impl Ledger {
                 self.charge(bucket, tokens.try_into().unwrap_or(0));
             }
         }
+        self.is_undated = grant.at.is_none();
         let at = grant.at.unwrap_or(now);
         for (bucket, tokens) in (at / self.bucket_length()..).zip(grant.tokens) {
             self.charge(bucket, tokens.min(self.allowance.total));
@@ -159,11 +160,16 @@ impl Ledger {
         }
     }
 
-    /// Enough for so much demand, and for its usual scatter.
-    fn lease_for(&self, demand: f64) -> u64 {
+    /// Enough for so much demand, and for its usual scatter. At the limit, an unspent token is one
+    /// that another call was refused, so there it is only what is sure to be spent.
+    fn lease_for(&self, demand: f64, now: Nanos) -> u64 {
         let unit = self.unit.max(1) as f64;
         let calls = demand / unit;
-        let calls = if calls < BUSY { calls } else { calls * 1.25 + 2.0 * calls.sqrt() };
+        let calls = match now < self.contended_until && !self.is_wished() {
+            true => (calls - calls.sqrt()).floor().max(0.0),
+            false if calls < BUSY => calls,
+            false => calls * 1.25 + 2.0 * calls.sqrt(),
+        };
         ((calls.ceil() * unit) as u64).min(self.allowance.total)
     }
 }

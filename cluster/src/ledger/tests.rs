@@ -99,7 +99,7 @@ fn run(seed: u64, gap: Nanos, total: u64) -> [u64; 4] {
             let tokens = [ask.need + ask.lease[0], ask.lease[1]].map(|tokens| tokens.min(total));
             let corrected: i64 = ask.corrections.iter().map(|(_, tokens)| tokens).sum();
             charged = (charged + tokens[0] + tokens[1]).checked_add_signed(corrected).unwrap();
-            ledger.receive(&ask, &Grant { tokens, ..Grant::default() }, now);
+            ledger.receive(&ask, &Grant { at: Some(now), tokens, ..Grant::default() }, now);
             asks += 1;
         }
         ledger.next_review(now, true)
@@ -140,4 +140,21 @@ fn busy_calls_live_on_leases_and_a_low_limit_asks_for_each() {
     assert!(passed > 49_000 && waited < 20 && asks < 100, "{passed} {waited} {asks}");
     let [_, passed, waited, _] = run(1, 5 * MILLISECOND, 50);
     assert_eq!(waited, passed);
+}
+
+#[test]
+fn calls_that_cannot_wait_waste_few_tokens_of_a_backend_that_takes_none_back() {
+    // The share is one call in ten seconds, so these live on leases.
+    let (mut ledger, mut taken, mut passed) = (ledger(10, 100, 0), 0, 0);
+    for now in (0..2000).map(|step| START + step * 10 * MILLISECOND) {
+        if now % (SECOND / 2) == 0 {
+            ledger.arrive(1, now, false);
+            passed += u64::from(ledger.decide(1, now, Stance::Counting, false) == Ruling::Pass);
+        }
+        if let Some(ask) = ledger.ask(now, false) {
+            taken += ask.lease[0] + ask.lease[1];
+            ledger.receive(&ask, &Grant { tokens: ask.lease, ..Grant::default() }, now);
+        }
+    }
+    assert!(passed >= 38 && taken <= passed + 3, "{passed} of {taken}");
 }

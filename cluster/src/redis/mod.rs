@@ -1,6 +1,9 @@
 //! Counters in Redis or Valkey. Each is one key, which one script reads and writes, so a Cluster
 //! spreads them over its nodes.
 
+#[cfg(test)]
+mod simulation;
+
 use std::{
     fmt,
     sync::{Arc, LazyLock},
@@ -8,7 +11,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use redis::Script;
+use redis::{Script, ToRedisArgs};
 use rulecast_base::Digest;
 use rulecast_core::store::{StoreError, url::UrlError};
 use rulecast_datasource_redis::connection::{Connection, Connector, store_error};
@@ -40,10 +43,10 @@ struct Names {
 }
 
 impl Redis {
-    pub fn new(url: &str, app: &str, env: Option<&str>) -> Result<Self, UrlError> {
+    pub fn new(url: &str, app: &str, env: &str) -> Result<Self, UrlError> {
         let connector = Connector::new(url)?;
         // Neither an app's name nor an environment's can hold a slash.
-        let prefix = format!("{}rulecast/{app}/{}/", connector.prefix(), env.unwrap_or_default());
+        let prefix = format!("{}rulecast/{app}/{env}/", connector.prefix());
         Ok(Self { connector, names: Arc::new(Names { prefix, instance: fastrand::u64(..) }) })
     }
 }
@@ -101,25 +104,31 @@ impl Session for RedisSession {
     }
 
     async fn settle(&self, terms: &Terms, value: &[u8], ask: &Ask) -> Result<Reply, StoreError> {
-        let mut script =
-            SETTLE.key([self.names.prefix.as_bytes(), terms.pool.as_bytes(), value].concat());
-        let bucket_length = u64::from(terms.window_secs) * TICK / MICROSECOND;
-        script
-            .arg(&[ask.total, bucket_length, ask.seen, ask.pace, ask.need])
-            .arg(&ask.lease)
-            .arg(&ask.corrections);
+        let key = [self.names.prefix.as_bytes(), terms.pool.as_bytes(), value].concat();
+        let mut script = SETTLE.key(key);
+        script.arg(arguments(ask, terms.window_secs));
         let answer = script.invoke_async(&mut self.connection.clone()).await;
-        let [at, born, now, next, dry_for, frees_in, is_contended]: [u64; 7] =
-            answer.map_err(store_error)?;
-        let [at, dry_for, frees_in] =
-            [at, dry_for, frees_in].map(|time| time.saturating_mul(MICROSECOND));
-        Ok(Reply::Granted(Grant {
-            at: Some(at),
-            born: Some(born),
-            tokens: [now, next],
-            dry_for,
-            frees_in,
-            is_contended: is_contended == 1,
-        }))
+        Ok(Reply::Granted(grant(answer.map_err(store_error)?)))
+    }
+}
+
+/// What `settle.lua` is given.
+fn arguments(ask: &Ask, window_secs: u32) -> impl ToRedisArgs {
+    let bucket_length = u64::from(window_secs) * TICK / MICROSECOND;
+    let [now, next] = ask.lease;
+    ((ask.total, bucket_length, ask.seen, ask.pace, ask.need, now, next), &ask.corrections)
+}
+
+/// What it answers.
+fn grant([at, born, now, next, dry_for, frees_in, is_contended]: [u64; 7]) -> Grant {
+    let [at, dry_for, frees_in] =
+        [at, dry_for, frees_in].map(|time| time.saturating_mul(MICROSECOND));
+    Grant {
+        at: Some(at),
+        born: Some(born),
+        tokens: [now, next],
+        dry_for,
+        frees_in,
+        is_contended: is_contended == 1,
     }
 }

@@ -144,7 +144,7 @@ impl TokenSession {
                 Kind::ParamFlow => Request::Param { id: terms.flow_id, count, value },
                 _ => Request::Flow { id: terms.flow_id, count },
             };
-            Ok(match self.client.call(request).await?.status {
+            Ok::<_, StoreError>(match self.client.call(request).await?.status {
                 Status::Granted => Ok(count.unsigned_abs().into()),
                 Status::Blocked => Ok(0_u64),
                 status => Err(status),

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use axum::{Router, body::Body, http::Request, routing::get};
 use redis::{FromRedisValue, Value};
-use rulecast::{Call, Rulecast, control::Accuracy, rule::Kind};
+use rulecast::{Call, Rulecast, control::Accuracy, layer::RulecastLayer, rule::Kind};
 use rulecast_tests::{Center, Product, Setup, eventually};
+use tower::ServiceExt;
 
 use crate::fleet::{Fleet, WINDOW, assert_about, drain, drain_gently, rule, total, wait};
 
@@ -43,6 +45,25 @@ fn under_redis_sentinel() {
 #[test]
 fn in_a_cluster() {
     one_instance_may_take_the_whole_total(Product::RedisCluster, Setup::default());
+}
+
+#[test]
+fn the_permissions_that_the_manual_lists_are_enough() {
+    let manual = include_str!("../../../docs/fleet-limits.md");
+    let commands = manual.split('`').find(|code| code.starts_with("+@")).unwrap();
+    let user = format!("ACL SETUSER limits on >secret ~rules:rulecast/* {commands}");
+    for (product, nodes) in
+        [(Product::Redis, 1), (Product::RedisSentinel, 2), (Product::RedisCluster, 3)]
+    {
+        let redis = Center::start(product);
+        (0..nodes).for_each(|node| _ = redis.command(node, &user.split(' ').collect::<Vec<_>>()));
+        let url = redis.url().replace("://", "://limits:secret@");
+        let fleet = Fleet::new(Some(url)).with(Kind::Flow, &[total("a", 1, "")]).started(2);
+        assert_about(&fleet.drain("a")[..1], WINDOW);
+        for node in 0..nodes {
+            assert_eq!(redis.command(node, &["ACL", "LOG"]), Value::Array(Vec::new()), "{product}");
+        }
+    }
 }
 
 #[test]
@@ -91,6 +112,42 @@ fn apps_environments_and_rules_never_share_a_count() {
             assert_about(&[drain(|| fleet.instances[0].entry(resource).is_ok())], WINDOW);
         }
     }
+}
+
+#[test]
+fn places_in_one_center_never_share_a_count() {
+    let redis = Center::start(Product::Redis);
+    for place in ["staging:", "prod:"] {
+        let key = format!("{place}shop-flow-rules");
+        redis.command(0, &["SET", &key, &format!("[{}]", total("a", 1, ""))]);
+        let builder =
+            Rulecast::builder(&format!("redis://{}?prefix={place}", redis.address()), "shop");
+        let instance = builder.cluster(&redis.url()).state_dir(None).start().unwrap();
+        eventually("it counts", || {
+            instance.cluster().is_counting()
+                && instance.entry("a").is_ok()
+                && instance.flow().rules().len() == 1
+        });
+        assert_about(&[drain_gently(|| instance.entry("a").is_ok())], WINDOW);
+    }
+}
+
+#[test]
+fn the_layer_reaches_the_total_and_then_says_when_to_come_again() {
+    let redis = Center::start(Product::Redis);
+    let fleet = Fleet::new(Some(redis.url())).with(Kind::Flow, &[total("/a", 1, "")]).started(3);
+    let request = |instance: &Rulecast| {
+        let router =
+            Router::new().route("/a", get(async || ())).layer(RulecastLayer::new(instance));
+        wait(router.oneshot(Request::get("/a").body(Body::empty()).unwrap())).unwrap()
+    };
+    assert_about(&[drain_gently(|| request(&fleet.instances[0]).status() == 200)], WINDOW);
+    // This instance has all of its share left, so only Redis can refuse the call.
+    eventually("another instance refuses", || request(&fleet.instances[1]).status() == 429);
+    let refusal = request(&fleet.instances[1]);
+    let seconds: u64 = refusal.headers()["retry-after"].to_str().unwrap().parse().unwrap();
+    assert!(seconds > WINDOW * 3 / 4, "{seconds}");
+    assert!(fleet.instances[1].stats("/a").unwrap().all.total.passed < WINDOW / 20);
 }
 
 #[test]

@@ -90,6 +90,25 @@ fn a_break_counts_nothing_twice_and_a_wipe_forgets_nothing() {
     }
 }
 
+#[test]
+fn a_backend_that_is_back_hears_of_more_values_than_can_settle_at_once() {
+    const VALUES: i64 = 20_000;
+    let redis = Center::start(Product::Redis);
+    let fleet = Fleet::new(Some(redis.url()))
+        .with(Kind::ParamFlow, &[total("hot", 1, r#","paramIdx":0"#)])
+        .started(1);
+    redis.kill();
+    comes_to_be(&fleet, BackendState::Down);
+    for value in 0..VALUES {
+        assert!(fleet.instances[0].entry(rulecast::Call::new("hot").args(&[value.into()])).is_ok());
+    }
+    redis.restart();
+    eventually("it has each value, and the instance", || {
+        redis.command(0, &["DBSIZE"]) == redis::Value::Int(VALUES + 1)
+    });
+    comes_to_be(&fleet, BackendState::Counting);
+}
+
 fn both_come_back(fleet: &Fleet) {
     let rejoins =
         || fleet.heard.lock().iter().filter(|&&state| state == BackendState::Rejoining).count();

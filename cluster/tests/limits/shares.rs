@@ -113,6 +113,9 @@ fn an_instance_that_cannot_learn_the_size_says_so() {
         .unwrap();
     eventually("it knows that", || alone.cluster().lacks_size);
     assert_eq!(passes(&alone, "a", 5000), WINDOW);
+
+    let unlisted = fleet.builder("web").join_fleet(false).start().unwrap();
+    eventually("so does one of a fleet that lists nobody", || unlisted.cluster().lacks_size);
 }
 
 #[test]
