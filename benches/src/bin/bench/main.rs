@@ -36,7 +36,7 @@ struct Options {
     /// Also draw the per-call figures, as SVG
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
-    /// The works to run [default: all but `apply`, `fleet` and `tools`]
+    /// The works to run [default: all but `apply`, `fleet`, `limits` and `tools`]
     works: Vec<String>,
 }
 
@@ -50,14 +50,14 @@ struct Effort {
 type Work = (&'static str, Box<dyn Fn(Effort) -> Result<Vec<Row>>>);
 
 /// Works that take minutes, and have a table of their own in the manual.
-const ON_REQUEST: [&str; 3] = ["apply", "fleet", "tools"];
+const ON_REQUEST: [&str; 4] = ["apply", "fleet", "limits", "tools"];
 
 fn works() -> Vec<Work> {
     let contest =
         |contest: Contest| -> Work { (contest.work, Box::new(move |effort| contest.run(effort))) };
     let mut works: Vec<_> =
         calls::contests().into_iter().chain(reloads::contests()).map(contest).collect();
-    works.extend::<[Work; 10]>([
+    works.extend::<[Work; 11]>([
         ("load-scaling", Box::new(reloads::scaling)),
         ("file-to-enforced-p99", Box::new(reloads::file_tail)),
         ("entry-during-reloads", Box::new(reloads::entry_during_reloads)),
@@ -67,6 +67,7 @@ fn works() -> Vec<Work> {
         ("centers", Box::new(|effort| rows_of("centers", effort, &[]))),
         ("apply", Box::new(apply::run)),
         ("fleet", Box::new(fleet::run)),
+        ("limits", Box::new(|effort| rows_of("limits", effort, &[]))),
         ("tools", Box::new(tools::run)),
     ]);
     works
