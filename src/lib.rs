@@ -15,11 +15,12 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | keep all five kinds of rule in sync | [`Rulecast`], [`Builder`], [`Rulecast::from_env`] |
+//! | keep every kind of rule in sync | [`Rulecast`], [`Builder`], [`Rulecast::from_env`] |
 //! | run company-wide rules under the app's own | [`Builder::inherit`] |
 //! | share one limit among all instances | [`Builder::cluster`], [`Rulecast::cluster`] |
 //! | guard a piece of code | [`Engine::entry`], or the `resource` attribute |
 //! | guard an axum or tonic server | `layer::RulecastLayer`, with the `axum` or `tower` feature |
+//! | put a proxy's requests through gateway rules | [`Engine::http_entry`], [`gateway`] |
 //! | put a breaker around a tower or tonic client | `layer::ClientLayer`, likewise |
 //! | write rules in code | [`rule`], [`RuleManager::load_rules`] |
 //! | wire sources as in Java, or watch a type of your own | [`DataSource`], [`RuleManager::register2property`] |
@@ -37,6 +38,7 @@ pub mod engine;
 mod environment;
 mod error;
 mod event;
+pub mod gateway;
 mod instance;
 #[doc(hidden)]
 pub mod internal;
@@ -117,7 +119,7 @@ struct Setup {
 }
 
 impl Rulecast {
-    /// Follows all five kinds of rule of `app` in `env`. It needs no async runtime.
+    /// Follows every kind of rule of `app` in `env`. It needs no async runtime.
     ///
     /// It blocks until the first load, for 5 s at most. A source that is down is no error: see
     /// [`ready`](Self::ready). In async code, use [`Builder::start_async`].

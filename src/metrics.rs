@@ -118,13 +118,19 @@ impl EngineMetrics {
             *sample.blocked.entry(cause).or_default() += total - earlier.get(&id).unwrap_or(&0);
             self.recorded_blocks.insert(id, total);
         }
+        let has_gateway_rules = !self.engine.rules(Kind::GwFlow).is_empty();
         for (name, sample) in by_label {
             let LabelSample { counts, would_block, blocked, has_rules, in_flight, breaker } =
                 sample;
             let labels = [self.app.clone(), Label::new("resource", Printable(&name).to_string())];
             counter!("rulecast_passed_total", labels.iter()).increment(counts.passed);
             // An alert on its increase misses the first blocks unless a series starts at zero.
-            let possible = Kind::ALL.into_iter().filter(|&kind| has_rules || kind == Kind::System);
+            let possible = Kind::ALL.into_iter().filter(|&kind| match kind {
+                Kind::System => true,
+                Kind::GwFlow => has_rules && has_gateway_rules,
+                Kind::GwApiGroup => false,
+                _ => has_rules,
+            });
             possible.for_each(|kind| count_blocked(&labels, kind.name(), 0));
             blocked.iter().for_each(|(cause, &calls)| count_blocked(&labels, cause, calls));
             if would_block > 0 {

@@ -41,6 +41,10 @@ pub enum Kind {
     System,
     /// Allow and deny lists of callers.
     Authority,
+    /// Limits on the HTTP requests of a route or an API group.
+    GwFlow,
+    /// Names for the HTTP requests with certain paths.
+    GwApiGroup,
 }
 
 impl Kind {
@@ -51,6 +55,11 @@ impl Kind {
     /// The name in keys and on the command line.
     pub fn name(self) -> &'static str {
         self.into()
+    }
+
+    /// Whether it is one of the two kinds that are about HTTP requests.
+    pub fn is_gateway(self) -> bool {
+        matches!(self, Self::GwFlow | Self::GwApiGroup)
     }
 }
 

@@ -141,7 +141,6 @@ export type Finding = { "code": "markdown-fence" }
   | { "code": "expected-rule", "params": { found: string } }
   | { "code": "expected-list", "params": { key: string } }
   | { "code": "go-or-rust-dialect", "params": { name: string } }
-  | { "code": "gateway-rule", "params": { name: string } }
   | { "code": "other-kind", "params": { found: Kind, expected: Kind, needs: string | null } }
   | { "code": "unwrapped" }
   | { "code": "given-twice", "params": { first: string, second: string } }
@@ -188,6 +187,15 @@ export type Finding = { "code": "markdown-fence" }
   | { "code": "ratio-under-other-grade", "params": { count: number, grade: Code } }
   | { "code": "exception-twice", "params": { value: string } }
   | { "code": "exception-with-stray", "params": { value: string } }
+  | { "code": "dashboard-interval", "params": { seconds: number } }
+  | { "code": "flow-as-gateway" }
+  | { "code": "needs-api-group" }
+  | { "code": "prefix-not-in-java" }
+  | { "code": "no-paths" }
+  | { "code": "item-without-pattern" }
+  | { "code": "path-without-slash", "params": { pattern: string } }
+  | { "code": "wildcard-needs-ant", "params": { pattern: string } }
+  | { "code": "ant-without-wildcard", "params": { pattern: string } }
   | { "code": "overridden", "params": { rule: number, resource: string } }
   | { "code": "more-warnings", "params": { count: number } };
 
@@ -217,7 +225,7 @@ export type InstanceKind = { runs: string | null, from: Provenance | null, chann
 
 export type Key = string;
 
-export type Kind = "flow" | "degrade" | "param-flow" | "system" | "authority";
+export type Kind = "flow" | "degrade" | "param-flow" | "system" | "authority" | "gw-flow" | "gw-api-group";
 
 export type KindStatus = { layer: string, kind: Kind, key: Key, stored: StoredStatus | null, enforced: string | null, rollout: RolloutStatus | null };
 

@@ -299,10 +299,8 @@ mod tests {
             local_until: Some(u64::MAX),
         };
         let port = identity.ip.map(|ip| (ip, 65535).into());
-        let known = Kind::ALL.map(Kind::name).into_iter();
-        for later in [&[][..], &["gw-flow", "gw-api-group"]] {
-            let names = known.clone().chain(later.iter().copied());
-            let kinds = names.map(|name| (name.to_owned(), kind.clone())).collect();
+        for in_use in [&Kind::ALL[..5], &Kind::ALL] {
+            let kinds = in_use.iter().map(|name| (name.to_string(), kind.clone())).collect();
             let (identity, inherits) = (identity.clone(), vec!["platform".repeat(20); 4]);
             let record = PresenceRecord {
                 identity,
@@ -321,10 +319,10 @@ mod tests {
             .encode();
             assert!(record.len() <= RECORD_LIMIT, "{}", record.len());
             let read: PresenceRecord = versioned::decode(record.as_bytes()).unwrap();
-            assert_eq!(read.kinds.len(), Kind::ALL.len() + later.len());
+            assert_eq!(read.kinds.len(), in_use.len());
             assert!(read.kinds.values().all(|read| read.runs == kind.runs));
             assert_eq!(read.switches.unwrap().runs, switches.runs);
-            assert!(!later.is_empty() || read.kinds.values().all(|read| read.refused.is_some()));
+            assert!(in_use.len() > 5 || read.kinds.values().all(|read| read.refused.is_some()));
         }
     }
 }

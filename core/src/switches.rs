@@ -131,9 +131,11 @@ impl Switch {
         self.until.is_some_and(|until| until <= millis / 1000)
     }
 
-    /// Whether it turns off any rules of this kind.
+    /// Whether it turns off any rules of this kind. Authority rules must be named, and so must API
+    /// groups, which take every rule on them along.
     pub fn has_kind(&self, kind: Kind) -> bool {
-        self.scope.has_kind(kind) && (kind != Kind::Authority || self.scope.kind.is_some())
+        let must_be_named = matches!(kind, Kind::Authority | Kind::GwApiGroup);
+        self.scope.has_kind(kind) && (!must_be_named || self.scope.kind.is_some())
     }
 
     /// Whether it turns off a rule that is written for `target`, as that applies to `resource`.

@@ -6,6 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use smallvec::{SmallVec, smallvec};
 
 use crate::{blocked::Blocked, entry::Entry, fleet::Refused, outcome::Outcome, slots::Asked};
 
@@ -21,26 +22,61 @@ pub enum Admission {
 
 /// A waiting call. Dropping it gives back everything but its place in the queue.
 pub struct Turn {
-    entry: Entry,
-    /// The mutex only makes the futures `Sync`.
-    asked: Mutex<Asked>,
+    /// One for each name by which it was admitted.
+    waiters: SmallVec<[Waiter; 1]>,
     due: Option<Instant>,
 }
 
+struct Waiter {
+    entry: Entry,
+    /// The mutex only makes the futures `Sync`.
+    asked: Mutex<Asked>,
+}
+
+/// The place of a waiter, the step that has refused it, and what that said.
+type Refusal = (usize, usize, Refused);
+
+impl Waiter {
+    /// The call has not run if it is dropped.
+    fn new(mut entry: Entry, asked: Asked) -> Self {
+        entry.set_outcome(Outcome::Blocked);
+        Self { entry, asked: asked.into() }
+    }
+}
+
 impl Admission {
-    pub(crate) fn of(mut entry: Entry, asked: Asked) -> Self {
+    pub(crate) fn of(entry: Entry, asked: Asked) -> Self {
         let wait = entry.route.clock.real_wait(entry.wait);
         if wait.is_none() && asked.is_empty() {
             return Self::Now(entry);
         }
-        entry.set_outcome(Outcome::Blocked);
         let due = wait.map(|wait| Instant::now() + wait);
-        Self::Queued(Turn { entry, asked: asked.into(), due })
+        Self::Queued(Turn { waiters: smallvec![Waiter::new(entry, asked)], due })
     }
 
+    /// One admission for a call that has one by each of its names, and at least one.
+    pub(crate) fn of_all(all: impl IntoIterator<Item = Self>) -> Self {
+        let mut turn = Turn { waiters: SmallVec::new(), due: None };
+        let mut ready = SmallVec::<[_; 3]>::new();
+        for admission in all {
+            match admission {
+                Self::Now(entry) if turn.waiters.is_empty() => ready.push(entry),
+                Self::Now(entry) => turn.waiters.push(Waiter::new(entry, Asked::new())),
+                Self::Queued(Turn { waiters, due }) => {
+                    let earlier = ready.drain(..).map(|entry| Waiter::new(entry, Asked::new()));
+                    turn.waiters.extend(earlier.chain(waiters));
+                    turn.due = turn.due.max(due);
+                }
+            }
+        }
+        ready.into_iter().reduce(Entry::join).map_or(Self::Queued(turn), Self::Now)
+    }
+
+    /// The entry of its first name.
     pub(crate) fn entry_mut(&mut self) -> &mut Entry {
         match self {
-            Self::Now(entry) | Self::Queued(Turn { entry, .. }) => entry,
+            Self::Now(entry) => entry,
+            Self::Queued(turn) => &mut turn.waiters[0].entry,
         }
     }
 
@@ -82,10 +118,12 @@ impl Turn {
         self.end(refusal)
     }
 
-    async fn first_refusal(&mut self) -> Option<(usize, Refused)> {
-        for (step, verdict) in std::mem::take(self.asked.get_mut()) {
-            if let Err(refused) = verdict.await {
-                return Some((step, refused));
+    async fn first_refusal(&mut self) -> Option<Refusal> {
+        for (place, waiter) in self.waiters.iter_mut().enumerate() {
+            for (step, verdict) in std::mem::take(waiter.asked.get_mut()) {
+                if let Err(refused) = verdict.await {
+                    return Some((place, step, refused));
+                }
             }
         }
         None
@@ -95,17 +133,21 @@ impl Turn {
         self.due?.checked_duration_since(Instant::now())
     }
 
-    fn end(mut self, refusal: Option<(usize, Refused)>) -> Result<Entry, Blocked> {
-        self.entry.outcome = None;
-        match refusal {
-            None => Ok(self.entry),
-            Some((step, refused)) => Err(self.entry.revoke(step, refused)),
+    fn end(mut self, refusal: Option<Refusal>) -> Result<Entry, Blocked> {
+        if let Some((place, step, refused)) = refusal {
+            let blocked = self.waiters.remove(place).entry.revoke(step, refused);
+            self.waiters.iter_mut().for_each(|other| other.entry.retract());
+            return Err(blocked);
         }
+        let entries = self.waiters.into_iter().map(|waiter| waiter.entry);
+        let mut entry = entries.reduce(Entry::join).expect("a call has a name");
+        entry.outcome = None;
+        Ok(entry)
     }
 }
 
 impl fmt::Debug for Turn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Turn").field("entry", &self.entry).finish_non_exhaustive()
+        f.debug_struct("Turn").field("entry", &self.waiters[0].entry).finish_non_exhaustive()
     }
 }

@@ -134,7 +134,9 @@ fn split<C: Check>(
 ) -> [Box<[Bound<C>]>; 2] {
     let Some(switching) = &book.switching else { return [all, Box::default()] };
     let resource = if let Coverage::Name(name) = coverage { Some(&**name) } else { None };
-    let is_checked = |(loaded, _): &Bound<C>| switching.checks(RuleUse::of(&loaded.rule, resource));
+    let is_checked = |(loaded, _): &Bound<C>| {
+        switching.checks(book.switched_as(RuleUse::of(&loaded.rule, resource)))
+    };
     let (checked, unchecked): (Vec<_>, Vec<_>) = all.into_iter().partition(is_checked);
     [checked.into(), unchecked.into()]
 }

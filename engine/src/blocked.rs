@@ -84,7 +84,7 @@ impl Blocked {
     /// |---|---|
     /// | A QPS limit, with or without warm-up; a system rule's `qps` | Enough passes have left the window |
     /// | A queue | Its next turn is within `maxQueueingTimeMs`, or for `try_entry` is due |
-    /// | A hot-parameter rate | The value's bucket has the tokens |
+    /// | A hot-parameter or gateway rate | The value's bucket has the tokens |
     /// | A fleet-wide rate | Tokens leave its window; another instance may take them first |
     /// | An open breaker | It lets a probe through |
     ///

@@ -6,10 +6,11 @@ use rulecast_rules::rule::{self, Kind, Rules};
 
 use crate::{
     fleet::Fleet,
+    http::GroupIndex,
     meter::Meter,
     rules::{Table, Texts},
     slots::{self, Check, Services, with_kinds},
-    switches::Switching,
+    switches::{RuleUse, Switching},
 };
 
 /// The meters of the rollouts that are under way.
@@ -28,6 +29,7 @@ macro_rules! rule_book {
             /// Set while any rule is switched off.
             pub switching: Option<Switching>,
             pub fleet: Option<Arc<dyn Fleet>>,
+            pub groups: Arc<GroupIndex>,
             $(pub $field: Arc<Table<rule::$spec>>,)+
         }
 
@@ -43,6 +45,9 @@ macro_rules! rule_book {
                         next.$field = Arc::new(Table::new(rules.clone(), &self.$field));
                     })+
                     _ => unreachable!(),
+                }
+                if let Rules::GwApiGroup(groups) = rules {
+                    next.groups = Arc::new(GroupIndex::new(groups.to_vec()));
                 }
                 Some(next)
             }
@@ -86,3 +91,20 @@ macro_rules! rule_book {
 }
 
 with_kinds!(rule_book);
+
+impl RuleBook {
+    /// Whether a request's path makes any difference.
+    pub fn minds_paths(&self) -> bool {
+        !self.gw_api_group.rules.is_empty()
+            || self.meters.iter().any(|meter| meter.kind == Kind::GwApiGroup)
+    }
+
+    /// What a switch sees of a rule: its API group, while that is off, or else the rule itself.
+    pub fn switched_as<'a>(&'a self, rule: RuleUse<'a>) -> RuleUse<'a> {
+        let name = rule.resource.filter(|_| rule.kind != Kind::System);
+        let group = name.and_then(|name| self.gw_api_group.first_named(name));
+        let is_off =
+            |group: &RuleUse<'_>| self.switching.as_ref().is_some_and(|it| it.board.is_off(*group));
+        group.map(|group| RuleUse::of(group, name)).filter(is_off).unwrap_or(rule)
+    }
+}

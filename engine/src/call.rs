@@ -1,4 +1,4 @@
-use crate::arg::Arg;
+use crate::{arg::Arg, http::HttpRequest};
 
 /// Java's name for the context of a call that names none.
 const DEFAULT_CONTEXT: &str = "sentinel_default_context";
@@ -27,6 +27,9 @@ pub struct Call<'a> {
     pub count: u32,
     /// Whether system rules cover it.
     pub inbound: bool,
+    /// Whether it may wait for a token of the next half-second; see [`prioritized`](Self::prioritized).
+    pub prioritized: bool,
+    pub(crate) request: Option<&'a dyn HttpRequest>,
     pub(crate) resource_hash: Option<u64>,
     /// Whether the name may be junk, which is not to be listed unless a rule covers it.
     pub(crate) is_doubtful: bool,
@@ -43,6 +46,8 @@ impl<'a> Call<'a> {
             args: &[],
             count: 1,
             inbound: false,
+            prioritized: false,
+            request: None,
             resource_hash: None,
             is_doubtful: false,
         }
@@ -76,6 +81,19 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn inbound(self) -> Self {
         Self { inbound: true, ..self }
+    }
+
+    /// Where a QPS flow rule would reject the call, lets it take a token of the next half-second and
+    /// wait for that, ahead of ordinary calls. Java's `entryWithPriority`.
+    #[inline]
+    pub fn prioritized(self) -> Self {
+        Self { prioritized: true, ..self }
+    }
+
+    /// Gives the request whose values gateway rules limit.
+    #[inline]
+    pub(crate) fn request(self, request: &'a dyn HttpRequest) -> Self {
+        Self { request: Some(request), ..self }
     }
 
     /// The argument at a rule's `paramIdx`, which counts from the end when it is negative.

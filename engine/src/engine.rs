@@ -93,6 +93,7 @@ impl Inner {
             fleet.iter().for_each(|fleet| fleet.prepare(rules));
             self.registry.load(rules);
             self.twin.load().iter().for_each(|twin| twin.registry.follow(&self.registry));
+            self.shadows.load()[Kind::GwApiGroup].iter().for_each(|shadow| lend(rules, shadow));
         });
     }
 
@@ -156,6 +157,26 @@ impl Inner {
     }
 
     #[inline(never)]
+    pub fn admit(&self, call: &Call<'_>, waiting: Waiting) -> Result<Admission, Blocked> {
+        self.decide(call, waiting, Admission::Now, Ok)
+    }
+
+    /// Shows the recorders a call by a name that it never reached, as an earlier one blocked it. It
+    /// is demand for this one all the same: it gets here once the other limit rises.
+    pub fn record_unreached(&self, call: &Call<'_>) {
+        let (registry, recorders) = (&self.registry, self.recorders.load());
+        if recorders.is_empty() {
+            return;
+        }
+        let resource = registry.resolve(call, registry.hash(call.resource), &registry.book.load());
+        let shared = resource.is_shared().then_some(&*resource.name);
+        let now = Duration::from_nanos(registry.services().clock.now());
+        for ticket in Ticket::issue_at(&recorders, call, shared, now) {
+            ticket.end(Duration::ZERO, Outcome::Blocked);
+        }
+    }
+
+    #[inline(never)]
     fn walk_route(&self, attempt: &mut Attempt<'_>) -> (HeldRoute, Result<(), usize>) {
         attempt.now = attempt.services.clock.now();
         let route = lookup::route(&self.registry, attempt.call, attempt.now);
@@ -203,9 +224,10 @@ impl Inner {
         attempt: &Attempt<'_>,
         blamed: Option<Option<Kind>>,
     ) -> Vec<Entry> {
-        let waiting = waiting_of_a_copy(attempt);
+        let waiting = attempt.waiting.of_a_copy();
         let show = |(kind, shadow): (Kind, &Option<Engine>)| {
-            let shadow = &shadow.as_ref()?.inner;
+            // That of the API groups is shown whole requests.
+            let shadow = &shadow.as_ref().filter(|_| kind != Kind::GwApiGroup)?.inner;
             let enter = || {
                 shadow.decide(attempt.call, waiting, |entry| entry, Admission::without_waiting).ok()
             };
@@ -223,20 +245,23 @@ impl Inner {
     fn show_to_twin(&self, route: &Route, attempt: &Attempt<'_>) -> Option<Result<Entry, Kind>> {
         let (twin, call) = (self.twin.load(), attempt.call);
         let twin = twin.as_ref()?;
-        let mut copy = Attempt::new(call, twin.registry.services(), waiting_of_a_copy(attempt));
+        let mut copy = Attempt::new(call, twin.registry.services(), attempt.waiting.of_a_copy());
         let (mut its_route, verdict) = twin.walk_route(&mut copy);
         its_route.leave_no_spare();
         let Err(step) = verdict else { return Some(Ok(Entry::new(its_route, &mut copy))) };
         route.gates[Draft::RESOURCE_GATE].node.count_would_block(call.count);
         let rule = its_route.steps[step].rule_use(Some(call.resource))?;
-        twin.registry.book.load().switching.as_ref()?.board.count(rule, call.count);
+        let book = twin.registry.book.load();
+        book.switching.as_ref()?.board.count(book.switched_as(rule), call.count);
         Some(Err(rule.kind))
     }
 }
 
-/// A shadow or a twin gives a call its turn in a queue, and nobody waits for that.
-fn waiting_of_a_copy(attempt: &Attempt<'_>) -> Waiting {
-    if attempt.may_wait() { Waiting::LeftToCaller } else { Waiting::Never }
+/// Gives the shadow of the API groups the rules that their requests would meet.
+pub(crate) fn lend(rules: &Rules, shadow: &Engine) {
+    if !matches!(rules.kind(), Kind::GwApiGroup | Kind::System) {
+        shadow.load(rules);
+    }
 }
 
 /// The settings of an [`Engine`].
@@ -285,7 +310,7 @@ impl EngineBuilder {
         Self { max_names: Some(names), ..self }
     }
 
-    /// How many hot-parameter values are remembered, for all rules together; 262,144 unless set.
+    /// How many values hot-parameter and gateway rules remember, all together; 262,144 unless set.
     pub fn max_param_values(self, values: usize) -> Self {
         Self { max_values: Some(values), ..self }
     }

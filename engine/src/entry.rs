@@ -38,6 +38,8 @@ pub struct Entry {
     started: Nanos,
     pub(crate) wait: Nanos,
     count: u32,
+    /// See [`Attempt::borrows`].
+    borrows: u8,
     /// `None` until it is told.
     pub(crate) outcome: Option<Outcome>,
     held: HeldValues,
@@ -49,8 +51,10 @@ pub struct Entry {
 pub(crate) struct Extras {
     /// The name that was called, where a custom slot needs it and the route does not have it.
     pub name: Option<Box<str>>,
-    /// The same call in the engines that shadow this one, or by another name. They end with it.
+    /// The same call in the engines that shadow this one. They end with it.
     pub shadows: Vec<Entry>,
+    /// The same call by its other names, likewise.
+    pub aliases: Vec<Entry>,
     /// The response time of a call that goes on as a stream.
     pub answered_after: Option<Nanos>,
     /// The counters of a rollout that have picked the call.
@@ -63,6 +67,10 @@ pub(crate) struct Extras {
 }
 
 impl Extras {
+    fn copies(&mut self) -> impl Iterator<Item = &mut Entry> {
+        self.shadows.iter_mut().chain(&mut self.aliases)
+    }
+
     #[inline(never)]
     fn sampled(route: &Route, call: &Call<'_>, now: Nanos) -> Option<Box<Self>> {
         let samples = route.taps.as_ref()?.samples(call, now);
@@ -73,11 +81,11 @@ impl Extras {
 impl Entry {
     #[inline]
     pub(crate) fn new(route: HeldRoute, attempt: &mut Attempt<'_>) -> Self {
-        let &mut Attempt { call, now: started, wait, .. } = attempt;
+        let &mut Attempt { call, now: started, wait, borrows, .. } = attempt;
         let held = std::mem::take(&mut attempt.held);
         let extras =
             if route.has_choosy_taps { Extras::sampled(&route, call, started) } else { None };
-        Self { route, started, wait, count: call.count, outcome: None, held, extras }
+        Self { route, started, wait, count: call.count, borrows, outcome: None, held, extras }
     }
 
     /// Does the call's work, and ends the call: as an error if the work gives one, or panics.
@@ -126,7 +134,7 @@ impl Entry {
         result
     }
 
-    /// How long queueing rules made the call wait.
+    /// How long queueing rules, or its priority, made the call wait.
     pub fn waited(&self) -> Duration {
         Duration::from_nanos(self.wait)
     }
@@ -144,13 +152,20 @@ impl Entry {
         self.route.steps.iter().for_each(|step| step.hear_answer(self.started, elapsed));
         let extras = self.extras.get_or_insert_default();
         extras.answered_after = Some(elapsed);
-        extras.shadows.iter_mut().for_each(Self::mark_answered);
+        extras.copies().for_each(Self::mark_answered);
+    }
+
+    /// One entry for a call that was admitted by two names.
+    pub(crate) fn join(mut self, alias: Self) -> Self {
+        self.wait = self.wait.max(alias.wait);
+        self.extras.get_or_insert_default().aliases.push(alias);
+        self
     }
 
     /// Turns a call that was counted as passed into one that was blocked.
     pub(crate) fn retract(&mut self) {
-        for gate in &self.route.gates {
-            gate.node.uncount_passed(self.count, self.started);
+        for (index, gate) in self.route.gates.iter().enumerate() {
+            gate.uncount(self.count, self.started, self.borrows >> index & 1 == 1);
             gate.node.count_blocked(self.count);
         }
         self.set_outcome(Outcome::Blocked);
@@ -196,7 +211,7 @@ impl Drop for Entry {
         let ending = || Ending { resource: self.resource(), outcome, started, elapsed, now };
         route.release(&self.held, route.steps.len(), ending);
         if let Some(extras) = &mut self.extras {
-            extras.shadows.iter_mut().for_each(|shadow| shadow.set_outcome(outcome));
+            extras.copies().for_each(|copy| copy.set_outcome(outcome));
             let ran = Duration::from_nanos(elapsed.saturating_sub(self.wait));
             extras.tickets.iter().for_each(|ticket| ticket.end(ran, outcome));
         }

@@ -3,7 +3,6 @@
 use std::{
     any::Any,
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
 };
 
 use rulecast_rules::{
@@ -15,12 +14,12 @@ use crate::{
     admission::Admission,
     blocked::Blocked,
     call::Call,
-    engine::{Engine, EngineBuilder},
+    engine::{Engine, EngineBuilder, lend},
     entry::Entry,
+    http::HttpRequest,
     meter::Meter,
-    outcome::Outcome,
-    recorder::Ticket,
     registry::UNKNOWN,
+    slots::Waiting,
 };
 pub use crate::{
     clock::Nanos,
@@ -66,7 +65,12 @@ pub fn set_shadow(engine: &Engine, kind: Kind, candidate: Option<&Rules>) {
         shadow.load(candidate);
         shadow
     });
-    inner.shadows.store(Arc::new(shadows));
+    inner.offers.between_loads(|| {
+        if let (Kind::GwApiGroup, Some(shadow)) = (kind, &shadows[kind]) {
+            Kind::ALL.into_iter().for_each(|other| lend(&engine.rules(other), shadow));
+        }
+        inner.shadows.store(Arc::new(shadows));
+    });
     inner.review_plainness();
 }
 
@@ -131,20 +135,6 @@ impl Drop for Recording {
     }
 }
 
-/// Shows the recorders a call by a name that it never reached, as its first name blocked it. It is
-/// demand for this one all the same: it gets here once the other limit rises.
-pub fn record_unreached(engine: &Engine, call: &Call<'_>) {
-    let (registry, recorders) = (&engine.inner.registry, engine.inner.recorders.load());
-    if recorders.is_empty() {
-        return;
-    }
-    let resource = registry.resolve(call, registry.hash(call.resource), &registry.book.load());
-    let shared = resource.is_shared().then_some(&*resource.name);
-    for ticket in Ticket::issue_at(&recorders, call, shared, engine.now()) {
-        ticket.end(Duration::ZERO, Outcome::Blocked);
-    }
-}
-
 /// Has `fleet` divide the engine's fleet-wide rules. Call it again whenever the shares change.
 pub fn share(engine: &Engine, fleet: &Arc<dyn Fleet>) {
     engine.inner.share(fleet);
@@ -162,9 +152,10 @@ pub fn doubtful(call: Call<'_>) -> Call<'_> {
     Call { is_doubtful: true, ..call }
 }
 
-/// Whether this call is counted under `(unknown)`.
+/// Whether this call is counted under `(unknown)`, by its last name.
 pub fn is_unknown(entry: &Entry) -> bool {
-    entry.route.is_shared && *entry.route.resource == *UNKNOWN
+    let last = entry.extras.as_ref().and_then(|extras| extras.aliases.last()).unwrap_or(entry);
+    last.route.is_shared && *last.route.resource == *UNKNOWN
 }
 
 /// Gives a name counters of its own, if there is room, so that it is no longer unknown.
@@ -202,31 +193,19 @@ pub fn tells_apart(
     in_book(engine) || engine.inner.shadows.load().values().flatten().any(in_book)
 }
 
-/// Counts as blocked a call that was admitted by one name, and then blocked by another.
-pub fn retract(mut admission: Admission) {
-    admission.entry_mut().retract();
+/// Gives a call the request whose values gateway rules limit.
+pub fn with_request<'a>(call: Call<'a>, request: &'a dyn HttpRequest) -> Call<'a> {
+    call.request(request)
 }
 
-/// One entry for a call that was admitted by two names.
-pub fn join(mut first: Entry, second: Entry) -> Entry {
-    first.extras.get_or_insert_default().shadows.push(second);
-    first
-}
-
-/// Waits until both of a call's admissions are due, and [`join`]s them.
-pub async fn wait_for_both(first: Admission, second: Admission) -> Result<Entry, Blocked> {
-    let mut first = match first.wait().await {
-        Ok(first) => first,
-        Err(blocked) => {
-            retract(second);
-            return Err(blocked);
-        }
-    };
-    // The call has not run if this future is dropped.
-    first.set_outcome(Outcome::Blocked);
-    let second = second.wait().await.inspect_err(|_| first.retract())?;
-    first.outcome = None;
-    Ok(join(first, second))
+/// Admits a request by its API groups, and then by each of `names`. Only the first that it enters is
+/// inbound, so that system rules count it once.
+#[inline]
+pub fn admit_request<const N: usize>(
+    engine: &Engine,
+    names: [Call<'_>; N],
+) -> Result<Admission, Blocked> {
+    engine.inner.admit_request(&names[0], &names, Waiting::LeftToCaller)
 }
 
 /// Ends a call's response time, at the head of a response whose stream is part of the call.

@@ -32,6 +32,7 @@ mod clock;
 mod engine;
 mod entry;
 mod fleet;
+mod http;
 #[doc(hidden)]
 pub mod internal;
 mod lookup;
@@ -60,6 +61,7 @@ pub use self::{
     clock::ManualClock,
     engine::{Engine, EngineBuilder, Handle},
     entry::Entry,
+    http::{HttpCall, HttpRequest},
     manager::{Managed, RuleManager},
     outcome::Outcome,
     resource::ResourceStats,

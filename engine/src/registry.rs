@@ -8,7 +8,7 @@ use std::{
     sync::{
         Arc, LazyLock, OnceLock,
         atomic::{
-            AtomicU64,
+            AtomicBool, AtomicU64,
             Ordering::{Acquire, Relaxed, Release},
         },
     },
@@ -70,6 +70,8 @@ pub(crate) struct Registry {
     pub commons: Commons,
     pub book: ArcSwap<RuleBook>,
     stamp: AtomicU64,
+    /// What the book says of that, where a request can ask without holding the book.
+    minds_paths: AtomicBool,
     hasher: RandomState,
     /// Keeps the keys of two engines apart in a thread's cache.
     pub salt: u64,
@@ -97,6 +99,7 @@ impl Registry {
             commons: Commons::new(services, max_names),
             book: ArcSwap::default(),
             stamp: AtomicU64::new(new_stamp()),
+            minds_paths: AtomicBool::new(false),
             hasher: HASHER.clone(),
             salt: new_stamp().wrapping_mul(0x9e37_79b9),
             shards: (0..SHARDS).map(|_| Shard::default()).collect(),
@@ -118,6 +121,11 @@ impl Registry {
     #[inline]
     pub fn stamp(&self) -> Stamp {
         self.stamp.load(Acquire)
+    }
+
+    #[inline]
+    pub fn minds_paths(&self) -> bool {
+        self.minds_paths.load(Relaxed)
     }
 
     #[inline]
@@ -161,8 +169,8 @@ impl Registry {
         let need = match patterns.is_empty() {
             _ if book.names(name) => Need::Named,
             true if call.is_doubtful => return self.fixed(&self.unknown, UNKNOWN, no_patterns),
-            true => Need::Statistics,
-            false => Need::Covered,
+            true if book.degrade.defaults().is_empty() => Need::Statistics,
+            _ => Need::Covered,
         };
         if let Some(pool) = self.names.room_for(name, need) {
             let name: Arc<str> = name.into();
@@ -260,6 +268,7 @@ impl Registry {
     fn swap(&self, book: RuleBook) {
         let round = self.round.lock();
         self.stamp.store(SWAPPING, Release);
+        self.minds_paths.store(book.minds_paths(), Relaxed);
         let old = self.book.swap(Arc::new(book));
         self.stamp.store(new_stamp(), Release);
         drop(round);

@@ -23,7 +23,7 @@ use crate::{
     outcome::Outcome,
     slots::{
         self, Attempt, Bound, Check, Draft, Ending, HeldValues, Need, Retry, Slot, Split,
-        ValuesInFlight, with_kinds,
+        ValuesInFlight, limited_value, with_kinds,
     },
     stats::Gate,
     switches::RuleUse,
@@ -204,7 +204,7 @@ impl Route {
         let objection = self.steps.iter().position(|step| !step.admits(attempt));
         let (step, steps_passed) = match objection {
             Some(step) => (step, step),
-            None => match self.count_in(count, now) {
+            None => match self.count_in(count, now, attempt.borrows) {
                 Ok(()) => return Ok(()),
                 Err(step) => (step, self.steps.len()),
             },
@@ -212,7 +212,7 @@ impl Route {
 
         self.gates.iter().for_each(|gate| gate.node.count_blocked(count));
         if !self.blocks[step].get().is_some_and(|counter| counter.count_quietly(count, now)) {
-            self.report_block(step, count, attempt.refused, now);
+            self.report_refusal(step, attempt);
         }
         if let Some(taps) = &self.taps {
             taps.blocked(attempt.call, now, || self.steps[step].kind());
@@ -225,6 +225,20 @@ impl Route {
             now,
         });
         Err(step)
+    }
+
+    #[cold]
+    fn report_refusal(&self, step: usize, attempt: &Attempt<'_>) {
+        let of_request = match &self.steps[step] {
+            Step::GwFlow(check) => limited_value(&check.loaded().rule, attempt.call).map(Arg::Text),
+            _ => None,
+        };
+        self.report_block(
+            step,
+            attempt.call.count,
+            of_request.as_ref().or(attempt.refused),
+            attempt.now,
+        );
     }
 
     /// Counts a block against `step`, and tells the log. `value` is the argument at fault.
@@ -242,10 +256,13 @@ impl Route {
     /// Counts the call at every gate or at none. On failure, gives the step whose limit it lost a
     /// race for.
     #[inline]
-    fn count_in(&self, count: u32, now: Nanos) -> Result<(), usize> {
+    fn count_in(&self, count: u32, now: Nanos, borrows: u8) -> Result<(), usize> {
+        let is_early = |gate: usize| borrows >> gate & 1 == 1;
         for (index, gate) in self.gates.iter().enumerate() {
-            if let Err(step) = gate.enter(count) {
-                self.gates[..index].iter().for_each(|gate| gate.undo(count, now));
+            let entered =
+                if is_early(index) { gate.enter_early(count, now) } else { gate.enter(count) };
+            if let Err(step) = entered {
+                (0..index).for_each(|gate| self.gates[gate].undo(count, now, is_early(gate)));
                 return Err(step);
             }
         }

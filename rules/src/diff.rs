@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    rule::{ANY_ORIGIN, AnyRule, Rule, Rules, Spec, continued},
+    rule::{ANY_ORIGIN, AnyRule, Rule, Rules, Spec, api_group::API_NAME, continued},
     table::{Record, Type, Written, contents, is_bookkeeping, nested_in},
 };
 
@@ -126,6 +126,10 @@ impl fmt::Display for RuleChange {
         if !["", ANY_ORIGIN].contains(&role.origin) {
             write!(f, " (from {})", Printable(role.origin))?;
         }
+        if let Some(item) = role.item {
+            let pattern = item.pattern.as_ref().map(|pattern| format!(" matching {pattern}"));
+            write!(f, " (by {})", Printable(&format!("{item}{}", pattern.unwrap_or_default())))?;
+        }
         let details: Vec<_> = match self {
             Self::Changed { fields, .. } => (fields.iter())
                 .map(|FieldChange { field, from, to }| {
@@ -153,7 +157,8 @@ fn telling_fields(spec: &dyn Record, origin_in_label: bool) -> serde_json::map::
     let mut fields = Written::whole(spec).to_map();
     fields.retain(|name, _| !is_bookkeeping(name));
     for (field, cell) in contents(spec) {
-        let in_label = field.name == "resource" || origin_in_label && field.name == "limitApp";
+        let in_label = ["resource", API_NAME].contains(&field.name)
+            || origin_in_label && field.name == "limitApp";
         let is_plain = field.is_default(cell.get()) && !field.shown_at_default;
         if in_label || is_plain || matches!(field.holds, Type::Object { .. }) {
             fields.remove(field.name);

@@ -63,8 +63,6 @@ pub enum Finding {
          does not read"
     )]
     GoOrRustDialect { name: String },
-    #[error("{name:?} is a field of Sentinel's gateway rules, which Rulecast does not enforce")]
-    GatewayRule { name: String },
     #[error(
         "marks this rule's kind as {found}, not {expected}{}",
         clause(", which needs ", needs, "")
@@ -186,6 +184,32 @@ pub enum Finding {
     ExceptionTwice { value: String },
     #[error("holds {value:?}, whose space, quote or invisible character is part of the value")]
     ExceptionWithStray { value: String },
+    #[error(
+        "is read as intervalSec {seconds}, and is written so; Java Sentinel ignores it, and counts \
+         over 1 s"
+    )]
+    DashboardInterval { seconds: i64 },
+    #[error(
+        "is a field of flow rules; this rule is read as a gw-flow rule, which has no use for it"
+    )]
+    FlowAsGateway,
+    #[error("is matched exactly; for a pattern of paths, name an API group that has it")]
+    NeedsApiGroup,
+    #[error("matches by prefix, which Java Sentinel lacks: there it limits every value")]
+    PrefixNotInJava,
+    #[error("is empty, so the group matches no request")]
+    NoPaths,
+    #[error("has an item without a pattern, such as a nested group, which is ignored as in Java")]
+    ItemWithoutPattern,
+    #[error("holds {pattern:?}, which matches no path, since each starts with /")]
+    PathWithoutSlash { pattern: String },
+    #[error("holds {pattern:?}, whose wildcard needs matchStrategy 1 (ant)")]
+    WildcardNeedsAnt { pattern: String },
+    #[error(
+        "holds {pattern:?}, which has no wildcard: it matches only that path, and in Java Sentinel \
+         none; end it with /** for the paths below"
+    )]
+    AntWithoutWildcard { pattern: String },
     #[error("can never take effect: rule {rule} ({resource:?}) is stricter and always applies too")]
     Overridden { rule: usize, resource: String },
     #[error("and {count} more")]

@@ -1,13 +1,13 @@
 //! The calls that a change of rules is about. A rollout meters and judges each such set by itself,
 //! so that harm to a few calls is not lost among many.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::{
     diff::{FieldChange, changed_fields},
     rule::{
-        ANY_ORIGIN, AnyRule, AuthoritySpec, AuthorityStrategy, Kind, OTHER_ORIGINS, ParamFlowSpec,
-        Rule, Rules, Spec, Strategy, pair,
+        ANY_ORIGIN, AnyRule, ApiGroup, ApiGroupSpec, AuthoritySpec, AuthorityStrategy, Kind,
+        OTHER_ORIGINS, ParamFlowSpec, PathItem, Rule, Rules, Spec, Strategy, pair,
     },
 };
 
@@ -16,7 +16,8 @@ use crate::{
 #[non_exhaustive]
 pub struct Subject {
     /// What an operator calls it: `pay`, and then `@origin`, `#context`, `:argument` or
-    /// `:argument=value` where the rule has one. All inbound calls are `system`.
+    /// `:argument=value` where the rule has one. All inbound calls are `system`. A gateway rule has
+    /// `:header X-User=pattern` and the like, and an API group `=pattern` for the paths that it gains.
     pub name: String,
     /// The rule, which tells the resources.
     pub rule: AnyRule,
@@ -26,7 +27,7 @@ pub struct Subject {
     pub context: Option<String>,
     /// The argument that a call must have.
     pub argument: Option<i32>,
-    /// The value of that argument, if only one.
+    /// The value of that argument, if only one; for a gateway kind, the pattern.
     pub value: Option<String>,
     /// The most percentage points of these calls that the change can block in addition: 0 if it
     /// only raises a threshold, 10 if it only lowers a rate by a tenth, and otherwise 100.
@@ -61,9 +62,14 @@ impl Subject {
         self.callers != Callers::All || self.context.is_some()
     }
 
-    /// Whether it is about many resources, as a pattern or a system rule is.
+    /// Whether it depends on a call's arguments, or on the values of its request.
+    pub fn is_about_values(&self) -> bool {
+        self.argument.is_some() || self.rule.role().item.is_some()
+    }
+
+    /// Whether it is about many resources, as a pattern, a default breaker or a system rule is.
     pub fn is_wide(&self) -> bool {
-        self.rule.is_pattern() || self.rule.kind() == Kind::System
+        self.rule.is_pattern() || self.rule.is_default_breaker() || self.rule.kind() == Kind::System
     }
 
     /// Whether it may be about the resource of this name.
@@ -84,6 +90,7 @@ impl Subject {
             Callers::AllBut(_) => Some(OTHER_ORIGINS.into()),
         };
         let argument = self.argument.map(|index| index.to_string());
+        let argument = argument.or_else(|| self.rule.role().item.map(ToString::to_string));
         let parts = [origin, self.context.clone(), argument, self.value.clone()];
         self.name = if is_system { Kind::System.name() } else { self.rule.resource() }.into();
         for (mark, part) in ["@", "#", ":", "="].into_iter().zip(parts) {
@@ -162,7 +169,7 @@ impl Edit {
         // Past the threshold of a breaker or of a related resource, every call is blocked.
         let is_gradual = match &self.rule {
             AnyRule::Flow(rule) => rule.strategy != Strategy::Relate,
-            rule => rule.kind() == Kind::ParamFlow,
+            rule => matches!(rule.kind(), Kind::ParamFlow | Kind::GwFlow),
         };
         let of_field = |FieldChange { field, from, to }: &FieldChange| {
             let is_threshold = field == "count" || self.rule.kind() == Kind::System;
@@ -205,6 +212,13 @@ impl Edit {
                 of_origins(&whole, rule, Some(earlier))
             }
             (AnyRule::Authority(rule), _) => of_origins(&whole, rule, None),
+            (AnyRule::GwFlow(rule), _) => {
+                let pattern = rule.param_item.as_ref().and_then(|item| item.pattern.as_deref());
+                vec![Subject { value: pattern.map(Into::into), ..whole }]
+            }
+            (AnyRule::GwApiGroup(group), Some(AnyRule::GwApiGroup(earlier))) => {
+                of_paths(whole, group, earlier)
+            }
             _ => vec![whole],
         }
     }
@@ -233,6 +247,24 @@ fn of_values(
         }
     };
     values.map(of_value).chain((!only_values_differ).then(|| whole.clone())).collect()
+}
+
+/// The requests of each pattern that a group gains, and all of the group's.
+fn of_paths(whole: Subject, group: &ApiGroupSpec, earlier: &ApiGroupSpec) -> Vec<Subject> {
+    let had: HashSet<_> = earlier.predicate_items.iter().collect();
+    let gained = group.predicate_items.iter().filter(|item| !had.contains(item));
+    let of_item = |item: &PathItem| {
+        let pattern = item.pattern.as_deref()?;
+        let only =
+            ApiGroup::named(&group.api_name).path(item.match_strategy, pattern).build().ok()?;
+        Some(Subject {
+            value: Some(pattern.into()),
+            ..Subject::of(&only.into(), whole.tightens_by)
+        })
+    };
+    let mut subjects: Vec<_> = gained.filter_map(of_item).collect();
+    subjects.push(whole);
+    subjects
 }
 
 /// Each origin whose verdict changes. For a whole allow list, that is all that it does not name.

@@ -28,6 +28,7 @@ impl Heartbeat {
         app: &str,
         instance: &str,
         port: SocketAddr,
+        is_gateway: bool,
     ) -> Result<Self, String> {
         let address = dashboard.trim().trim_start_matches("http://").trim_end_matches('/');
         let uri: Uri = (format!("http://{address}/registry/machine").parse().ok())
@@ -43,7 +44,11 @@ impl Heartbeat {
             ));
         }
         let form = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs([("app", app), ("app_type", "0"), ("v", SENTINEL_VERSION)])
+            .extend_pairs([
+                ("app", app),
+                ("app_type", if is_gateway { "1" } else { "0" }),
+                ("v", SENTINEL_VERSION),
+            ])
             .append_pair("hostname", &instance[..instance.floor_char_boundary(256)])
             .append_pair("ip", &port.ip().to_string())
             .append_pair("port", &port.port().to_string())

@@ -32,7 +32,7 @@ use crate::{
     instance::identity,
     internal::http_server,
     read::MAX_DOCUMENT_BYTES,
-    rule::Rules,
+    rule::{Kind, Rules},
     status::{Identity, Status},
     store::Store,
 };
@@ -43,6 +43,13 @@ const DASHBOARD_AGENT: &[u8] = b"Apache-HttpAsyncClient/";
 const DEFAULT_PORTS: std::ops::Range<u16> = 8719..8819;
 const MAX_CONNECTIONS: usize = 64;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// The commands of Java's gateway module, each with the general one that does the same for its kind.
+const GATEWAY_COMMANDS: [(&str, &str, Kind); 4] = [
+    ("gateway/getRules", "getRules", Kind::GwFlow),
+    ("gateway/updateRules", "setRules", Kind::GwFlow),
+    ("gateway/getApiDefinitions", "getRules", Kind::GwApiGroup),
+    ("gateway/updateApiDefinitions", "setRules", Kind::GwApiGroup),
+];
 
 /// The settings of a command port, for [`Builder::command_port`](crate::Builder::command_port).
 ///
@@ -54,6 +61,7 @@ pub struct CommandPort {
     address: Option<SocketAddr>,
     dashboard: Option<String>,
     writable: bool,
+    is_gateway: bool,
 }
 
 impl CommandPort {
@@ -70,6 +78,12 @@ impl CommandPort {
     /// Sends heartbeats to the Sentinel Dashboard at `host:port` or `http://host:port/path`.
     pub fn dashboard(self, address: &str) -> Self {
         Self { dashboard: Some(address.into()), ..self }
+    }
+
+    /// Tells the Dashboard that the app is a gateway. It then shows the pages of gateway rules and API
+    /// groups, in place of those of flow, hot-parameter and authority rules.
+    pub fn gateway(self) -> Self {
+        Self { is_gateway: true, ..self }
     }
 
     /// Takes the Dashboard's edits, and publishes them to the source for the whole fleet.
@@ -93,7 +107,9 @@ impl CommandPort {
         }
         let instance = identity.map_or_else(identity::host_name, |identity| identity.id.clone());
         let heartbeat = (self.dashboard.as_deref())
-            .map(|dashboard| Heartbeat::new(dashboard, layout.app(), &instance, address))
+            .map(|dashboard| {
+                Heartbeat::new(dashboard, layout.app(), &instance, address, self.is_gateway)
+            })
             .transpose()
             .map_err(refuse)?;
         let control = match store {
@@ -182,11 +198,16 @@ impl Port {
         let body = timeout(BODY_TIMEOUT, to_bytes(body, limit)).await;
         let body = body.ok().and_then(Result::ok).ok_or("the request is too large or too slow")?;
         let query = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
-        let parameters: Parameters = query
+        let mut parameters: Parameters = query
             .chain(form_urlencoded::parse(&body))
             .map(|(name, value)| (name.into(), value.into()))
             .collect();
-        let command = request.uri.path().trim_start_matches('/').to_owned();
+        let mut command = request.uri.path().trim_start_matches('/').to_owned();
+        if let Some(&(_, plain, kind)) = GATEWAY_COMMANDS.iter().find(|(name, ..)| *name == command)
+        {
+            command = plain.into();
+            parameters.insert("type".into(), kind.to_string());
+        }
         match &*command {
             "setRules" | "setParamFlowRules" if !is_post => {
                 Err("rules must be sent by POST".into())

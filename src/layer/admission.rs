@@ -8,9 +8,10 @@ use rulecast_engine::internal;
 
 use super::{
     arguments::{self, ArgSource},
+    incoming::{ClientIp, Incoming},
     protocol, route,
 };
-use crate::{Blocked, Call, Engine, Entry, engine::Admission};
+use crate::{Blocked, Call, Engine, Entry, engine::Admission, gateway::RequestHead};
 
 pub(super) type Text = Arc<dyn Fn(&Parts) -> Option<Cow<'_, str>> + Send + Sync>;
 
@@ -30,6 +31,7 @@ const LISTED_METHODS: [Method; 7] = [
 pub(super) struct Mapping {
     pub resource: Option<Text>,
     pub origin: Option<Text>,
+    pub client_ip: Option<Arc<ClientIp>>,
     pub arguments: Vec<ArgSource>,
     pub prefixes_method: bool,
     pub skipped: Vec<String>,
@@ -57,58 +59,43 @@ impl Mapping {
         let text = |extract: &Option<Text>| extract.as_ref().and_then(|extract| extract(request));
         let origin = text(&self.origin).unwrap_or_default();
         let args = arguments::extract(&self.arguments, request, &parameters);
-        let call = |name| Call::new(name).origin(&origin).args(&args);
+        let client_ip = self.client_ip.as_deref().unwrap_or(&route::peer);
+        let head = RequestHead::new(&request.uri, &request.headers);
+        let incoming = Incoming { parts: request, head, client_ip };
+        let call =
+            |name| internal::with_request(Call::new(name).origin(&origin).args(&args), &incoming);
         let own_name = text(&self.resource);
         if let Some(name) = &own_name {
-            return admit_one(engine, call(name));
+            return admit_by(engine, [call(name)]);
         }
 
         let plain = route.map_or_else(|| internal::doubtful(call(path)), call);
         if !self.prefixes_method && !internal::may_have_prefixes(engine) {
-            return admit_one(engine, plain);
+            return admit_by(engine, [plain]);
         }
         let method = request.method.as_str();
         let prefixed = [method, ":", plain.resource].concat();
         if self.prefixes_method && route.is_some() && LISTED_METHODS.contains(&request.method) {
             if internal::tells_apart(engine, plain.resource, &prefixed, |_| true) {
-                return admit_both(engine, call(&prefixed), plain);
+                return admit_by(engine, [call(&prefixed), plain]);
             }
-            return admit_one(engine, call(&prefixed));
+            return admit_by(engine, [call(&prefixed)]);
         }
         // A pattern such as `[A-Za-z].*` fits a prefixed name too, but was not written for one.
         let is_for_methods = |pattern: &str| {
             pattern.contains(":/") || pattern.contains(':') && pattern.contains(method)
         };
         if internal::tells_apart(engine, &prefixed, plain.resource, is_for_methods) {
-            return admit_both(engine, call(&prefixed), plain);
+            return admit_by(engine, [call(&prefixed), plain]);
         }
-        admit_one(engine, plain)
+        admit_by(engine, [plain])
     }
 }
 
-fn admit_one(engine: &Engine, call: Call<'_>) -> Result<Decision, Blocked> {
-    Ok(match engine.admit(call.inbound())? {
+/// Of two names the narrower goes first, so that a flood of one method takes nothing from the others.
+fn admit_by<const N: usize>(engine: &Engine, names: [Call<'_>; N]) -> Result<Decision, Blocked> {
+    Ok(match internal::admit_request(engine, names)? {
         Admission::Now(entry) => Decision::Now(entry),
         Admission::Queued(turn) => Decision::Later(Box::pin(turn.wait())),
-    })
-}
-
-/// Admits a request by two names. The narrower goes first, so that a flood of one method takes
-/// nothing from the others. It alone is inbound, so that system rules count the request once.
-fn admit_both(engine: &Engine, narrow: Call<'_>, wide: Call<'_>) -> Result<Decision, Blocked> {
-    let first = engine.admit(narrow.inbound());
-    let first = first.inspect_err(|_| internal::record_unreached(engine, &wide))?;
-    let second = match engine.admit(wide) {
-        Ok(second) => second,
-        Err(blocked) => {
-            internal::retract(first);
-            return Err(blocked);
-        }
-    };
-    Ok(match (first, second) {
-        (Admission::Now(first), Admission::Now(second)) => {
-            Decision::Now(internal::join(first, second))
-        }
-        (first, second) => Decision::Later(Box::pin(internal::wait_for_both(first, second))),
     })
 }

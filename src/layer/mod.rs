@@ -29,6 +29,9 @@
 //! A rule may name a route with its HTTP method, `POST:/login`, as in Java's web adapter. Such a
 //! request meets the rules of both its names.
 //!
+//! A request first enters each API group that has its path, and gateway rules apply to those and to
+//! its route.
+//!
 //! A path that no route and no rule knows is counted as `(unknown)`. Outside an axum router only
 //! the response tells, so a path or method without a rule is listed from its first success on.
 
@@ -37,6 +40,7 @@ mod arguments;
 mod body;
 mod client;
 mod future;
+mod incoming;
 mod protocol;
 mod route;
 mod server;

@@ -1,13 +1,15 @@
 //! What an axum router has found out about a request. Without the `axum` feature, that is nothing.
 
-pub(super) use self::router::{is_unrouted, matched, parameters};
+pub(super) use self::router::{is_unrouted, matched, parameters, peer, whole_path};
 
 /// The names and the decoded values of a route's parameters.
 pub(super) type Parameters = Vec<(String, String)>;
 
 #[cfg(feature = "axum")]
 mod router {
-    use axum::extract::{FromRequestParts, MatchedPath, OriginalUri, RawPathParams};
+    use std::net::{IpAddr, SocketAddr};
+
+    use axum::extract::{ConnectInfo, FromRequestParts, MatchedPath, OriginalUri, RawPathParams};
     use futures_util::FutureExt;
     use http::request::Parts;
 
@@ -21,6 +23,16 @@ mod router {
     pub fn is_unrouted(request: &Parts) -> bool {
         request.extensions.get::<OriginalUri>().is_some()
             && request.extensions.get::<MatchedPath>().is_none()
+    }
+
+    /// The path as it was sent, of which a nested router is given only the end.
+    pub fn whole_path(request: &Parts) -> &str {
+        request.extensions.get::<OriginalUri>().map_or(&request.uri, |whole| &whole.0).path()
+    }
+
+    /// The other end of the connection, if the server was made to tell.
+    pub fn peer(request: &Parts) -> Option<IpAddr> {
+        Some(request.extensions.get::<ConnectInfo<SocketAddr>>()?.ip())
     }
 
     pub fn parameters(request: &mut Parts) -> super::Parameters {
@@ -48,6 +60,14 @@ mod router {
 
     pub fn is_unrouted(_: &Parts) -> bool {
         false
+    }
+
+    pub fn whole_path(request: &Parts) -> &str {
+        request.uri.path()
+    }
+
+    pub fn peer(_: &Parts) -> Option<std::net::IpAddr> {
+        None
     }
 
     pub fn parameters(_: &mut Parts) -> super::Parameters {

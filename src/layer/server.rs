@@ -3,6 +3,7 @@
 use std::{
     borrow::Cow,
     fmt,
+    net::{IpAddr, SocketAddr},
     sync::Arc,
     task::{Context, Poll},
 };
@@ -101,6 +102,26 @@ impl<R> RulecastLayer<R> {
     pub fn origin_header(self, name: &'static str) -> Self {
         self.origin(move |request| {
             Some(String::from_utf8_lossy(request.headers.get(name)?.as_bytes()))
+        })
+    }
+
+    /// Finds the client's address, for gateway rules. Unless this is set, it is the peer of an axum
+    /// server that was started with `into_make_service_with_connect_info::<SocketAddr>()`.
+    pub fn client_ip(
+        mut self,
+        extract: impl Fn(&Parts) -> Option<IpAddr> + Send + Sync + 'static,
+    ) -> Self {
+        self.mapping.client_ip = Some(Arc::new(extract));
+        self
+    }
+
+    /// Takes the client's address from a header that your proxy sets, such as `x-real-ip`. Of a list,
+    /// as in `x-forwarded-for`, it takes the last, which is the one that a client cannot make up.
+    pub fn client_ip_header(self, name: &'static str) -> Self {
+        self.client_ip(move |request| {
+            let line = request.headers.get_all(name).iter().next_back()?.as_bytes();
+            let last = str::from_utf8(line.rsplit(|&byte| byte == b',').next()?).ok()?.trim();
+            last.parse().ok().or_else(|| Some(last.parse::<SocketAddr>().ok()?.ip()))
         })
     }
 

@@ -85,7 +85,7 @@ fn it_tells_rules_resources_and_finished_seconds() {
     assert_eq!(instance.get("getRules?type=x"), (400, "invalid type".into()));
     assert_eq!(instance.json("getParamFlowRules"), serde_json::json!([]));
     assert!(
-        matches!(instance.get("gateway/getRules"), (400, body) if body.contains("Unknown command"))
+        matches!(instance.get("cluster/server/info"), (400, body) if body.contains("Unknown command"))
     );
 
     let tree = instance.json("jsonTree");
@@ -193,6 +193,28 @@ fn the_heartbeat_gives_the_port_that_was_bound() {
         forms.recv_timeout(Duration::from_secs(20)).unwrap(),
         format!("app=shop&app_type=0&v=1.8.9&hostname=web-1&ip=127.0.0.1&port={port}"),
     );
+    let _gateway =
+        Instance::start(CommandPort::new().gateway().dashboard(&format!("{dashboard}/sentinel")));
+    assert!(forms.recv_timeout(Duration::from_secs(20)).unwrap().contains("&app_type=1&"));
+}
+
+#[test]
+fn the_gateway_commands_read_and_publish_their_kinds() {
+    let instance = Instance::start(CommandPort::new().writable());
+    let rule =
+        r#"[{"resource":"api","count":2.0,"intervalSec":60,"paramItem":{"parseStrategy":0}}]"#;
+    let group = r#"[{"apiName":"api","predicateItems":[{"matchStrategy":1,"pattern":"/a/**"}]}]"#;
+    for (noun, kind, data) in
+        [("Rules", Kind::GwFlow, rule), ("ApiDefinitions", Kind::GwApiGroup, group)]
+    {
+        let (read, write) = (format!("gateway/get{noun}"), format!("gateway/update{noun}"));
+        assert_eq!(instance.json(&read), serde_json::json!([]));
+        assert_eq!(instance.get(&format!("{write}?data=%5B%5D")).0, 400);
+        assert_eq!(instance.post(&write, &[("data", data)]), (200, "success".into()));
+        let sent = Rules::read(kind, data.as_bytes()).unwrap().value.to_json();
+        assert_eq!(fs::read_to_string(instance.source.path(kind)).unwrap(), sent);
+        eventually(|| instance.get(&read).1 == sent);
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod client_layer;
 mod command_port;
 mod environment;
 mod examples;
+mod gateways;
 mod grpc;
 mod layer;
 mod metrics;

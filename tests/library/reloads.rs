@@ -100,18 +100,20 @@ fn no_call_sees_half_of_an_update() {
 }
 
 #[test]
-fn all_five_kinds_are_loaded_before_start_returns() {
+fn all_kinds_are_loaded_before_start_returns() {
     let source = Source::new();
     source.write(Kind::Flow, &flow(1));
     source.write(Kind::Degrade, r#"[{"resource":"a","grade":2,"count":1,"timeWindow":5}]"#);
     source.write(Kind::ParamFlow, r#"[{"resource":"a","paramIdx":0,"count":1}]"#);
     source.write(Kind::System, r#"[{"qps":5}]"#);
     source.write(Kind::Authority, r#"[{"resource":"a","limitApp":"x"}]"#);
+    source.write(Kind::GwFlow, r#"[{"resource":"a","count":1}]"#);
+    source.write(Kind::GwApiGroup, r#"[{"apiName":"a","predicateItems":[{"pattern":"/a"}]}]"#);
     let prod = source.builder().start().unwrap();
-    assert_eq!(Kind::ALL.map(|kind| prod.rules(kind).len()), [1; 5]);
+    assert_eq!(Kind::ALL.map(|kind| prod.rules(kind).len()), [1; 7]);
 
     let staging = source.builder().env("staging").start().unwrap();
-    assert_eq!(Kind::ALL.map(|kind| staging.rules(kind).len()), [0; 5]);
+    assert_eq!(Kind::ALL.map(|kind| staging.rules(kind).len()), [0; 7]);
 }
 
 #[test]
@@ -148,7 +150,10 @@ fn a_setting_that_cannot_work_is_an_error() {
         SetupError::Fallback(..)
     ));
     assert!(matches!(error(source.builder().instance(&"x".repeat(999))), SetupError::Identity(_)));
-    assert!(matches!(error(Rulecast::builder("redis://host", "shop")), SetupError::Source(_)));
+    assert!(matches!(
+        error(Rulecast::builder("gopher://localhost", "shop")),
+        SetupError::Source(_)
+    ));
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! `replay`: recorded traffic through the real engine, on a clock that follows the recording.
 
+mod head;
 mod request;
 pub mod suggest;
 mod summary;
@@ -35,7 +36,11 @@ Each line of TRAFFIC is one request, in order of arrival:
   {\"at\": 1500, \"resource\": \"createOrder\", \"origin\": \"web\", \"args\": [42], \"rt\": 30}
 
 `at` and `resource` are required. `at` and `rt` are in ms. The other fields are `context`, `count`,
-`inbound`, `error` and `instance`. Each instance has its own limits, and all share a fleet-wide total.")]
+`inbound`, `prioritized`, `error` and `instance`. Each instance has its own limits, and all share a
+fleet-wide total.
+
+For gateway rules, give an HTTP request's `path`. Then `resource` is its route, and may be left out:
+  {\"at\": 0, \"path\": \"/orders?user=ada\", \"ip\": \"10.0.0.7\", \"headers\": {\"host\": \"shop\"}}")]
 pub struct Options {
     /// A file of JSON lines, as `record` writes it, or - for standard input
     traffic: PathBuf,
@@ -77,7 +82,7 @@ pub fn run(options: &Options, out: Output) -> Result<()> {
         if options.decisions {
             return decision.write(&mut decisions, out.json).map_err(write_error);
         }
-        summary.count(&request.resource, decision);
+        summary.count(request.name(), decision);
         Ok(())
     })?;
     decisions.flush().map_err(write_error)?;
@@ -109,6 +114,11 @@ impl Replay {
             }
             rules.push(others);
         }
+        if let Some((fleet, groups)) =
+            fleet.as_ref().zip(rules.iter().find(|it| it.kind() == Kind::GwApiGroup))
+        {
+            fleet.load(groups);
+        }
         let in_flight = BinaryHeap::new();
         let mut replay = Self { rules, engines: Vec::new(), fleet, clock, in_flight, requests: 0 };
         replay.add_engine();
@@ -137,7 +147,8 @@ impl Replay {
             everywhere.retain(|rule| here.contains(&(rule.kind(), rule.role())));
             everywhere
         });
-        common.into_iter().chain(self.fleet.iter().map(of)).flatten().collect()
+        let totals = self.fleet.iter().flat_map(of).filter(|rule| rule.kind() != Kind::GwApiGroup);
+        common.into_iter().flatten().chain(totals).collect()
     }
 
     fn decide(&mut self, request: &Request<'_>, instance: usize) -> Decision {
@@ -152,18 +163,17 @@ impl Replay {
             drop(exit.entries);
         }
         self.clock.advance_to(at);
-        let mut entry = match self.engines[instance].entry(request.call()) {
+        let mut entry = match request.enter(&self.engines[instance]) {
             Ok(entry) => entry,
             Err(blocked) => return blocked.kind().map_or(Decision::Pass, Decision::Block),
         };
-        let in_fleet =
-            match self.fleet.as_ref().map(|fleet| fleet.entry(request.call())).transpose() {
-                Ok(in_fleet) => in_fleet,
-                Err(blocked) => {
-                    entry.set_outcome(Outcome::Blocked);
-                    return blocked.kind().map_or(Decision::Pass, Decision::Block);
-                }
-            };
+        let in_fleet = match self.fleet.as_ref().map(|fleet| request.enter(fleet)).transpose() {
+            Ok(in_fleet) => in_fleet,
+            Err(blocked) => {
+                entry.set_outcome(Outcome::Blocked);
+                return blocked.kind().map_or(Decision::Pass, Decision::Block);
+            }
+        };
         if request.error == Some(true) {
             entry.set_error();
         }

@@ -1,12 +1,18 @@
 //! One line of recorded traffic.
 
-use std::{borrow::Cow, collections::BTreeSet, fmt, time::Duration};
+use std::{borrow::Cow, collections::BTreeSet, fmt, net::IpAddr, time::Duration};
 
-use rulecast::{Arg, Call};
+use axum::http::{HeaderMap, Uri};
+use rulecast::{
+    Arg, Blocked, Call, Engine, Entry,
+    gateway::{HttpCall, RequestHead},
+};
 use serde::{
     Deserialize, Deserializer,
     de::{SeqAccess, Visitor},
 };
+
+use super::head;
 
 /// Room for times since 1970, well into this century.
 const MAX_MILLIS: f64 = 2.5e12;
@@ -16,7 +22,7 @@ const MAX_UNKNOWN_FIELDS: usize = 10;
 pub struct Request<'a> {
     pub at: Millis,
     #[serde(borrow)]
-    pub resource: Cow<'a, str>,
+    resource: Option<Text<'a>>,
     #[serde(borrow)]
     origin: Option<Text<'a>>,
     #[serde(borrow)]
@@ -27,6 +33,12 @@ pub struct Request<'a> {
     args: Vec<Arg<'a>>,
     count: Option<u32>,
     inbound: Option<bool>,
+    prioritized: Option<bool>,
+    #[serde(default, deserialize_with = "head::path")]
+    path: Option<Uri>,
+    ip: Option<IpAddr>,
+    #[serde(default, deserialize_with = "head::headers")]
+    headers: Option<Box<HeaderMap>>,
     pub rt: Option<Millis>,
     pub error: Option<bool>,
 }
@@ -52,18 +64,57 @@ impl TryFrom<f64> for Millis {
 }
 
 impl Request<'_> {
+    /// Empty for an HTTP request that has no route.
+    pub fn resource(&self) -> &str {
+        self.resource.as_ref().map_or("", |resource| &resource.0)
+    }
+
+    /// What a summary lists it under.
+    pub fn name(&self) -> &str {
+        let path = self.path.as_ref().filter(|_| self.resource.is_none());
+        path.map_or(self.resource(), Uri::path)
+    }
+
     /// Empty if the traffic does not say.
     pub fn instance(&self) -> &str {
         self.instance.as_ref().map_or("", |instance| &instance.0)
     }
 
     pub fn call(&self) -> Call<'_> {
-        let call = Call::new(&self.resource)
+        let call = Call::new(self.resource())
             .origin(self.origin.as_ref().map_or("", |origin| &origin.0))
             .context(self.context.as_ref().map_or("", |context| &context.0))
             .args(&self.args)
             .count(self.count.unwrap_or(1));
+        let call = if self.prioritized == Some(true) { call.prioritized() } else { call };
         if self.inbound == Some(true) { call.inbound() } else { call }
+    }
+
+    pub fn enter(&self, engine: &Engine) -> Result<Entry, Blocked> {
+        let call = self.call();
+        let Some(uri) = &self.path else { return engine.entry(call) };
+        let none = HeaderMap::new();
+        let head =
+            RequestHead::new(uri, self.headers.as_deref().unwrap_or(&none)).client_ip(self.ip);
+        engine.http_entry(
+            HttpCall::new(&head).route(call.resource).origin(call.origin).args(call.args),
+        )
+    }
+
+    /// What would otherwise be ignored in silence.
+    fn contradiction(&self) -> Option<&'static str> {
+        let call = self.call();
+        let is_special = call.count != 1 || call.prioritized || !call.context.is_empty();
+        match self.path {
+            None if self.resource.is_none() => Some("missing field `resource`, or `path`"),
+            None if self.ip.is_some() || self.headers.is_some() => {
+                Some("`ip` and `headers` need a `path`")
+            }
+            Some(_) if is_special => {
+                Some("a request with a `path` has no `count`, `context` or `prioritized`")
+            }
+            _ => None,
+        }
     }
 }
 
@@ -93,6 +144,9 @@ impl Reader {
         });
         let request: Request<'_> = (request.and_then(|request| json.end().map(|()| request)))
             .map_err(|error| error.to_string().replace(" at line 1 column ", " at column "))?;
+        if let Some(contradiction) = request.contradiction() {
+            return Err(contradiction.into());
+        }
         if request.at.0 < self.latest {
             return Err("`at` is earlier than on the line before; sort the traffic by it".into());
         }

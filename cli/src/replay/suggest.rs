@@ -56,9 +56,9 @@ struct Suggestion<'a> {
 pub fn run(options: &Options, out: Output) -> Result<()> {
     let (mut names, mut arrivals) = (Names::new("resources", MAX_RESOURCES), Vec::new());
     traffic::read(&options.traffic, true, |request, instance| {
-        if !request.resource.trim().is_empty() && request.resource != UNKNOWN {
+        if !request.resource().trim().is_empty() && request.resource() != UNKNOWN {
             arrivals.push(Arrival {
-                resource: names.number(&request.resource)?,
+                resource: names.number(request.resource())?,
                 instance,
                 bucket: (request.at.0.as_millis() / BUCKET_MILLIS) as u64,
                 place: arrivals.len().try_into()?,

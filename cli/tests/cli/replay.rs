@@ -9,7 +9,7 @@ fn every_trace_gives_javas_decisions() {
     let traces = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/traces");
     let folders = fs::read_dir(traces).unwrap().map(|entry| entry.unwrap().path());
     let folders: Vec<_> = folders.filter(|path| path.is_dir()).collect();
-    assert_eq!(folders.len(), 26);
+    assert_eq!(folders.len(), 36);
 
     let sandbox = Sandbox::new();
     let differences = folders.iter().filter_map(|folder| {
@@ -75,6 +75,11 @@ fn bad_traffic_is_refused_with_its_line() {
         (r#"{"at":1e30,"resource":"a"}"#, "not a time in milliseconds"),
         (r#"{"at":9,"resource":"a","rt":-1}"#, "not a time in milliseconds"),
         (r#"[{"at":9,"resource":"a"}]"#, "one JSON object"),
+        (r#"{"at":9,"path":"orders"}"#, "`path` must be as a client sends it"),
+        (r#"{"at":9,"path":"/","headers":{"a b":""}}"#, "cannot be sent in HTTP"),
+        (r#"{"at":9,"path":"/","ip":"localhost"}"#, "invalid IP address"),
+        (r#"{"at":9,"resource":"a","ip":"::1"}"#, "need a `path`"),
+        (r#"{"at":9,"path":"/","count":2}"#, "has no `count`"),
         (&nested, "recursion limit"),
         (&"x".repeat(2 << 20), "longer than 1 MiB"),
     ] {

@@ -49,7 +49,10 @@ fn a_switch_is_told_at_every_step_and_outlasts_an_apply() {
 fn a_local_switch_needs_no_source() {
     let sandbox = company();
     let watch = sandbox.spawn("watch --instance web-1");
-    eventually(|| fs::read_dir(sandbox.0.path().join("state")).is_ok_and(|all| all.count() == 5));
+    eventually(|| {
+        fs::read_dir(sandbox.0.path().join("state"))
+            .is_ok_and(|all| all.count() == rulecast::rule::Kind::ALL.len())
+    });
     let mut command = sandbox.command("disable --all --local --for 3s");
     assert!(command.env_remove("RULECAST_SOURCE").output().unwrap().status.success());
     watch.line_with("disabled here until");

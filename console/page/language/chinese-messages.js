@@ -135,8 +135,20 @@ const MESSAGES = {
   "expected-list": ({ key }) => `此处应为规则列表，却是含有键 ${quoted(key)} 的映射`,
   "go-or-rust-dialect": ({ name }) =>
     `${quoted(name)} 是 sentinel-golang 或 sentinel-rust 的字段，Java Sentinel 不读取这种格式`,
-  "gateway-rule": ({ name }) =>
-    `${quoted(name)} 是 Sentinel 网关规则的字段，Rulecast 不执行网关规则`,
+  "dashboard-interval": ({ seconds }) =>
+    `已读作 intervalSec ${seconds}，写入时也会如此；Java Sentinel 会忽略它，按 1 秒统计`,
+  "flow-as-gateway": () => "是流控规则的字段；这条规则被读作 gw-flow 规则，用不到该字段",
+  "needs-api-group": () => "按原样精确匹配；要匹配一类路径，请填写包含这些路径的 API 分组名",
+  "prefix-not-in-java": () =>
+    "按前缀匹配，而 Java Sentinel 没有实现它：在 Java 中每个取值都会被限流",
+  "no-paths": () => "为空，因此该分组不匹配任何请求",
+  "item-without-pattern": () => "中有一项没有 pattern（例如嵌套分组），与 Java 一样会被忽略",
+  "path-without-slash": ({ pattern }) =>
+    `中的 ${quoted(pattern)} 不匹配任何路径，因为路径都以 / 开头`,
+  "wildcard-needs-ant": ({ pattern }) =>
+    `中的 ${quoted(pattern)} 含有通配符，需要 matchStrategy 1（ant）`,
+  "ant-without-wildcard": ({ pattern }) =>
+    `中的 ${quoted(pattern)} 没有通配符：它只匹配这一个路径，在 Java Sentinel 中则不匹配任何路径；要包含下级路径，请以 /** 结尾`,
   "other-kind": ({ found, expected, needs }) =>
     `表明这是 ${found} 规则，而不是 ${expected} 规则${needs ? `（后者需要 ${needs}）` : ""}`,
   unwrapped: () => "已被展开；Java Sentinel 无法读取 Dashboard 的嵌套格式",

@@ -250,4 +250,87 @@ export const ABOUT = {
       },
     },
   },
+  "gw-flow": {
+    title: ["Gateway", "网关流控"],
+    purpose: [
+      "A gateway rule limits the requests of a route or an API group, together or for each client.",
+      "网关流控规则限制一个路由或 API 分组的请求，可整体限流，也可按客户端分别限流。",
+    ],
+    fields: {
+      resource: { label: ["Route or API group", "路由或 API 分组"], says: null },
+      resourceMode: {
+        label: ["The name is that of", "API 类型"],
+        choices: { route: ["A route", "路由"], "api-group": ["An API group", "API 分组"] },
+        says: null,
+      },
+      grade: GRADE,
+      count: {
+        ...COUNT,
+        by: {
+          ...COUNT.by,
+          calls: {
+            says: [
+              "{n} call in {intervalSec} s|{n} calls in {intervalSec} s",
+              "每 {intervalSec} 秒 {n} 次",
+            ],
+          },
+        },
+      },
+      intervalSec: { label: ["Counted over (s)", "统计时长（秒）"], says: null },
+      burst: {
+        label: ["Extra calls in a burst", "突发额外请求数"],
+        says: ["{n} more in a burst", "突发额外 {n} 次"],
+      },
+      ...OVER_THE_LIMIT,
+      maxQueueingTimeoutMs: { ...OVER_THE_LIMIT.maxQueueingTimeMs },
+      paramItem: { label: ["For each value", "针对请求属性"] },
+      "paramItem.parseStrategy": {
+        label: ["Of", "参数属性"],
+        choices: {
+          "client-ip": ["The client's address", "客户端 IP"],
+          host: ["The host", "Host"],
+          header: ["A header", "请求头"],
+          query: ["A query parameter", "URL 参数"],
+          cookie: ["A cookie", "Cookie"],
+        },
+      },
+      "paramItem.fieldName": { label: ["Its name", "属性名称"] },
+      "paramItem.pattern": {
+        label: ["Only values that match", "匹配串"],
+        hint: ["None for every value", "留空表示每个取值"],
+      },
+      "paramItem.matchStrategy": {
+        label: ["Match by", "匹配模式"],
+        choices: {
+          exact: ["Exact text", "精确"],
+          prefix: ["Prefix", "前缀"],
+          regex: ["Regular expression", "正则"],
+          contains: ["Part of the text", "子串"],
+        },
+      },
+    },
+  },
+  "gw-api-group": {
+    title: ["API groups", "API 分组"],
+    purpose: [
+      "An API group gives the requests with certain paths a name that rules can limit.",
+      "API 分组为一组路径的请求命名，规则可按这个名称限流。",
+    ],
+    fields: {
+      apiName: { label: ["Name", "API 名称"], says: null },
+      predicateItems: {
+        label: ["Paths", "匹配规则"],
+        says: ["{n} pattern|{n} patterns", "{n} 条匹配规则"],
+      },
+      "predicateItems.pattern": { label: ["Pattern", "匹配串"] },
+      "predicateItems.matchStrategy": {
+        label: ["Match by", "匹配模式"],
+        choices: {
+          exact: ["Exact path", "精确"],
+          ant: ["Ant pattern, such as /orders/**", "Ant 模式，如 /orders/**"],
+          regex: ["Regular expression", "正则"],
+        },
+      },
+    },
+  },
 };

@@ -104,6 +104,7 @@ export function summary(kind, rule) {
 
 /** What a rule is about. @param {Rule} rule */
 export function subject(rule) {
+  if (rule.apiName !== undefined) return h("span", {}, name(rule.apiName));
   if (rule.resource === undefined) return h("span.name", {}, t("All inbound calls"));
   return h("span", {}, name(rule.resource), rule.regex === true && badge("plain", t("pattern")));
 }

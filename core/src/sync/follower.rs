@@ -172,8 +172,13 @@ impl<T: Send + Sync + 'static> Follower<T> {
         let Some(readings) = self.read(wake).await? else { return Ok(()) };
         let refused = match (&readings.stable, &readings.rollout) {
             (Ok(_), Ok(_) | Err(StoreError::Forbidden(_))) => None,
-            // Credentials that leave out the switches are an ordinary set-up, and cost no retries.
-            (Err(StoreError::Forbidden(_)), _) if self.location.key.is_reserved() => None,
+            // Credentials that leave out the switches or the gateway kinds are an ordinary set-up,
+            // and cost no retries.
+            (Err(StoreError::Forbidden(_)), _)
+                if self.location.key.is_reserved() || self.kind.is_some_and(Kind::is_gateway) =>
+            {
+                None
+            }
             (Err(error), _) | (_, Err(error)) => Some(error.clone()),
         };
         let last = self.last.replace(readings.clone());

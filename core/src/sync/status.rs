@@ -134,8 +134,13 @@ impl<T> KeyStatus<T> {
     }
 
     /// Whether it has its value, or is known to have none.
+    ///
+    /// Few apps have gateway rules, and the others' fallbacks and permissions leave those keys out.
+    /// So such a key that cannot be read is taken to have none, though not one that is broken.
     pub fn ready(&self) -> bool {
-        (self.choice.running.is_some() || self.missing) && !self.behind
+        let is_optional = self.document.as_ref().is_some_and(|name| name.kind.is_gateway());
+        let is_unread = self.settled && self.refusals.iter().all(|one| one.digest.is_none());
+        (self.choice.running.is_some() || self.missing || is_optional && is_unread) && !self.behind
     }
 }
 

@@ -13,13 +13,17 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use rulecast_base::Tally;
 use rulecast_rules::{
-    rule::{AnyRule, Kind},
+    rule::{ANY_RESOURCE, AnyRule, Kind},
     subject::Subject,
 };
 
 use self::counter::Counter;
 pub(crate) use self::taps::{Sample, Taps};
-use crate::rules::{Coverage, PatternIndex};
+use crate::{
+    clock::Nanos,
+    http::{GroupIndex, Path},
+    rules::{Coverage, PatternIndex},
+};
 
 /// How many resources are metered one by one, and how long their names may be.
 const MOST_RESOURCES: usize = 1000;
@@ -38,13 +42,15 @@ pub struct Reading {
 
 /// The counters of one rollout.
 pub(crate) struct Meter {
-    kind: Kind,
+    pub kind: Kind,
     subjects: Vec<Arc<Metered>>,
     /// The places in `subjects` of those on each name or pattern.
     by_resource: HashMap<(Arc<str>, bool), Vec<usize>>,
     /// The place of one subject of each pattern, in the order in which `index` knows them.
     patterns: Vec<usize>,
     index: PatternIndex,
+    /// In a rollout of API groups, the group of each subject.
+    groups: GroupIndex,
     resources: Mutex<BTreeMap<Arc<str>, Arc<Counter>>>,
 }
 
@@ -72,6 +78,11 @@ impl Meter {
         }
         let index =
             PatternIndex::new(patterns.iter().map(|&place| subjects[place].rule.resource()));
+        let groups = subjects.iter().filter_map(|subject| match &subject.rule {
+            AnyRule::GwApiGroup(group) => Some(group.clone()),
+            _ => None,
+        });
+        let groups = GroupIndex::new(groups.collect());
         let metered = |subject: Subject| {
             Arc::new(Metered {
                 name: subject.name.as_str().into(),
@@ -80,7 +91,7 @@ impl Meter {
             })
         };
         let subjects = subjects.into_iter().map(metered).collect();
-        Self { kind, subjects, by_resource, patterns, index, resources: Mutex::default() }
+        Self { kind, subjects, by_resource, patterns, index, groups, resources: Mutex::default() }
     }
 
     pub fn read(&self) -> Reading {
@@ -103,10 +114,18 @@ impl Meter {
         subjects.into_iter().map(|one| &one.subject.rule)
     }
 
+    /// The counters of API groups that take a request. They go by its path and not by a route, since
+    /// the instances that lack a group must count its requests too.
+    pub fn samples_of(&self, path: &Path<'_>, now: Nanos) -> Vec<Sample> {
+        let counters = self.groups.matching(path).map(|(place, _)| self.subjects[place].counter());
+        counters.filter_map(|counter| Sample::take(counter, now)).collect()
+    }
+
     /// The subjects whose rules apply to a resource.
     fn subjects_on(&self, coverage: &Coverage, inbound: bool) -> Vec<&Arc<Metered>> {
         let rule = |&place: &usize| &self.subjects[place].subject.rule;
-        let texts: Vec<(&str, bool)> = match coverage {
+        let mut texts: Vec<(&str, bool)> = match coverage {
+            _ if self.kind == Kind::GwApiGroup => Vec::new(),
             _ if self.kind == Kind::System => {
                 return self.subjects.iter().filter(|_| inbound).collect();
             }
@@ -121,6 +140,9 @@ impl Meter {
                 self.patterns.iter().map(|at| (rule(at).resource(), true)).collect()
             }
         };
+        if self.kind == Kind::Degrade && !texts.contains(&(ANY_RESOURCE, false)) {
+            texts.push((ANY_RESOURCE, false));
+        }
         let places = texts
             .into_iter()
             .filter_map(|(text, is_pattern)| self.by_resource.get(&(text.into(), is_pattern)));

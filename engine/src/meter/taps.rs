@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
-use rulecast_rules::{rule::Kind, subject::Subject};
+use rulecast_rules::{
+    rule::{AnyRule, Kind},
+    subject::Subject,
+};
 use smallvec::SmallVec;
 
 use super::{
     Meter, Metered,
     counter::{Counter, Lot},
 };
-use crate::{arg::Arg, call::Call, clock::Nanos, outcome::Outcome, rules::Coverage};
+use crate::{
+    arg::Arg, call::Call, clock::Nanos, outcome::Outcome, rules::Coverage, slots::limited_value,
+};
 
 /// A counter that takes only the calls of this subject.
 type ChoosyTap = (Arc<Counter>, Kind, Arc<Metered>);
@@ -27,6 +32,19 @@ pub(crate) struct Taps {
 pub(crate) struct Sample(Arc<Counter>, u64);
 
 impl Sample {
+    pub(super) fn take(counter: &Arc<Counter>, now: Nanos) -> Option<Self> {
+        counter.weight(Lot::at(now)).map(|weight| Self(counter.clone(), weight))
+    }
+
+    /// Ends it as blocked by a rule of this kind, in a rollout of API groups.
+    pub fn blocked(&self, by: Option<Kind>) {
+        count_block(&self.0, self.1, Kind::GwApiGroup, by);
+    }
+
+    pub fn would_block(&self) {
+        self.0.count_would_block(self.1);
+    }
+
     pub fn end(&self, outcome: Outcome, elapsed: Nanos) {
         self.0.count(self.1, outcome, elapsed);
     }
@@ -52,7 +70,7 @@ impl Taps {
             for one in subjects {
                 let subject = &one.subject;
                 let is_unsure = is_mixed && subject.is_about_callers();
-                if is_unsure || subject.argument.is_some() {
+                if is_unsure || subject.is_about_values() {
                     taps.sometimes.push((one.counter().clone(), meter.kind, one.clone()));
                 } else if covers(subject, call) {
                     taps.always.push((one.counter().clone(), meter.kind));
@@ -113,10 +131,7 @@ impl Taps {
     #[inline(never)]
     pub fn blocked(&self, call: &Call<'_>, now: Nanos, by: impl Fn() -> Option<Kind>) {
         self.each_taker(call, now, |counter, weight, kind| {
-            counter.count(weight, Outcome::Blocked, 0);
-            if by().is_some_and(|by| by != kind && matches!(by, Kind::Degrade | Kind::System)) {
-                counter.count_tripped(weight);
-            }
+            count_block(counter, weight, kind, by())
         });
     }
 
@@ -130,9 +145,19 @@ impl Taps {
     }
 }
 
+fn count_block(counter: &Counter, weight: u64, rollout: Kind, by: Option<Kind>) {
+    counter.count(weight, Outcome::Blocked, 0);
+    if by.is_some_and(|by| by != rollout && matches!(by, Kind::Degrade | Kind::System)) {
+        counter.count_tripped(weight);
+    }
+}
+
 /// Whether a call of one of the subject's resources is one of its calls.
 #[inline]
 fn covers(subject: &Subject, call: &Call<'_>) -> bool {
+    if let AnyRule::GwFlow(rule) = &subject.rule {
+        return rule.param_item.is_none() || limited_value(rule, call).is_some();
+    }
     let has_argument = |index| match (call.arg(index), &subject.value) {
         (None | Some(Arg::Null), _) => false,
         (Some(_), None) => true,

@@ -10,7 +10,7 @@ use std::{
 
 use foldhash::{HashSet, fast::RandomState};
 use hashbrown::HashTable;
-use rulecast_rules::rule::{Rule, Spec, pair};
+use rulecast_rules::rule::{ANY_RESOURCE, Rule, Spec, pair};
 use smallvec::SmallVec;
 
 use super::PatternIndex;
@@ -172,6 +172,20 @@ impl<S: Spec> Table<S> {
         !self.group((name, false)).is_empty() || self.references.contains(name)
     }
 
+    pub fn first_named(&self, name: &str) -> Option<&Rule<S>> {
+        self.group((name, false)).first().map(|&index| &self.rules[index])
+    }
+
+    /// The rules for each resource that has none of its own.
+    pub fn defaults(&self) -> &[usize] {
+        let group = self.group((ANY_RESOURCE, false));
+        if group.first().is_some_and(|&first| self.rules[first].is_default_breaker()) {
+            group
+        } else {
+            &[]
+        }
+    }
+
     /// Adds the patterns that match `name` to `found`.
     pub fn match_patterns<'a>(&'a self, name: &str, found: &mut Texts<'a>) {
         if !self.patterns.is_empty() {
@@ -183,6 +197,7 @@ impl<S: Spec> Table<S> {
     }
 
     /// The rules for a resource: those that name it, and then the patterns, each in document order.
+    /// One that has neither gets the defaults.
     pub fn select(&self, coverage: &Coverage) -> Vec<Arc<Loaded<S>>> {
         let (mut named, mut texts) = (&[][..], Texts::new());
         match coverage {
@@ -196,6 +211,9 @@ impl<S: Spec> Table<S> {
         let mut matching: Group =
             texts.iter().flat_map(|text| self.group((text, true))).copied().collect();
         matching.sort_unstable();
+        if named.is_empty() && matching.is_empty() {
+            named = self.defaults();
+        }
         named.iter().chain(&matching).map(|&index| self.loaded(index).clone()).collect()
     }
 

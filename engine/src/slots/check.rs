@@ -173,6 +173,8 @@ pub(crate) struct Attempt<'a> {
     /// noted at once, since a route cannot reach their counts later.
     pub retry_at: Nanos,
     pub asked: Asked,
+    /// A bit for each gate at which it is to take tokens of the next half-second.
+    pub borrows: u8,
 }
 
 /// The verdicts that are still to come, each with its step.
@@ -185,6 +187,13 @@ pub(crate) enum Waiting {
     LeftToCaller,
     /// It is blocked, and takes no turn.
     Never,
+}
+
+impl Waiting {
+    /// A shadow or a twin gives a call its turn in a queue, and nobody waits for that.
+    pub fn of_a_copy(self) -> Self {
+        if self == Self::Never { self } else { Self::LeftToCaller }
+    }
 }
 
 impl<'a> Attempt<'a> {
@@ -200,6 +209,7 @@ impl<'a> Attempt<'a> {
             refused: None,
             retry_at: 0,
             asked: Asked::new(),
+            borrows: 0,
         }
     }
 

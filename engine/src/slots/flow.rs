@@ -28,8 +28,8 @@ pub(crate) struct FlowCheck {
     loaded: Arc<Loaded<FlowSpec>>,
     /// The counters that the rule looks at.
     node: Arc<Node>,
-    /// Whether those are another resource's, which this call does not add to.
-    related: bool,
+    /// The route's gate at those; `None` for another resource's, which this call does not add to.
+    gate: Option<u8>,
     control: Control,
 }
 
@@ -48,7 +48,7 @@ impl FlowCheck {
         loaded: &Arc<Loaded<FlowSpec>>,
         state: &FlowState,
         node: Arc<Node>,
-        related: bool,
+        gate: Option<u8>,
         step: usize,
     ) -> Self {
         loaded.mark_reached();
@@ -67,7 +67,17 @@ impl FlowCheck {
             (_, None, Some(pacer)) => Control::Queue(pacer, Pace::steady(count), max_wait),
             (_, Some(warm_up), Some(pacer)) => Control::WarmUpQueue(pacer, warm_up, max_wait),
         };
-        Self { loaded: loaded.clone(), node, related, control }
+        Self { loaded: loaded.clone(), node, gate, control }
+    }
+
+    /// Lets a prioritized call wait for the next half-second, if that has a token for it.
+    #[cold]
+    fn may_borrow(&self, most: u64, attempt: &mut Attempt<'_>) -> bool {
+        let wait = self.node.wait_to_borrow(attempt.call.count, most, attempt.now);
+        let Some(wait) = wait.filter(|_| attempt.may_wait()) else { return false };
+        attempt.wait = attempt.wait.max(wait);
+        attempt.borrows |= self.gate.map_or(0, |gate| 1 << gate);
+        true
     }
 
     /// Has the gate of this check's node hold its limit against racing callers.
@@ -148,21 +158,18 @@ impl Check for FlowCheck {
             };
             let reference = rule.ref_resource.as_deref().unwrap_or_default();
             let gate = match rule.strategy {
-                Strategy::Direct => &mut draft.gates[origin_gate],
-                Strategy::Chain if reference == draft.context => {
-                    &mut draft.gates[draft.context_gate]
-                }
+                Strategy::Direct => origin_gate,
+                Strategy::Chain if reference == draft.context => draft.context_gate,
                 Strategy::Chain => continue,
-                Strategy::Relate if *reference == **draft.resource => {
-                    &mut draft.gates[Draft::RESOURCE_GATE]
-                }
+                Strategy::Relate if *reference == **draft.resource => Draft::RESOURCE_GATE,
                 Strategy::Relate => {
-                    checks.push(Self::new(loaded, state, (draft.node_of)(reference), true, step));
+                    checks.push(Self::new(loaded, state, (draft.node_of)(reference), None, step));
                     continue;
                 }
             };
-            let check = Self::new(loaded, state, gate.node.clone(), false, step);
-            check.limit(gate, step);
+            let check =
+                Self::new(loaded, state, draft.gates[gate].node.clone(), Some(gate as u8), step);
+            check.limit(&mut draft.gates[gate], step);
             checks.push(check);
         }
         checks
@@ -175,17 +182,23 @@ impl Check for FlowCheck {
     #[inline]
     fn admits(&self, attempt: &mut Attempt<'_>) -> bool {
         let (node, count, now) = (&*self.node, attempt.call.count, attempt.now);
-        if self.related {
+        if self.gate.is_none() {
             if !node.was_ever_called() {
                 return true;
             }
             node.advance(now);
         }
         match &self.control {
-            Control::Rate(most) => node.has_room(count, *most),
+            Control::Rate(most) => {
+                node.has_room(count, *most)
+                    || attempt.call.prioritized && self.may_borrow(*most, attempt)
+            }
             Control::Concurrency(most) => {
-                let in_flight =
-                    if self.related { node.in_flight() } else { node.in_flight_under_limit() };
+                let in_flight = if self.gate.is_none() {
+                    node.in_flight()
+                } else {
+                    node.in_flight_under_limit()
+                };
                 in_flight + u64::from(count) <= *most
             }
             Control::WarmUp(warm_up) => node.has_room(count, warm_up.rate(node, now) as u64),

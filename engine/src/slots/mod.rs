@@ -1,11 +1,13 @@
 //! The checks, one kind a file.
 
+mod allowance;
 mod authority;
 mod breaker;
 mod cgroup;
 mod check;
 mod custom;
 mod flow;
+mod gateway;
 mod load;
 mod pacer;
 mod param;
@@ -18,6 +20,7 @@ pub(crate) use self::{
     breaker::{BreakerCheck, BreakerListener},
     check::{Asked, Attempt, Bound, Check, Draft, Ending, Need, Retry, Services, Split, Waiting},
     flow::FlowCheck,
+    gateway::{ApiGroupCheck, GatewayCheck, limited_value},
     load::HostProbe,
     param::ParamCheck,
     param_table::{HeldValues, ParamTable, ValuesInFlight},
@@ -39,6 +42,10 @@ macro_rules! with_kinds {
             authority: Authority(AuthoritySpec) => AuthorityCheck,
             /// The manager of the system rules.
             system: System(SystemSpec) => SystemCheck,
+            /// The manager of the API groups.
+            gw_api_group: GwApiGroup(ApiGroupSpec) => ApiGroupCheck,
+            /// The manager of the gateway rules.
+            gw_flow: GwFlow(GatewayFlowSpec) => GatewayCheck,
             /// The manager of the hot-parameter rules.
             param_flow: ParamFlow(ParamFlowSpec) => ParamCheck,
             /// The manager of the flow rules.

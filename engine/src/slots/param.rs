@@ -6,13 +6,12 @@ use foldhash::{HashMap, HashSet};
 use rulecast_rules::rule::{Grade, ParamFlowSpec};
 
 use super::{
+    allowance::{Allowance, hold},
     check::{Attempt, Bound, Check, Draft, Services},
-    pacer::first_turn,
-    param_table::Bucket,
 };
 use crate::{
     arg::Arg,
-    clock::{MILLISECOND, Nanos},
+    clock::{Nanos, SECOND},
     fleet::{Share, Value},
     rules::Loaded,
 };
@@ -29,7 +28,7 @@ pub(crate) struct ParamCheck {
     loaded: Arc<Loaded<ParamFlowSpec>>,
     state: Arc<ParamState>,
     threshold: u64,
-    burst: u64,
+    allowance: Allowance,
     /// Its place in the chain.
     step: usize,
 }
@@ -66,16 +65,21 @@ impl Check for ParamCheck {
     }
 
     fn memory(rule: &ParamFlowSpec) -> Nanos {
-        duration_ms(rule) * MILLISECOND
+        u64::from(rule.duration_in_sec) * SECOND
     }
 
     fn compile(rules: &[Bound<Self>], draft: &mut Draft<'_>) -> Vec<Self> {
-        let check = |((loaded, state), step): (&Bound<Self>, _)| Self {
-            loaded: loaded.clone(),
-            state: state.clone(),
-            threshold: (state.share.of(loaded.rule.count) as u64).min(u64::MAX / 2),
-            burst: state.share.of(loaded.rule.burst_count.into()) as u64,
-            step,
+        let check = |((loaded, state), step): (&Bound<Self>, _)| {
+            let rule = &loaded.rule;
+            let burst = state.share.of(rule.burst_count.into()) as u64;
+            let max_wait_ms = rule.queues().then_some(rule.max_queueing_time_ms);
+            Self {
+                loaded: loaded.clone(),
+                state: state.clone(),
+                threshold: Allowance::threshold(state.share.of(rule.count)),
+                allowance: Allowance::new(rule.grade, rule.duration_in_sec, burst, max_wait_ms),
+                step,
+            }
         };
         rules.iter().zip(draft.first_step..).map(check).collect()
     }
@@ -122,95 +126,12 @@ impl ParamCheck {
     #[inline]
     fn admits_value(&self, arg: &Arg<'_>, hash: u64, attempt: &mut Attempt<'_>) -> bool {
         self.loaded.mark_reached();
-        let (rule, table) = (&*self.loaded.rule, &attempt.services.params);
         let own = self.state.items.get(&hash).copied();
         let (threshold, key) = (own.map_or(self.threshold, Into::into), hash ^ self.state.salt);
         if let Share::Counted(quota) = &self.state.share {
             attempt.claim(&**quota, self.step, Some(Value { arg, hash, threshold: own }))
-        } else if threshold == 0 {
-            false
-        } else if rule.grade == Grade::Concurrency {
-            hold(key, threshold, attempt)
-        } else if rule.queues() {
-            let mut passes = false;
-            table.update(key, |last| {
-                let stamp;
-                (stamp, passes) = take_turn(last, rule, threshold, attempt);
-                Some(Bucket { spent: 0, stamp })
-            }) && passes
         } else {
-            table.update(key, |bucket| take_tokens(bucket, rule, threshold, self.burst, attempt))
+            self.allowance.admits(key, threshold, attempt)
         }
     }
-}
-
-fn hold(key: u64, most: u64, attempt: &mut Attempt<'_>) -> bool {
-    let held = attempt.services.values_in_flight.hold(key, most);
-    attempt.held.extend(held.then_some(key));
-    held
-}
-
-fn duration_ms(rule: &ParamFlowSpec) -> u64 {
-    u64::from(rule.duration_in_sec) * 1000
-}
-
-#[inline]
-fn take_tokens(
-    bucket: Option<Bucket>,
-    rule: &ParamFlowSpec,
-    threshold: u64,
-    burst: u64,
-    attempt: &mut Attempt<'_>,
-) -> Option<Bucket> {
-    let now = attempt.now / MILLISECOND;
-    let capacity = threshold + burst;
-    let count = u64::from(attempt.call.count);
-    let old = bucket.unwrap_or(Bucket { spent: 0, stamp: now });
-    let Bucket { mut spent, mut stamp } = old;
-    let idle = now.saturating_sub(stamp);
-    if idle > duration_ms(rule) {
-        let refill = idle.saturating_mul(threshold) / duration_ms(rule);
-        (spent, stamp) = (spent.min(capacity).saturating_sub(refill), now);
-    }
-    if spent + count <= capacity {
-        return Some(Bucket { spent: spent + count, stamp });
-    }
-    if count <= capacity {
-        let lacking = (old.spent.min(capacity) + count).saturating_sub(capacity);
-        let idle = lacking.saturating_mul(duration_ms(rule)).div_ceil(threshold);
-        let refilled = old.stamp.saturating_add(idle.max(duration_ms(rule) + 1));
-        attempt.retry_at = refilled.saturating_mul(MILLISECOND);
-    }
-    None
-}
-
-/// The stamp to record, and whether the call passes.
-fn take_turn(
-    last: Option<Bucket>,
-    rule: &ParamFlowSpec,
-    threshold: u64,
-    attempt: &mut Attempt<'_>,
-) -> (Nanos, bool) {
-    let cost = f64::from(attempt.call.count) * duration_ms(rule) as f64 / threshold as f64;
-    // Java's whole milliseconds would round a cost under one to a wrong rate, or to no limit.
-    let unit = if cost >= 1.0 { MILLISECOND } else { 1 };
-    let cost = ((cost * (MILLISECOND / unit) as f64).round() as u64).saturating_mul(unit);
-    let now = (attempt.now + attempt.wait) / unit * unit;
-    let max_wait = u64::from(rule.max_queueing_time_ms) * MILLISECOND;
-    // A wait must be shorter than the maximum.
-    let patience = if attempt.may_wait() { max_wait.saturating_sub(1) } else { 0 };
-    let turn_after = |stamp: Nanos| stamp.saturating_add(cost).max(now);
-    let (stamp, passes) = match last {
-        None => first_turn(now, cost, duration_ms(rule) * MILLISECOND, max_wait),
-        Some(last) if turn_after(last.stamp) - now <= patience => {
-            attempt.wait += turn_after(last.stamp) - now;
-            (turn_after(last.stamp), true)
-        }
-        Some(last) => (last.stamp, false),
-    };
-    if !passes {
-        let from = turn_after(stamp).saturating_sub(patience);
-        attempt.retry_at = from.checked_next_multiple_of(unit).unwrap_or_default();
-    }
-    (stamp, passes)
 }

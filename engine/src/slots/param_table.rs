@@ -1,10 +1,10 @@
-//! What hot-parameter rules remember of each value, within one bound for the whole engine.
+//! What hot-parameter and gateway rules remember of each value, within one bound for the engine.
 //!
 //! Values are known by a seeded 64-bit hash, so a long one costs no more than a short one. The
 //! cache is scan-resistant: a flood of one-off values evicts other one-off values.
 
 use std::{
-    hash::BuildHasher,
+    hash::{BuildHasher, Hash},
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
@@ -55,6 +55,10 @@ impl ParamTable {
     /// A number to mix into values' hashes, which keeps one rule's apart from another's.
     pub(super) fn new_salt(&self) -> u64 {
         self.hasher.hash_one((self.salts_given.fetch_add(1, Relaxed), "salt"))
+    }
+
+    pub(super) fn hash_of(&self, value: impl Hash) -> u64 {
+        self.hasher.hash_one(value)
     }
 
     /// The hash of a value. An integer's is that of its usual spelling; null has none.

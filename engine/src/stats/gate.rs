@@ -8,7 +8,7 @@ use std::sync::{
     },
 };
 
-use super::Node;
+use super::{Node, stripes::Writer};
 use crate::{clock::Nanos, outcome::Outcome};
 
 /// A number of calls a second that its owner changes while gates enforce it.
@@ -73,6 +73,21 @@ impl Gate {
     /// Counts a call as passed and in flight, or gives the step whose limit has no room for it.
     #[inline]
     pub fn enter(&self, count: u32) -> Result<(), usize> {
+        self.enter_by(count, |writer, limit| self.node.count_passed(writer, count, limit))
+    }
+
+    /// As [`enter`](Self::enter), with passes of the half-second after that of `now`.
+    #[cold]
+    pub fn enter_early(&self, count: u32, now: Nanos) -> Result<(), usize> {
+        self.enter_by(count, |writer, limit| self.node.borrow(writer, count, limit, now))
+    }
+
+    #[inline(always)]
+    fn enter_by(
+        &self,
+        count: u32,
+        pass: impl FnOnce(Writer<'_>, u64) -> bool,
+    ) -> Result<(), usize> {
         let most = self.in_flight.map(|InFlightLimit { limit: (most, _), weighs_batches }| {
             if weighs_batches { most.saturating_add(1).saturating_sub(count.into()) } else { most }
         });
@@ -82,7 +97,7 @@ impl Gate {
         }
         let moving = self.moving.iter().map(|(limit, step)| (limit.get() as u64, *step));
         let (limit, step) = moving.fold(self.passes, Ord::min);
-        if !self.node.count_passed(writer, count, limit) {
+        if !pass(writer, limit) {
             self.node.leave(most.is_some(), count, 0, Outcome::Blocked);
             return Err(step);
         }
@@ -91,9 +106,17 @@ impl Gate {
 
     /// Takes back an [`enter`](Self::enter) that a later gate did not follow.
     #[cold]
-    pub fn undo(&self, count: u32, entered_at: Nanos) {
-        self.node.uncount_passed(count, entered_at);
+    pub fn undo(&self, count: u32, entered_at: Nanos, was_early: bool) {
+        self.uncount(count, entered_at, was_early);
         self.node.leave(self.in_flight.is_some(), count, 0, Outcome::Blocked);
+    }
+
+    /// Takes back the passes of a call, which stays in flight.
+    pub fn uncount(&self, count: u32, entered_at: Nanos, was_early: bool) {
+        match was_early {
+            true => self.node.give_back(count, entered_at),
+            false => self.node.uncount_passed(count, entered_at),
+        }
     }
 
     #[inline]

@@ -50,6 +50,8 @@ struct Ledger {
     before: Counts,
     previous: Counts,
     previous_min_rt_micros: u64,
+    /// The passes of the next bucket that prioritized calls have taken.
+    borrowed: u64,
     /// When the last bucket ended in which anything happened.
     active_until: Nanos,
     history: History,
@@ -74,6 +76,7 @@ impl Node {
                 before: Counts::default(),
                 previous: Counts::default(),
                 previous_min_rt_micros: u64::MAX,
+                borrowed: 0,
                 active_until: now,
                 history: History::default(),
             }),
@@ -94,6 +97,14 @@ impl Node {
         if bucket <= ledger.bucket {
             return;
         }
+        if ledger.borrowed > 0 && bucket > ledger.bucket + 1 {
+            self.open_bucket(ledger.bucket + 1, ledger);
+        }
+        self.open_bucket(bucket, ledger);
+        self.bucket_end.store((bucket + 1) * BUCKET, Release);
+    }
+
+    fn open_bucket(&self, bucket: u64, ledger: &mut Ledger) {
         let closed = self.current(ledger);
         let min_rt_micros = self.min_rt_micros.swap(u64::MAX, Relaxed);
         if closed != Counts::default() {
@@ -102,6 +113,8 @@ impl Node {
         }
         let stays = bucket == ledger.bucket + 1;
         let kept = if stays { closed } else { Counts::default() };
+        // In this order, no other call can take the tokens that were borrowed.
+        self.tokens.add(std::mem::take(&mut ledger.borrowed));
         self.tokens.forget(ledger.previous.passed + closed.passed - kept.passed);
         self.stripes.start_bucket();
         ledger.bucket = bucket;
@@ -110,7 +123,6 @@ impl Node {
         ledger.previous_min_rt_micros = if stays { min_rt_micros } else { u64::MAX };
         self.completed_before_window.store(ledger.before.completed - kept.completed, Relaxed);
         self.rt_before_window.store(ledger.before.rt_micros - kept.rt_micros, Relaxed);
-        self.bucket_end.store((bucket + 1) * BUCKET, Release);
     }
 
     /// The counts of the open bucket.
@@ -191,6 +203,39 @@ impl Node {
                 Err(Room::Unknown) => self.recall_leases(&self.ledger.lock(), true),
                 taken => return taken.is_ok(),
             }
+        }
+    }
+
+    /// How long from `now` the next bucket is, if `count` more passes in it would stay within `limit`.
+    /// As in Java, a call may not wait for a whole bucket.
+    pub fn wait_to_borrow(&self, count: u32, limit: u64, now: Nanos) -> Option<Nanos> {
+        let wait = BUCKET - now % BUCKET;
+        (wait < BUCKET && self.can_lend(&self.ledger.lock(), count, limit)).then_some(wait)
+    }
+
+    fn can_lend(&self, ledger: &Ledger, count: u32, limit: u64) -> bool {
+        self.current(ledger).passed + ledger.borrowed + u64::from(count) <= limit
+    }
+
+    /// Counts `count` passes in the bucket after that of `now`, unless that would go over `limit`.
+    #[cold]
+    pub(super) fn borrow(&self, writer: Writer<'_>, count: u32, limit: u64, now: Nanos) -> bool {
+        let mut ledger = self.ledger.lock();
+        if ledger.bucket > now / BUCKET {
+            drop(ledger);
+            return self.count_passed(writer, count, limit);
+        }
+        let can_lend = self.can_lend(&ledger, count, limit);
+        ledger.borrowed += if can_lend { count.into() } else { 0 };
+        can_lend
+    }
+
+    /// As [`uncount_passed`](Self::uncount_passed), for passes that were borrowed.
+    #[cold]
+    pub fn give_back(&self, count: u32, borrowed_at: Nanos) {
+        let mut ledger = self.ledger.lock();
+        if ledger.bucket == borrowed_at / BUCKET {
+            ledger.borrowed -= u64::from(count);
         }
     }
 

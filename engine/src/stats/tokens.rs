@@ -65,6 +65,11 @@ impl Tokens {
         _ = self.0.fetch_update(Relaxed, Relaxed, |word| Some((word & !LEASED | flag) - unspent));
     }
 
+    /// Counts tokens that were promised earlier. The caller holds the node's lock.
+    pub fn add(&self, count: u64) {
+        self.0.fetch_add(count, Relaxed);
+    }
+
     /// Stops counting `count` spent tokens. The caller holds the node's lock.
     pub fn forget(&self, count: u64) {
         _ = self.0.fetch_update(Relaxed, Relaxed, |word| Some((word & !SCARCE) - count));

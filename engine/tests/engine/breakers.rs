@@ -8,7 +8,10 @@ use std::{
 use rulecast_engine::{BreakerState, Engine, Entry, Outcome};
 use rulecast_rules::rule::Kind;
 
-use crate::Bench;
+use crate::{
+    Bench,
+    metering::{counts, meter},
+};
 
 const RULE: &str = "{resource: r, grade: 2, count: 0, timeWindow: 1, minRequestAmount: 1}";
 
@@ -121,4 +124,37 @@ fn a_breaker_may_open_after_the_log_subscriber_has_lost_its_thread_locals() {
     });
     thread.join().unwrap();
     assert_eq!(bench.engine.stats("r").unwrap().breakers, [BreakerState::Open]);
+}
+
+#[test]
+fn a_default_breaker_is_for_each_resource_that_has_none_of_its_own() {
+    let default = RULE.replace("resource: r", "resource: '*'");
+    let bench = opened(&default);
+    assert_eq!(bench.passes("other", 1), 1);
+    assert_eq!(bench.engine.entry("r").unwrap_err().rule().unwrap().resource(), "*");
+
+    bench.load(
+        Kind::Degrade,
+        &format!("[{default}, {}]", RULE.replace("resource: r", "resource: other")),
+    );
+    assert_eq!(bench.passes("r", 1), 0, "a reload keeps it open");
+    let lenient = "{resource: 'r.*', regex: true, grade: 2, count: 99, timeWindow: 1}";
+    bench.load(Kind::Degrade, &format!("[{default}, {lenient}]"));
+    fail(&bench);
+    assert_eq!(bench.passes("r", 1), 1);
+    bench.switch_off(|rule| rule.target != "*");
+    fail(&bench);
+    assert_eq!(bench.passes("r", 1), 1, "one that is switched off is still its own");
+}
+
+#[test]
+fn a_rollout_counts_the_calls_of_a_default_breaker() {
+    let default = RULE.replace("resource: r", "resource: '*'");
+    let bench = Bench::new(Kind::Degrade, &default);
+    let metering = meter(&bench, Kind::Degrade, "[]", &default);
+    fail(&bench);
+    assert_eq!(["r", "other"].map(|resource| bench.passes(resource, 2)), [0, 2]);
+    let reading = metering.read();
+    assert_eq!(counts(&reading.rules), [("*", (5, 2))].into());
+    assert_eq!(counts(&reading.resources), [("r", (3, 2)), ("other", (2, 0))].into());
 }

@@ -11,12 +11,12 @@ use rulecast_rules::{rule::Kind, subject::subjects};
 
 use crate::{Bench, rules};
 
-fn meter(bench: &Bench, kind: Kind, old: &str, new: &str) -> Metering {
+pub fn meter(bench: &Bench, kind: Kind, old: &str, new: &str) -> Metering {
     Metering::start(&bench.engine, kind, subjects(&rules(kind, old), &rules(kind, new)))
 }
 
 /// The calls and the blocks, by name.
-fn counts(tallies: &[(Arc<str>, Tally)]) -> BTreeMap<&str, (u64, u64)> {
+pub fn counts(tallies: &[(Arc<str>, Tally)]) -> BTreeMap<&str, (u64, u64)> {
     tallies.iter().map(|(name, tally)| (&**name, (tally.calls(), tally.blocked))).collect()
 }
 

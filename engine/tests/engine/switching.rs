@@ -13,9 +13,15 @@ use rulecast_rules::{rule::Kind, subject::subjects};
 
 use crate::{Bench, rules};
 
-struct Board {
+pub struct Board {
     is_off: fn(RuleUse<'_>) -> bool,
     counted: AtomicU32,
+}
+
+impl Board {
+    pub fn counted(&self) -> u32 {
+        self.counted.load(Relaxed)
+    }
 }
 
 impl Switchboard for Board {
@@ -33,13 +39,13 @@ impl Switchboard for Board {
 }
 
 impl Bench {
-    fn switch_off(&self, is_off: fn(RuleUse<'_>) -> bool) -> Arc<Board> {
+    pub fn switch_off(&self, is_off: fn(RuleUse<'_>) -> bool) -> Arc<Board> {
         let board = Arc::new(Board { is_off, counted: AtomicU32::new(0) });
         internal::switch_off(&self.engine, Some(board.clone()));
         board
     }
 
-    fn would_block(&self, resource: &str) -> u64 {
+    pub fn would_block(&self, resource: &str) -> u64 {
         self.engine.stats(resource).unwrap().would_block
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::HashMap, hash::Hash};
 use rulecast_base::text::json;
 
 use crate::{
-    rule::{Rule, Spec, continued},
+    rule::{Rule, Spec, api_group::API_NAME, continued},
     table::Written,
 };
 
@@ -28,7 +28,7 @@ impl Lineage {
         lineage.follow_renames(base, edited, |rule| rule.id);
         lineage.follow_renames(base, edited, |rule| {
             let mut fields = Written::whole(&rule.spec).to_map();
-            fields.retain(|name, _| name != "resource" && name != "regex");
+            fields.retain(|name, _| !["resource", "regex", API_NAME].contains(&name.as_str()));
             Some(json(&fields))
         });
         lineage

@@ -6,7 +6,7 @@ use rulecast_base::text::{excerpt, same_name};
 
 use super::Finding;
 use crate::{
-    rule::{Kind, table_of},
+    rule::{Kind, api_group::PATHS, table_of},
     table::Field,
 };
 
@@ -28,21 +28,23 @@ const GO_AND_RUST_FIELDS: [&str; 14] = [
 ];
 const GATEWAY_FIELDS: [&str; 4] = ["resourceMode", "intervalSec", "intervalUnit", "paramItem"];
 
-/// What a rule is, if this unknown field gives it away.
-pub(super) fn foreign(field: &str) -> Option<Finding> {
-    let among = |names: &[&str]| names.iter().any(|name| same_name(name, field));
-    if among(&GO_AND_RUST_FIELDS) {
-        Some(Finding::GoOrRustDialect { name: excerpt(field).into() })
-    } else if among(&GATEWAY_FIELDS) {
-        Some(Finding::GatewayRule { name: excerpt(field).into() })
-    } else {
-        None
-    }
+/// Whether an unknown field shows a rule to be of another kind, or may do so.
+pub(super) fn hints_at_a_kind(name: &str) -> bool {
+    let mut of_gateways = GATEWAY_FIELDS.iter().chain([&PATHS]);
+    of_gateways.any(|field| same_name(field, name)) || field_of_any_kind(name).is_some()
 }
 
-/// The field of this name in the first kind that has one.
+/// What a rule is, if this unknown field gives it away.
+pub(super) fn foreign(field: &str) -> Option<Finding> {
+    let is_foreign = GO_AND_RUST_FIELDS.iter().any(|name| same_name(name, field));
+    is_foreign.then(|| Finding::GoOrRustDialect { name: excerpt(field).into() })
+}
+
+/// The field of this name in the first kind that has one. Those of gateways are left out: in another
+/// kind, `burst` is more likely a slip for `burstCount`.
 pub(crate) fn field_of_any_kind(name: &str) -> Option<&'static Field> {
-    Kind::ALL.into_iter().flat_map(table_of).find(|field| same_name(field.name, name))
+    let kinds = Kind::ALL.into_iter().filter(|kind| !kind.is_gateway());
+    kinds.flat_map(table_of).find(|field| same_name(field.name, name))
 }
 
 /// The kind that a rule's fields point to, and the field that tells, if it is not `expected`.
@@ -53,7 +55,11 @@ pub(super) fn other_kind(
     let first = |names: &[&'static str]| names.iter().copied().find(|name| has(name));
     let system = table_of(Kind::System).iter().map(|field| field.name).find(|name| has(name));
     let flow_only = first(&["controlBehavior", "strategy", "warmUpPeriodSec", "refResource"]);
-    let (found, telling) = if has("paramIdx") {
+    let (found, telling) = if has(PATHS) {
+        (Kind::GwApiGroup, PATHS)
+    } else if let Some(field) = first(&GATEWAY_FIELDS) {
+        (Kind::GwFlow, field)
+    } else if has("paramIdx") {
         (Kind::ParamFlow, "paramIdx")
     } else if has("timeWindow") && (expected != Kind::Flow || flow_only.is_none()) {
         (Kind::Degrade, "timeWindow")
@@ -64,6 +70,7 @@ pub(super) fn other_kind(
         let telling = match expected {
             Kind::Degrade => flow_only?,
             Kind::ParamFlow => first(&["strategy", "warmUpPeriodSec", "refResource"])?,
+            Kind::GwFlow => return None,
             _ => "count",
         };
         (Kind::Flow, telling)

@@ -9,7 +9,7 @@ use super::{
     scalar,
 };
 use crate::{
-    rule::Kind,
+    rule::{Kind, gateway::PARAM_ITEM},
     table::{BOOKKEEPING, Field, MAX_ROWS, is_bookkeeping},
 };
 
@@ -80,6 +80,8 @@ impl<'r> Entries<'r> {
             } else if is_rule && (name == "id" || same_name(name, "id")) {
                 // An id means nothing to a rule, so one that Java could not read is dropped.
                 self.id = scalar::integer(&node.value).or(self.id);
+            } else if holder == Some(PARAM_ITEM) && name == "index" {
+                // Java's loader numbers the items, and its dumps show that.
             } else if let Some(row) = self.row_named(name) {
                 self.give(row, node)?;
             } else if !(is_rule && same_name(name, "rule")) {
@@ -105,7 +107,7 @@ impl<'r> Entries<'r> {
         Ok(())
     }
 
-    fn row_named(&self, name: &str) -> Option<usize> {
+    pub fn row_named(&self, name: &str) -> Option<usize> {
         self.table.iter().position(|field| same_name(field.name, name))
     }
 
@@ -123,7 +125,12 @@ impl<'r> Entries<'r> {
 
     /// A finding at the field of this name, or at the object if that lacks it.
     pub fn fault(&self, field: &'static str, finding: Finding) -> Box<Fault> {
-        Fault::new(self.node_named(field).map_or(self.at, |node| node.at), Some(field), finding)
+        let within = || {
+            self.known.iter().flatten().find_map(|node| node.find(&|name| same_name(name, field)))
+        };
+        let node =
+            self.node_named(field).or_else(|| (self.row_named(field).is_none()).then(within)?);
+        Fault::new(node.map_or(self.at, |node| node.at), Some(field), finding)
     }
 
     #[cold]
@@ -135,18 +142,21 @@ impl<'r> Entries<'r> {
 
     /// Refuses a rule whose unknown fields show it to be of another kind or another Sentinel.
     pub fn check_dialect(&self, kind: Kind) -> Result<(), Box<Fault>> {
-        let mut has_field_of_other_kind = false;
         for &Unknown { name, node, .. } in self.notes() {
             if let Some(finding) = dialect::foreign(name) {
                 return Err(Fault::new(node.at, None, finding));
             }
             let is_nested = matches!(node.value, Value::List(_) | Value::Object(_));
-            if is_nested && self.known.iter().all(Option::is_none) {
+            if is_nested
+                && self.known.iter().all(Option::is_none)
+                && !dialect::hints_at_a_kind(name)
+            {
                 let finding = Finding::ExpectedList { key: excerpt(name).into() };
                 return Err(Fault::new(node.at, None, finding));
             }
-            has_field_of_other_kind |= dialect::field_of_any_kind(name).is_some();
         }
+        let has_field_of_other_kind =
+            self.notes().any(|entry| dialect::hints_at_a_kind(entry.name));
         has_field_of_other_kind.then(|| self.other_kind(kind)).flatten().map_or(Ok(()), Err)
     }
 

@@ -7,6 +7,7 @@
 mod copies;
 mod dialect;
 mod entries;
+mod gateway;
 mod json;
 mod look_alike;
 pub(crate) mod mistakes;
@@ -126,7 +127,7 @@ fn collect<S: Spec>(
             strict::check(&rule).map_err(|refusal| reader.refuse(node, *refusal))?;
             starts.push(node.at);
         }
-        if rule.pattern.as_ref().is_some_and(|pattern| budget.spend(pattern.weight)) {
+        if budget.spend(rule.weight()) {
             pattern_budget::check(text, walk, &defaults)?;
         }
         rules.push(rule);

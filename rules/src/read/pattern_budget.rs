@@ -1,10 +1,11 @@
 //! Keeps a document's patterns, taken together, from being too costly to compile.
 
 use super::{Diagnostic, Finding, Walk, about_rule, reader::Reader};
-use crate::rule::{Spec, pattern};
+use crate::rule::{
+    Spec,
+    pattern::{self, MAX_DOCUMENT_WEIGHT as MAX_WEIGHT},
+};
 
-/// The most that the patterns of one document may weigh.
-const MAX_WEIGHT: u64 = 5_000_000;
 /// How much is compiled before the whole document is weighed, which takes a second reading.
 const UNCHECKED_WEIGHT: u64 = MAX_WEIGHT / 100;
 
@@ -26,11 +27,7 @@ pub(super) fn check<S: Spec>(text: &str, walk: Walk<'_>, defaults: &S) -> Result
     let (mut reader, mut total, mut number) = (Reader::new(text), 0, 0);
     walk(&mut |node| {
         number += 1;
-        let spec = reader.unchecked(node, defaults)?;
-        if spec.role().regex {
-            // What is wrong with one pattern is told when its turn comes to be compiled.
-            total += pattern::weigh(spec.role().resource).unwrap_or(0);
-        }
+        total += pattern::weigh_all(&reader.unchecked(node, defaults)?);
         if total <= MAX_WEIGHT {
             return Ok(());
         }

@@ -5,13 +5,14 @@ use rulecast_base::text::same_name;
 use super::{
     Diagnostic, Finding, MAX_WARNINGS, Within, about_rule, dialect,
     entries::{Entries, Fault, Unknown},
+    gateway::{self, Interval},
     mistakes,
     node::{Node, Value},
     scalar,
     strict::Refusal,
 };
 use crate::{
-    rule::{Rule, Spec, java_syntax, names},
+    rule::{Kind, Rule, Spec, api_group::API_NAME, names},
     table::{Cell, Content, Effect, Field, Record, Type, UnusedText},
 };
 
@@ -53,10 +54,14 @@ impl<'t> Reader<'t> {
             .map_err(|error| self.place(node, *entries.fault(error.field, *error.finding)))?;
         rule.id = entries.id;
         let (resource, regex) = (rule.role().resource, rule.role().regex);
-        let not_java = regex.then(|| java_syntax::refusal(resource)).flatten();
-        let mistaken = not_java.or_else(|| names::mistaken_pattern(resource, regex));
-        if let Some(finding) = mistaken.or_else(|| names::misspelt_method(resource)) {
-            self.warn(|| entries.fault("resource", finding));
+        let takes_patterns = !S::KIND.is_gateway() && !rule.is_default_breaker();
+        let mistaken = || {
+            let pattern =
+                takes_patterns.then(|| names::mistaken_pattern(resource, regex)).flatten();
+            Some(("resource", pattern.or_else(|| names::misspelt_method(resource))?))
+        };
+        if let Some((field, finding)) = rule.refusal_by_java().or_else(mistaken) {
+            self.warn(|| entries.fault(field, finding));
         }
         if !self.faults.is_empty() {
             for fault in std::mem::take(&mut self.faults) {
@@ -82,11 +87,21 @@ impl<'t> Reader<'t> {
         self.rules_read += 1;
         let outcome = entries.gather(node, None, S::row_of).and_then(|()| {
             entries.check_dialect(S::KIND)?;
+            let interval = if S::KIND == Kind::GwFlow { Interval::take(entries)? } else { None };
             S::try_each_row(
                 #[inline(always)]
                 |row| self.fill(spec, entries, row, &S::FIELDS[row]),
             )
             .map_err(|fault| entries.other_kind(S::KIND).unwrap_or(fault))?;
+            if S::KIND == Kind::GwFlow {
+                let converted =
+                    interval.map(|interval| interval.give(spec, entries)).transpose()?;
+                for warning in
+                    converted.flatten().into_iter().chain(gateway::check_for_flow(entries)?)
+                {
+                    self.warn(|| warning);
+                }
+            }
             S::try_each_row::<Box<Fault>>(
                 #[inline(always)]
                 |row| {
@@ -265,7 +280,8 @@ impl<'t> Reader<'t> {
             }
             _ => None,
         };
-        if let Some(node) = own(rule, "resource").or_else(|| own(own(rule, "rule")?, "resource")) {
+        let wrapped = || own(own(rule, "rule")?, "resource");
+        if let Some(node) = own(rule, "resource").or_else(wrapped).or_else(|| own(rule, API_NAME)) {
             scalar::spell(&node.value, &mut resource);
         }
         let mut diagnostic = about_rule(fault.finding, self.rules_read, &resource);

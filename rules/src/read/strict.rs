@@ -2,7 +2,7 @@
 
 use super::{Diagnostic, Finding, about_rule, mistakes};
 use crate::{
-    rule::{Rule, Rules, Spec, java_syntax},
+    rule::{Rule, Rules, Spec},
     table::{Record, nested_in},
 };
 
@@ -28,14 +28,8 @@ impl Rules {
 }
 
 pub(super) fn check<S: Spec>(rule: &Rule<S>) -> Result<(), Box<Refusal>> {
-    if rule.pattern.is_some()
-        && let Some(finding) = java_syntax::refusal(rule.role().resource)
-    {
-        return Err(Box::new(Refusal {
-            name: "resource".into(),
-            field: Some("resource"),
-            finding,
-        }));
+    if let Some((field, finding)) = rule.refusal_by_java() {
+        return Err(Box::new(Refusal { name: field.into(), field: Some(field), finding }));
     }
     check_notes(&rule.spec)?;
     nested_in(&rule.spec).try_for_each(check_notes)

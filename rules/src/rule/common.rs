@@ -12,6 +12,8 @@ pub(super) const REGEX: Field = Field::new("regex").omitted_at_default().role();
 pub(super) const LIMIT_APP: Field = Field::new("limitApp").default(Content::Text(ANY_ORIGIN));
 pub(super) const COUNT: Field =
     Field::new("count").required("Java's default of 0 would block every call");
+/// The field of a gateway rule's or an API group's item.
+pub(super) const PATTERN: &str = "pattern";
 
 /// What people put between names besides the comma that a list takes.
 pub(super) const WRONG_SEPARATORS: [char; 4] = [';', '；', '、', '|'];

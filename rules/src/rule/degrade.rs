@@ -38,7 +38,7 @@ record! {
     /// The fields of a [`DegradeRule`], and its builder.
     #[must_use]
     pub struct DegradeSpec {
-        /// The resource's name, or a pattern.
+        /// The resource's name, a pattern, or `*` for each resource that has no breaker of its own.
         resource: Arc<str> = RESOURCE,
         /// Whether `resource` is a pattern. Each resource that matches has its own breaker.
         regex: bool = REGEX,

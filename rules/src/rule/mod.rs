@@ -1,4 +1,4 @@
-//! The five kinds of rule, with Java Sentinel's fields and defaults.
+//! The kinds of rule, with Java Sentinel's fields and defaults.
 //!
 //! A `*Spec` has public fields and builder methods. Its `build` checks it and gives the rule,
 //! which dereferences to the spec and cannot change.
@@ -12,12 +12,16 @@
 //! # Ok::<(), rulecast_rules::rule::RuleError>(())
 //! ```
 
+mod ant;
+pub(crate) mod api_group;
 mod authority;
 mod check;
 mod common;
 mod degrade;
 mod flow;
-pub(crate) mod java_syntax;
+pub(crate) mod gateway;
+mod java_syntax;
+mod matcher;
 pub(crate) mod names;
 mod pairing;
 mod param;
@@ -36,17 +40,24 @@ pub use rulecast_base::{Kind, UnknownKind};
 use serde::{Serialize, Serializer};
 
 pub(crate) use self::pairing::continued;
-use self::pattern::Pattern;
 pub use self::{
+    api_group::{ApiGroup, ApiGroupSpec, PathItem, PathMatch},
     authority::{AuthorityRule, AuthoritySpec, AuthorityStrategy},
     check::RuleError,
     cluster::{ClusterConfig, FleetWide, Shape, ThresholdType},
     degrade::{DegradeGrade, DegradeRule, DegradeSpec},
     flow::{ControlBehavior, FlowRule, FlowSpec, Grade, Strategy},
+    gateway::{
+        GatewayFlowRule, GatewayFlowSpec, GatewayParamItem, RequestPart, ResourceMode, ValueMatch,
+    },
     pairing::{Role, pair},
     param::{ParamFlowRule, ParamFlowSpec, ParamItem},
     set::{AnyRule, Rules, table_of},
     system::{SystemRule, SystemSpec},
+};
+use self::{
+    matcher::{Matcher, Patterns},
+    pattern::Pattern,
 };
 pub use crate::table;
 use crate::{
@@ -58,11 +69,13 @@ use crate::{
 pub const ANY_ORIGIN: &str = "default";
 /// The `limitApp` that stands for each caller that no other flow rule on the resource names.
 pub const OTHER_ORIGINS: &str = "other";
+/// The `resource` of a breaker for each resource that has none of its own.
+pub const ANY_RESOURCE: &str = "*";
 
 /// Takes a warning about the field of this name.
 type Warn<'a> = &'a mut dyn FnMut(&'static str, Finding);
 
-/// The unchecked fields of one kind of rule. Only the five built-in specs implement it.
+/// The unchecked fields of one kind of rule. Only the built-in specs implement it.
 pub trait Spec: Described + Clone + Debug + PartialEq + Serialize + Send + Sync + 'static {
     /// The kind.
     const KIND: Kind;
@@ -78,6 +91,12 @@ pub trait Spec: Described + Clone + Debug + PartialEq + Serialize + Send + Sync 
     /// What the rule allows its fleet, if it is in cluster mode.
     fn fleet_wide(&self) -> Option<FleetWide> {
         None
+    }
+
+    /// The patterns for the paths or the values of a request.
+    #[doc(hidden)]
+    fn patterns(&self) -> Patterns<'_> {
+        Patterns::new()
     }
 
     /// Checks what the kind's table cannot say.
@@ -108,7 +127,17 @@ pub struct Rule<S> {
     pub(crate) id: Option<i64>,
     pub(crate) spec: S,
     pub(crate) pattern: Option<Arc<Pattern>>,
+    /// One for each of the spec's [`patterns`](Spec::patterns).
+    matchers: Option<Arc<Vec<Matcher>>>,
     layer: Option<Arc<str>>,
+}
+
+/// Each regex of a rule, and the field that has it.
+pub(crate) fn regexes<S: Spec>(spec: &S) -> impl Iterator<Item = (&'static str, String)> {
+    let Role { resource, regex, .. } = spec.role();
+    let within = matcher::regexes(&spec.patterns()).into_iter();
+    let within = within.map(|regex| (common::PATTERN, regex));
+    regex.then(|| (common::RESOURCE.name, resource.into())).into_iter().chain(within)
 }
 
 impl<S: Spec> Rule<S> {
@@ -119,17 +148,48 @@ impl<S: Spec> Rule<S> {
         let Role { resource, regex, .. } = spec.role();
         let pattern = regex.then(|| Pattern::compile(resource).map(Arc::new)).transpose();
         let pattern = pattern.map_err(|finding| RuleError::new(common::RESOURCE.name, finding))?;
-        Ok(Self { id: None, spec, pattern, layer: None })
+        let patterns = spec.patterns();
+        let matchers =
+            (!patterns.is_empty()).then(|| Matcher::compile_all(&patterns).map(Arc::new));
+        let matchers =
+            matchers.transpose().map_err(|finding| RuleError::new(common::PATTERN, finding))?;
+        Ok(Self { id: None, spec, pattern, matchers, layer: None })
+    }
+
+    fn matchers(&self) -> &[Matcher] {
+        self.matchers.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    /// What its regexes cost to compile.
+    pub(crate) fn weight(&self) -> u64 {
+        match &self.pattern {
+            Some(pattern) => pattern.weight,
+            None if self.matchers.is_some() => pattern::weigh_all(&self.spec),
+            None => 0,
+        }
+    }
+
+    /// The field of the first regex that Java cannot compile, and why.
+    pub(crate) fn refusal_by_java(&self) -> Option<(&'static str, Finding)> {
+        (self.pattern.is_some() || self.matchers.is_some()).then_some(())?;
+        regexes(&self.spec).find_map(|(field, regex)| Some((field, java_syntax::refusal(&regex)?)))
+    }
+
+    /// Whether it is a breaker for each resource that has none of its own.
+    pub fn is_default_breaker(&self) -> bool {
+        S::KIND == Kind::Degrade && self.pattern.is_none() && self.role().resource == ANY_RESOURCE
     }
 
     pub(crate) fn written(&self) -> Written<'_> {
         Written { id: self.id, ..Written::whole(&self.spec) }
     }
 
-    /// Whether the rule covers the resource of this name. A system rule covers none by name.
+    /// Whether the rule covers the resource of this name. A system rule covers none by name, and a
+    /// default breaker may cover any.
     pub fn covers(&self, resource: &str) -> bool {
         match &self.pattern {
             Some(pattern) => pattern.matches(resource),
+            None if self.is_default_breaker() => true,
             None => S::KIND != Kind::System && self.role().resource == resource,
         }
     }

@@ -28,6 +28,7 @@ impl AnyRule {
                 value.as_f64().map_or_else(|| value.to_string(), |number| number.to_string());
             Some(format!("{} {text}", field.name))
         });
+        let parts = parts.chain(self.role().item.map(|item| format!("for each {item}")));
         Printable(&parts.collect::<Vec<_>>().join(", ")).to_string()
     }
 }

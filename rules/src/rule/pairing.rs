@@ -7,7 +7,7 @@ use std::{
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Rule, Spec};
+use super::{GatewayParamItem, Rule, Spec};
 
 /// Most resources have one rule, and pairing those allocates nothing.
 type Partners = SmallVec<[Option<usize>; 1]>;
@@ -23,6 +23,8 @@ pub struct Role<'a> {
     pub origin: &'a str,
     /// A flow rule's related resource or context; empty otherwise.
     pub reference: &'a str,
+    /// The values that a gateway rule limits one by one.
+    pub item: Option<&'a GatewayParamItem>,
     pub(super) codes: [i32; 2],
 }
 
@@ -30,7 +32,7 @@ impl<'a> Role<'a> {
     pub(crate) fn of(resource: &'a str, regex: bool) -> Self {
         // Unlike `""`, this points at real memory. `memcmp` is very slow on a dangling pointer.
         let none = &resource[..0];
-        Self { resource, regex, origin: none, reference: none, codes: [0; 2] }
+        Self { resource, regex, origin: none, reference: none, item: None, codes: [0; 2] }
     }
 }
 

@@ -21,8 +21,9 @@ use crate::{
 pub type ParamFlowRule = Rule<ParamFlowSpec>;
 
 const EXCEPTIONS: &str = "paramFlowItemList";
-const QUEUES: Clause = Clause { field: "controlBehavior", codes: &[ControlBehavior::Queue as i64] };
-const REJECTS: Clause = Clause {
+pub(super) const QUEUES: Clause =
+    Clause { field: "controlBehavior", codes: &[ControlBehavior::Queue as i64] };
+pub(super) const REJECTS: Clause = Clause {
     field: "controlBehavior",
     codes: &[
         ControlBehavior::Reject as i64,
@@ -30,6 +31,9 @@ const REJECTS: Clause = Clause {
         ControlBehavior::WarmUpQueue as i64,
     ],
 };
+pub(super) const CONTROL_BEHAVIOR: Field = Field::new("controlBehavior")
+    .when(&[BY_RATE])
+    .idle_codes(&[ControlBehavior::WarmUp as i64, ControlBehavior::WarmUpQueue as i64]);
 
 record! {
     /// A value with a threshold of its own.
@@ -101,9 +105,7 @@ record! {
             .when(&[BY_RATE, REJECTS])
             .means(&[Unit::Calls.at_least(0.0)]),
         /// [`ControlBehavior::Queue`] spaces calls evenly; any other value is a token bucket.
-        control_behavior: ControlBehavior = Field::new("controlBehavior")
-            .when(&[BY_RATE])
-            .idle_codes(&[ControlBehavior::WarmUp as i64, ControlBehavior::WarmUpQueue as i64]),
+        control_behavior: ControlBehavior = CONTROL_BEHAVIOR,
         /// A call waits less than this, or is blocked.
         max_queueing_time_ms: u32 = Field::new("maxQueueingTimeMs")
             .default(Integer(0))

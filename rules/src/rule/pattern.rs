@@ -2,10 +2,13 @@
 
 use fancy_regex::{CompileError, Error, Expr, Regex};
 
+use super::{Spec, regexes};
 use crate::finding::Finding;
 
 const MAX_PATTERN_BYTES: usize = 64 << 10;
 const MAX_WEIGHT: u64 = 500_000;
+/// The most that the patterns of one document may weigh.
+pub(crate) const MAX_DOCUMENT_WEIGHT: u64 = 5_000_000;
 
 /// Java's `\p{..}` classes that are POSIX classes, and so cover ASCII only.
 pub(super) const POSIX_CLASSES: [&str; 13] = [
@@ -56,6 +59,11 @@ pub(crate) fn weigh(java: &str) -> Result<u64, Finding> {
     } else {
         Err(Finding::PatternTooHeavy { limit: MAX_WEIGHT })
     }
+}
+
+/// What the regexes of a rule weigh. What is wrong with one is told when it is compiled.
+pub(crate) fn weigh_all(spec: &impl Spec) -> u64 {
+    regexes(spec).map(|(_, regex)| weigh(&regex).unwrap_or(0)).sum()
 }
 
 const AUTOMATON: u64 = 100;

@@ -5,7 +5,8 @@ use std::{any::Any, sync::Arc};
 use serde::Serialize;
 
 use super::{
-    AuthorityRule, DegradeRule, FlowRule, Kind, ParamFlowRule, Role, Rule, Spec, SystemRule,
+    ApiGroup, AuthorityRule, DegradeRule, FlowRule, GatewayFlowRule, Kind, ParamFlowRule, Role,
+    Rule, Spec, SystemRule,
 };
 use crate::table::{Described, Field};
 
@@ -99,6 +100,8 @@ kinds! {
     ParamFlow(ParamFlowRule),
     System(SystemRule),
     Authority(AuthorityRule),
+    GwFlow(GatewayFlowRule),
+    GwApiGroup(ApiGroup),
 }
 
 impl Rules {
@@ -138,6 +141,11 @@ impl AnyRule {
     /// Whether [`resource`](Self::resource) is a pattern.
     pub fn is_pattern(&self) -> bool {
         self.role().regex
+    }
+
+    /// See [`Rule::is_default_breaker`].
+    pub fn is_default_breaker(&self) -> bool {
+        for_any_kind!(Self, self, rule => rule.is_default_breaker())
     }
 
     /// Whether the rule covers the resource of this name.

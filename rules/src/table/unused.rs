@@ -1,6 +1,9 @@
 //! The fields of a document that no table has, kept so that a write does not lose them.
 
-use std::sync::Arc;
+use std::{
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use rulecast_base::text::same_name;
 use serde::Serialize;
@@ -65,6 +68,10 @@ impl PartialEq for Unused {
 }
 
 impl Eq for Unused {}
+
+impl Hash for Unused {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
 
 /// Builds one [`Unused`] after another in the same buffers.
 #[derive(Default)]

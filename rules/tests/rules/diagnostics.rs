@@ -1,6 +1,8 @@
 //! Errors and warnings say what is wrong, and where.
 
-use rulecast_rules::rule::Kind::{self, Authority, Degrade, Flow, ParamFlow, System};
+use rulecast_rules::rule::Kind::{
+    self, Authority, Degrade, Flow, GwApiGroup, GwFlow, ParamFlow, System,
+};
 
 use crate::{assert_says, read, refusal};
 
@@ -86,7 +88,7 @@ fn another_dialect_is_refused_as_such() {
         (Flow, r#"[{"resource":"a","calculate_strategy":"Direct"}]"#, "sentinel-rust"),
         (ParamFlow, r#"[{"resource":"a","metricType":1,"paramIndex":0}]"#, "sentinel-golang"),
         (Flow, "apiVersion: v1\nkind: FlowRules\nspec: {rules: []}", "sentinel-golang"),
-        (Flow, r#"[{"resource":"a","count":1,"intervalSec":60}]"#, "gateway"),
+        (Flow, r#"[{"resource":"a","count":1,"intervalSec":60}]"#, "as gw-flow, not flow"),
         (Flow, "flowRules:\n- {resource: a, count: 1}", r#"a map with the key "flowRules""#),
     ]);
 }
@@ -94,11 +96,13 @@ fn another_dialect_is_refused_as_such() {
 #[test]
 fn a_rule_of_another_kind_is_refused_as_such() {
     let samples = [
-        (Flow, "{resource: a, count: 1, strategy: 0, controlBehavior: 0}"),
+        (Flow, "{resource: a, count: 1, limitApp: web, strategy: 0, controlBehavior: 0}"),
         (Degrade, "{resource: a, count: 1, timeWindow: 5}"),
         (ParamFlow, "{resource: a, count: 1, paramIdx: 0}"),
         (System, "{qps: 100}"),
         (Authority, "{resource: a, limitApp: web, strategy: 0}"),
+        (GwFlow, "{resource: a, count: 1, paramItem: {parseStrategy: 0}}"),
+        (GwApiGroup, "{apiName: a, predicateItems: [{pattern: /a}]}"),
     ];
     for (actual, document) in samples {
         for kind in Kind::ALL.into_iter().filter(|&kind| kind != actual) {

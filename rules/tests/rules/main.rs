@@ -2,6 +2,7 @@
 
 mod converters;
 mod diagnostics;
+mod gateways;
 mod limits;
 mod merging;
 mod properties;

@@ -137,7 +137,7 @@ fn cluster_settings_are_passed_on_only_in_a_form_that_java_loads() {
     let document = |config| format!("{{resource: a, count: 1, clusterMode: true, {config}}}");
     let usable = read(Kind::Flow, document("clusterConfig: {flowId: '9'}"));
     assert_says(usable.value.to_json(), r#""clusterMode":true,"clusterConfig":{"flowId":9}"#);
-    assert_says(&usable.warnings[0], "each instance enforces the whole count");
+    assert_eq!(usable.warnings, []);
     let lacking = read(Kind::Flow, document("clusterConfig: {thresholdType: 0}"));
     assert_says(lacking.value.to_json(), r#""clusterMode":false"#);
     assert_says(&lacking.warnings[0], "lacks a flowId");

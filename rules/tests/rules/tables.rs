@@ -57,6 +57,8 @@ fn a_role_is_made_of_the_fields_that_the_table_marks() {
             Kind::ParamFlow => json!({"resource": "a", "count": 0, "paramIdx": 0}),
             Kind::System => json!({"qps": -1}),
             Kind::Authority => json!({"resource": "a", "limitApp": "b"}),
+            Kind::GwFlow => json!({"resource": "a", "count": 0}),
+            Kind::GwApiGroup => json!({"apiName": "a"}),
             _ => panic!("no sample of {kind}"),
         };
         let role = |rule: &Value| {

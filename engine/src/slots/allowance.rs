@@ -1,0 +1,119 @@
+//! What a hot-parameter or a gateway rule allows each value: a token bucket, a queue or a concurrency
+//! limit.
+
+use rulecast_rules::rule::Grade;
+
+use super::{check::Attempt, pacer::first_turn, param_table::Bucket};
+use crate::clock::{MILLISECOND, Nanos};
+
+#[derive(Clone, Copy)]
+pub(super) enum Allowance {
+    InFlight,
+    Bucket { duration_ms: u64, burst: u64 },
+    Queue { duration_ms: u64, max_wait: Nanos },
+}
+
+impl Allowance {
+    /// `max_wait_ms` is set for a rule that queues.
+    pub fn new(grade: Grade, seconds: u32, burst: u64, max_wait_ms: Option<u32>) -> Self {
+        let duration_ms = u64::from(seconds) * 1000;
+        match (grade, max_wait_ms) {
+            (Grade::Concurrency, _) => Self::InFlight,
+            (_, Some(ms)) => Self::Queue { duration_ms, max_wait: u64::from(ms) * MILLISECOND },
+            (_, None) => Self::Bucket { duration_ms, burst },
+        }
+    }
+
+    /// A rule's count in whole calls, with room to add a burst.
+    pub fn threshold(count: f64) -> u64 {
+        (count as u64).min(u64::MAX / 2)
+    }
+
+    /// Decides a call for the value that has this `key` in the engine's tables.
+    #[inline]
+    pub fn admits(self, key: u64, threshold: u64, attempt: &mut Attempt<'_>) -> bool {
+        let table = &attempt.services.params;
+        match self {
+            _ if threshold == 0 => false,
+            Self::InFlight => hold(key, threshold, attempt),
+            Self::Bucket { duration_ms, burst } => table
+                .update(key, |bucket| take_tokens(bucket, duration_ms, threshold, burst, attempt)),
+            Self::Queue { duration_ms, max_wait } => {
+                let mut passes = false;
+                table.update(key, |last| {
+                    let stamp;
+                    (stamp, passes) = take_turn(last, duration_ms, max_wait, threshold, attempt);
+                    Some(Bucket { spent: 0, stamp })
+                }) && passes
+            }
+        }
+    }
+}
+
+/// Counts the call as in flight with a value, unless `most` already are.
+pub(super) fn hold(key: u64, most: u64, attempt: &mut Attempt<'_>) -> bool {
+    let held = attempt.services.values_in_flight.hold(key, most);
+    attempt.held.extend(held.then_some(key));
+    held
+}
+
+#[inline]
+fn take_tokens(
+    bucket: Option<Bucket>,
+    duration_ms: u64,
+    threshold: u64,
+    burst: u64,
+    attempt: &mut Attempt<'_>,
+) -> Option<Bucket> {
+    let now = attempt.now / MILLISECOND;
+    let capacity = threshold + burst;
+    let count = u64::from(attempt.call.count);
+    let old = bucket.unwrap_or(Bucket { spent: 0, stamp: now });
+    let Bucket { mut spent, mut stamp } = old;
+    let idle = now.saturating_sub(stamp);
+    if idle > duration_ms {
+        let refill = idle.saturating_mul(threshold) / duration_ms;
+        (spent, stamp) = (spent.min(capacity).saturating_sub(refill), now);
+    }
+    if spent + count <= capacity {
+        return Some(Bucket { spent: spent + count, stamp });
+    }
+    if count <= capacity {
+        let lacking = (old.spent.min(capacity) + count).saturating_sub(capacity);
+        let idle = lacking.saturating_mul(duration_ms).div_ceil(threshold);
+        let refilled = old.stamp.saturating_add(idle.max(duration_ms + 1));
+        attempt.retry_at = refilled.saturating_mul(MILLISECOND);
+    }
+    None
+}
+
+/// The stamp to record, and whether the call passes.
+fn take_turn(
+    last: Option<Bucket>,
+    duration_ms: u64,
+    max_wait: Nanos,
+    threshold: u64,
+    attempt: &mut Attempt<'_>,
+) -> (Nanos, bool) {
+    let cost = f64::from(attempt.call.count) * duration_ms as f64 / threshold as f64;
+    // Java's whole milliseconds would round a cost under one to a wrong rate, or to no limit.
+    let unit = if cost >= 1.0 { MILLISECOND } else { 1 };
+    let cost = ((cost * (MILLISECOND / unit) as f64).round() as u64).saturating_mul(unit);
+    let now = (attempt.now + attempt.wait) / unit * unit;
+    // A wait must be shorter than the maximum.
+    let patience = if attempt.may_wait() { max_wait.saturating_sub(1) } else { 0 };
+    let turn_after = |stamp: Nanos| stamp.saturating_add(cost).max(now);
+    let (stamp, passes) = match last {
+        None => first_turn(now, cost, duration_ms * MILLISECOND, max_wait),
+        Some(last) if turn_after(last.stamp) - now <= patience => {
+            attempt.wait += turn_after(last.stamp) - now;
+            (turn_after(last.stamp), true)
+        }
+        Some(last) => (last.stamp, false),
+    };
+    if !passes {
+        let from = turn_after(stamp).saturating_sub(patience);
+        attempt.retry_at = from.checked_next_multiple_of(unit).unwrap_or_default();
+    }
+    (stamp, passes)
+}
