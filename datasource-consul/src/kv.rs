@@ -29,6 +29,12 @@ pub struct Entry {
     pub session: Option<String>,
 }
 
+impl Entry {
+    pub fn is_held(&self, session: &str, text: &str) -> bool {
+        self.session.as_deref() == Some(session) && self.value == text.as_bytes()
+    }
+}
+
 impl Found<Entry> {
     /// The value that a query for one key found.
     pub fn stored(mut self) -> Option<Stored> {

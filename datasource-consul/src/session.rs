@@ -12,7 +12,10 @@ use serde::{
 use serde_json::json;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use crate::agent::Open;
+use crate::{
+    agent::Open,
+    kv::{self, Entry},
+};
 
 /// The shortest that Consul allows. It waits twice as long before it ends a session.
 const TTL: &str = "10s";
@@ -51,7 +54,14 @@ async fn keep(
     loop {
         tokio::select! {
             reason = connection.lifeline().broken() => return Err(reason),
-            _ = renewal.tick() => renew(connection, session).await?,
+            _ = renewal.tick() => {
+                renew(connection, session).await?;
+                // The session outlives a key that is deleted, or that a restore takes back.
+                let found = connection.request(kv::get::<Entry>(&connection.client, path, &[])).await?;
+                if !found.items.iter().any(|entry| entry.is_held(session, &record.borrow())) {
+                    record.mark_changed();
+                }
+            }
             changed = record.changed() => {
                 if changed.is_err() {
                     return Ok(());

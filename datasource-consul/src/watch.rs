@@ -11,15 +11,16 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use rulecast_core::store::{Change, Changes, Key, StoreError, Stored};
 use serde::de::DeserializeOwned;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep_until};
 
 use crate::{
     agent::{Open, WAIT},
     kv::{self, Entry, Found},
 };
 
-/// The pause after an answer with no news. Consul wakes a query for writes to nearby keys too.
-const QUIET_PAUSE: Duration = Duration::from_millis(200);
+/// The least time from a query that brings no news to the next. Consul wakes a query for writes to
+/// nearby keys too.
+const SPACING: Duration = Duration::from_millis(200);
 
 /// A key, and its name in Consul.
 type Named = (Key, String);
@@ -102,9 +103,10 @@ impl Arrivals {
     fn keys(self) -> impl Stream<Item = Result<Named, StoreError>> {
         stream::try_unfold(self, |mut this| async {
             while this.arrived.is_empty() && !this.awaited.is_empty() {
+                let began = Instant::now();
                 this.look().await?;
                 if this.arrived.is_empty() {
-                    sleep(QUIET_PAUSE).await;
+                    sleep_until(began + SPACING).await;
                 }
             }
             Ok(this.arrived.pop().map(|named| (named, this)))
@@ -120,11 +122,12 @@ fn follow(
     let poll = Poll { connection, path, lists: false, index: None };
     let values = stream::try_unfold((poll, None), |(mut poll, last)| async move {
         loop {
+            let began = Instant::now();
             let now = poll.next::<Entry>().await?.stored();
             if last.as_ref() != Some(&now) {
                 return Ok(Some(((last.flatten(), now.clone()), (poll, Some(now)))));
             }
-            sleep(QUIET_PAUSE).await;
+            sleep_until(began + SPACING).await;
         }
     });
     values.map_ok(move |values: (Option<Stored>, _)| match values {

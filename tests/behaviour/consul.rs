@@ -84,6 +84,22 @@ pub fn a_record_outlasts_its_session(stage: &Stage) {
     comes_to_list(stage, &store, &["a"]);
 }
 
+/// The session goes on through both, so its renewal alone would show nothing.
+pub fn a_record_that_is_deleted_or_taken_back_is_written_again(stage: &Stage) {
+    let center = Center::start(stage.product);
+    let store = center.store();
+    let record = announce(stage, &center.url(), "web-1", "old");
+    comes_to_list(stage, &store, &["old"]);
+    let snapshot = center.consul("GET snapshot", b"");
+    record.send_replace("new".into());
+    comes_to_list(stage, &store, &["new"]);
+
+    center.consul("PUT snapshot", &snapshot);
+    comes_to_list(stage, &store, &["new"]);
+    center.consul("DELETE kv/rules/?recurse", b"");
+    comes_to_list(stage, &store, &["new"]);
+}
+
 pub fn a_token_file_can_be_replaced(stage: &Stage) {
     let (center, directory) = (stage.guarded(), TempDir::new().unwrap());
     let file = directory.path().join("token");

@@ -81,6 +81,7 @@ const ON_THEIR_OWN_CENTER: &[Behaviour] = behaviours! {
     redis_connections::scripts_run_with_a_login_over_tls: [], [RedisCommands];
     consul::a_snapshot_is_restored_on_a_running_server: [], [ConsulApi];
     consul::a_record_outlasts_its_session: [], [ConsulApi];
+    consul::a_record_that_is_deleted_or_taken_back_is_written_again: [], [ConsulApi];
 };
 
 /// These share their centers, and run through a read-only URL too if they need no more.
