@@ -97,7 +97,13 @@ impl Http {
     /// Replaces a token that was refused. Requests that were refused together share one login.
     pub async fn renew(&self, refused: Token) -> Result<Token, StoreError> {
         let Some(credentials) = &self.settings.url.credentials else {
-            return Err(StoreError::BadLogin("Nacos wants a user name and a password".into()));
+            return Err(StoreError::BadLogin(match self.settings.access_key {
+                Some(_) => {
+                    "Nacos refused the access key; check it, its policy and this host's clock"
+                        .into()
+                }
+                None => "Nacos wants a user name and a password, or on MSE an access key".into(),
+            }));
         };
         let mut token = self.account.token.lock().await;
         if *token == refused {
@@ -161,6 +167,10 @@ impl Http {
             .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
         if let Some(token) = token {
             request = request.header("accessToken", &*token);
+        }
+        let Settings { access_key, namespace, group, .. } = &*self.settings;
+        for (name, value) in access_key.iter().flat_map(|key| key.for_configs(namespace, group)) {
+            request = request.header(name, value);
         }
         let answer = send(&self.client, request, form, TIMEOUT).await?;
         Ok(Answer { status: answer.status(), body: answer.into_body() })

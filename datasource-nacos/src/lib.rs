@@ -3,6 +3,7 @@
 //! Key `K` is the dataId `K` in the group, which is `SENTINEL_GROUP` unless given. The client is
 //! this crate's own: Nacos speaks JSON over two gRPC methods, and logs in over HTTP.
 
+mod access_key;
 mod catalog;
 mod config;
 mod findings;

@@ -129,7 +129,10 @@ impl Rpc {
     }
 
     async fn send(&self, kind: &str, body: &Value, token: &Token) -> Result<Payload, StoreError> {
-        let request = Request::new(Payload::new(kind, body, token.as_deref()));
+        let signed = self.settings.access_key.as_ref().map(|key| key.for_request(kind, body));
+        let mut headers = signed.unwrap_or_default();
+        headers.extend(token.as_deref().map(|token| ("accessToken", token.into())));
+        let request = Request::new(Payload::new(kind, body, headers));
         let path = PathAndQuery::from_static("/Request/request");
         let answer = self.grpc.clone().unary(request, path, ProstCodec::default()).await;
         Ok(answer.map_err(store_error)?.into_inner())

@@ -112,8 +112,9 @@ impl Session {
             // Configs are served on any connection, but instances only on one labelled so.
             "labels": { "source": "sdk", "module": "naming" },
         });
-        let setup =
-            tokio_stream::once(Payload::new("ConnectionSetupRequest", &setup, None).sent_from(ip));
+        let setup = tokio_stream::once(
+            Payload::new("ConnectionSetupRequest", &setup, Vec::new()).sent_from(ip),
+        );
         let (answers, outgoing) = mpsc::channel(64);
         let mut pushes = self.rpc.open_stream(setup.chain(ReceiverStream::new(outgoing))).await?;
         loop {
@@ -129,7 +130,8 @@ impl Session {
                 }
             }
             let answer = json!({ "requestId": body["requestId"], "resultCode": 200 });
-            let answer = Payload::new(&push.kind().replace("Request", "Response"), &answer, None);
+            let answer =
+                Payload::new(&push.kind().replace("Request", "Response"), &answer, Vec::new());
             answers.send(answer).await.map_err(|_| ended())?;
             // Nacos sheds connections until enough have answered. It may name a server to move to,
             // but only the configured ones are dialed.

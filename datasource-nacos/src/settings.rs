@@ -4,11 +4,13 @@ use std::str::FromStr;
 
 use rulecast_core::store::url::{Scheme, Server, SourceUrl, UrlError};
 
+use crate::access_key::AccessKey;
+
 const SCHEME: Scheme = Scheme {
     name: "nacos",
     default_port: 8848,
     options: &["group", "context", "grpc_offset", "http_tls"],
-    secret_options: &[],
+    secret_options: &["access_key", "secret_key", "security_token", "signing_region"],
 };
 
 pub struct Settings {
@@ -20,6 +22,7 @@ pub struct Settings {
     /// The HTTP API's context path: empty, or with a leading slash.
     pub context: String,
     pub http_tls: bool,
+    pub access_key: Option<AccessKey>,
     grpc_offset: i32,
 }
 
@@ -46,6 +49,7 @@ impl Settings {
             context: if context.is_empty() { String::new() } else { format!("/{context}") },
             http_tls: option(&url, "http_tls", "true or false")?.unwrap_or(url.tls.is_some()),
             grpc_offset: option(&url, "grpc_offset", "a number")?.unwrap_or(1000),
+            access_key: AccessKey::of(&url)?,
             url,
         };
         if settings.url.servers.iter().any(|server| settings.grpc_port(server).is_none()) {
@@ -96,8 +100,16 @@ mod tests {
 
     #[test]
     fn refuses_what_cannot_work() {
-        for text in ["h:65000", "h/a/b", "h?group=", "h?group=a*", "h?context=a b", "h?http_tls=1"]
-        {
+        for text in [
+            "h:65000",
+            "h/a/b",
+            "h?group=",
+            "h?group=a*",
+            "h?context=a b",
+            "h?http_tls=1",
+            "h?access_key=a",
+            "h?access_key=a%0Ab&secret_key=s",
+        ] {
             assert!(Settings::parse(text).is_err(), "{text}");
         }
     }

@@ -6,6 +6,8 @@ use rulecast_core::store::StoreError;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::access_key::Headers;
+
 /// `Payload` of Nacos's `nacos_grpc_service.proto`.
 #[derive(Clone, prost::Message)]
 pub struct Payload {
@@ -26,7 +28,7 @@ struct Metadata {
     client_ip: String,
 }
 
-/// Leaves out the headers, which hold the access token.
+/// Leaves out the headers, which hold credentials.
 impl std::fmt::Debug for Metadata {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.kind)
@@ -41,8 +43,8 @@ struct Any {
 }
 
 impl Payload {
-    pub fn new(kind: &str, body: &Value, token: Option<&str>) -> Self {
-        let headers = token.map(|token| ("accessToken".into(), token.into())).into_iter().collect();
+    pub fn new(kind: &str, body: &Value, headers: Headers) -> Self {
+        let headers = headers.into_iter().map(|(name, value)| (name.into(), value)).collect();
         Self {
             metadata: Some(Metadata { kind: kind.into(), headers, client_ip: String::new() }),
             body: Some(Any { value: body.to_string().into_bytes() }),
