@@ -8,11 +8,11 @@ use std::{
 };
 
 use fastrand::Rng;
-use rulecast_tests::{Center, Feature, Product, Proxy, eventually};
+use rulecast_tests::{Center, Feature, Product, Proxy};
 
 use crate::{
     instance::Instance,
-    stage::{ALWAYS, Stage, wait},
+    stage::{ALWAYS, Stage},
 };
 
 const FAULTS: usize = 100;
@@ -71,10 +71,7 @@ pub fn a_hundred_faults_amid_a_thousand_updates(stage: &Stage) {
     });
 
     assert!(instance.blocks(&format!("update-{}", FAULTS * UPDATES_PER_FAULT - 1)));
-    let store = center.store();
-    eventually("one presence record", || {
-        wait(store.records(&stage.fleet)).is_ok_and(|records| records.len() == 1)
-    });
+    stage.comes_to_list_one(&center);
 }
 
 struct Run<'a> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rulecast::{
     DataSource, JsonConverter, Layout,
+    apollo::ApolloDataSource,
     consul::ConsulDataSource,
     control::{Control, Share, Target},
     etcd::EtcdDataSource,
@@ -18,7 +19,7 @@ use rulecast_tests::{Feature, Product, eventually, wait_until};
 
 use crate::{
     instance::{ENV, Instance},
-    stage::{ALWAYS, Stage, blocking, wait},
+    stage::{ALWAYS, Stage, blocking, open, wait},
 };
 
 pub fn abilities_are_as_declared(stage: &Stage) {
@@ -114,8 +115,9 @@ pub fn chinese_resource_names(stage: &Stage) {
 pub fn a_rollout_with_emoji_is_aborted(stage: &Stage) {
     let center = stage.center();
     let instance = stage.running(center, &center.url());
-    let control = Control::new(center.store(), Layout::new(&stage.app, Some(ENV)).unwrap(), "🚒");
-    eventually("the instance is listed", || wait(control.instances()).unwrap().len() == 1);
+    let control =
+        Control::new(open(&center.url()), Layout::new(&stage.app, Some(ENV)).unwrap(), "🚒");
+    stage.comes_to_list_one(center);
     let rules = |resource| Rules::from(vec![FlowRule::qps(resource, 0.0).build().unwrap()]);
     let apply = |plan: Result<_, _>| wait(control.apply(&plan.unwrap(), "🔥 broken")).unwrap();
 
@@ -142,7 +144,11 @@ pub fn near_and_over_the_size_limit(stage: &Stage) {
     let largest = write(&first.version, &of_size(limit)).unwrap();
     instance.comes_to_block("large");
     let refusal = write(&largest.version, &of_size(limit + 1)).map(drop);
-    assert_eq!(refusal, Err(StoreError::TooLarge { size: limit + 1, limit }));
+    let over = match stage.product {
+        Product::Apollo => StoreError::TooLong { length: limit + 1, limit },
+        _ => StoreError::TooLarge { size: limit + 1, limit },
+    };
+    assert_eq!(refusal, Err(over));
     assert!(center.read(stage.key.as_str()) == Some(of_size(limit)), "the stored text differs");
     stage.publish_to(center, &instance, "small");
 }
@@ -177,6 +183,7 @@ pub fn sentinel_style_constructor(stage: &Stage) {
         Product::RedisSentinel | Product::RedisCluster => {
             RedisDataSource::builder(&center.url(), key, JsonConverter)
         }
+        Product::Apollo => ApolloDataSource::builder(&stage.url(&center.url()), key, JsonConverter),
         Product::Consul => ConsulDataSource::builder(&address, &path, JsonConverter),
     };
     let source: DataSource<Vec<u8>> = builder.unwrap().state_dir(None).start().unwrap();
@@ -191,7 +198,7 @@ pub fn listing(stage: &Stage) {
     let instance = stage.running(center, &center.url());
     center.write(stage.key.history().as_str(), "{}");
     let store = center.store();
-    eventually("a presence record", || wait(store.records(&stage.fleet)).unwrap().len() == 1);
+    stage.comes_to_list_one(center);
 
     let mut keys: Vec<Key> = wait(store.keys()).unwrap();
     keys.retain(|key| key.as_str().starts_with(&format!("{}-", stage.app)));

@@ -4,6 +4,8 @@
 
 mod access;
 mod acls;
+mod apollo;
+mod apollo_writes;
 mod chaos;
 mod child;
 mod consul;
@@ -56,13 +58,13 @@ macro_rules! behaviours {
 
 /// These take long, and a store's form has no bearing on them.
 const ONCE_FOR_EACH_STORE: &[Behaviour] = behaviours! {
-    chaos::a_hundred_faults_amid_a_thousand_updates: [Presence], [];
+    chaos::a_hundred_faults_amid_a_thousand_updates: [], [];
 };
 
 /// These start a center for themselves. The slow ones come first, so that the run does not end on one.
 const ON_THEIR_OWN_CENTER: &[Behaviour] = behaviours! {
     outages::down_at_start: [], [];
-    outages::kill_and_restart: [Presence], [];
+    outages::kill_and_restart: [], [];
     outages::restored_backup: [], [];
     outages::a_change_while_cut_off: [], [Network];
     outages::each_of_three_nodes_is_lost: [Presence], [Cluster];
@@ -82,6 +84,7 @@ const ON_THEIR_OWN_CENTER: &[Behaviour] = behaviours! {
     consul::a_snapshot_is_restored_on_a_running_server: [], [ConsulApi];
     consul::a_record_outlasts_its_session: [], [ConsulApi];
     consul::a_record_that_is_deleted_or_taken_back_is_written_again: [], [ConsulApi];
+    apollo::the_server_hides_a_release_behind_a_higher_id: [], [ApolloApi];
 };
 
 /// These share their centers, and run through a read-only URL too if they need no more.
@@ -104,16 +107,16 @@ const ON_SHARED_CENTERS: &[Behaviour] = behaviours! {
     documents::delete_and_create_again: [], [];
     documents::blank_and_malformed: [], [];
     documents::chinese_resource_names: [Write], [];
-    documents::a_rollout_with_emoji_is_aborted: [Write, Presence], [];
+    documents::a_rollout_with_emoji_is_aborted: [Write], [];
     documents::near_and_over_the_size_limit: [Write], [];
     documents::two_environments: [], [];
     documents::sentinel_style_constructor: [], [];
-    documents::listing: [List, Presence], [];
+    documents::listing: [List, Write], [];
     documents::all_keys_share_one_connection: [], [Multiplexing];
     writes::a_stale_version_is_a_conflict: [Write], [];
     writes::two_racing_writers: [Write], [];
     writes::two_racing_creators: [Write], [];
-    writes::a_later_write_never_has_a_lower_order: [Write], [];
+    writes::a_later_write_never_has_a_lower_order: [Write], [WriteOrder];
     writes::history_texts_are_kept_but_not_listed: [List, Write], [];
     presence::records_follow_their_instances: [Presence], [];
     presence::namesakes_keep_their_own_records: [Presence], [];
@@ -144,6 +147,24 @@ const ON_SHARED_CENTERS: &[Behaviour] = behaviours! {
     consul::a_token_file_can_be_replaced: [Presence], [ConsulApi];
     consul::what_may_not_be_read_is_not_taken_for_nothing: [List, Presence], [ConsulApi];
     consul::each_mistake_is_named: [Write], [ConsulApi];
+    apollo::a_mistyped_cluster_does_not_get_the_defaults_rules: [Write], [ApolloApi];
+    apollo::a_gray_release_is_followed_and_shown: [Write], [ApolloApi];
+    apollo::json_and_yaml_namespaces_are_read: [Write], [ApolloApi];
+    apollo::a_meta_server_leads_to_a_config_service: [Write], [ApolloApi];
+    apollo::variables_say_everything_and_nothing_shows_a_secret: [Write], [ApolloApi];
+    apollo::each_mistake_is_named: [Write], [ApolloApi];
+    apollo::a_wrong_clock_is_named: [Write], [ApolloApi];
+    apollo::the_server_has_its_traps: [Write], [ApolloApi];
+    apollo_writes::another_persons_draft_is_never_released: [Write], [ApolloApi];
+    apollo_writes::a_draft_that_slips_into_the_release_is_taken_back: [Write], [ApolloApi];
+    apollo_writes::a_person_who_publishes_meanwhile_wins: [Write], [ApolloApi];
+    apollo_writes::a_killed_writers_draft_is_taken_back: [Write], [ApolloApi];
+    apollo_writes::a_write_that_is_cut_off_or_dropped_leaves_no_draft: [Write], [ApolloApi];
+    apollo_writes::a_tokens_rate_limit_is_outlasted: [Write], [ApolloApi];
+    apollo_writes::many_creators_leave_one_sound_item: [Write], [ApolloApi];
+    apollo_writes::the_portal_of_another_environment_is_not_written: [Write], [ApolloApi];
+    apollo_writes::a_file_is_written_whole_and_stays_the_first_item: [Write], [ApolloApi];
+    apollo_writes::a_document_of_the_limit_has_a_history_and_rollouts: [Write], [ApolloApi];
 };
 
 fn main() -> ExitCode {

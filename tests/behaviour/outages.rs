@@ -58,10 +58,7 @@ pub fn kill_and_restart(stage: &Stage) {
         center.restart();
         stage.publish_to(&center, &instance, after);
     }
-    let store = center.store();
-    eventually("one presence record", || {
-        wait(store.records(&stage.fleet)).is_ok_and(|records| records.len() == 1)
-    });
+    stage.comes_to_list_one(&center);
 }
 
 /// Revisions go back, so a watch that resumed from the last one would stay silent.

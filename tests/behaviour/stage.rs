@@ -7,7 +7,7 @@ use rulecast::{
     rule::Kind,
     store::{Ability, Key, Store, StoreError},
 };
-use rulecast_tests::{Center, Product, Setup};
+use rulecast_tests::{Center, Product, Setup, eventually};
 use tokio::runtime::Runtime;
 
 use crate::instance::{ENV, Instance};
@@ -71,6 +71,16 @@ impl Stage {
     /// An instance of the app, with no snapshot.
     pub fn instance(&self, url: &str) -> Instance {
         Instance::start(&self.url(url), &self.app, ENV, None)
+    }
+
+    /// Waits until the center lists just one instance, if it can list any.
+    #[track_caller]
+    pub fn comes_to_list_one(&self, center: &Center) {
+        let store = center.store();
+        eventually("one presence record", || {
+            center.presence().is_some()
+                || wait(store.records(&self.fleet)).is_ok_and(|records| records.len() == 1)
+        });
     }
 
     /// Has the independent client store rules that block `resource`.

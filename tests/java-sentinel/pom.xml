@@ -37,6 +37,22 @@
       <artifactId>lettuce-core</artifactId>
       <version>6.3.2.RELEASE</version>
     </dependency>
+    <dependency>
+      <groupId>com.alibaba.csp</groupId>
+      <artifactId>sentinel-datasource-apollo</artifactId>
+      <version>1.8.8</version>
+    </dependency>
+    <!-- The client that Sentinel names is older than access keys. -->
+    <dependency>
+      <groupId>com.ctrip.framework.apollo</groupId>
+      <artifactId>apollo-client</artifactId>
+      <version>2.4.0</version>
+    </dependency>
+    <dependency>
+      <groupId>com.alibaba.nacos</groupId>
+      <artifactId>nacos-client</artifactId>
+      <version>2.5.1</version>
+    </dependency>
     <!-- The version that Sentinel itself builds with. -->
     <dependency>
       <groupId>com.alibaba</groupId>

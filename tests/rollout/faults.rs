@@ -159,6 +159,10 @@ impl WriteStore for Mortal {
         self.store.size_limit().unwrap()
     }
 
+    fn check(&self, key: &Key, bytes: &[u8], spare: usize) -> Result<(), StoreError> {
+        self.store.check(key, bytes, spare)
+    }
+
     async fn swap(
         &self,
         key: &Key,

@@ -68,7 +68,7 @@ const DOCUMENTS: [(Kind, &str); 5] = [
 ];
 
 /// Builds the checker, and gives the script that runs it.
-fn checker() -> PathBuf {
+pub fn checker() -> PathBuf {
     let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("java-sentinel");
     assert!(Command::new(project.join("build")).status().unwrap().success());
     project.join("run")
@@ -104,13 +104,17 @@ pub fn its_own_source_follows_each_write(product: Product) {
     let limit = |count: u32| rules(Kind::Flow, &format!("{{resource: 订单, count: {count}}}"));
     apply(wait(control.plan_publish(&limit(1))));
 
-    let (node, separator) = match product {
-        Product::Consul => (0, '/'),
-        Product::RedisSentinel => (2, ':'),
-        _ => (0, ':'),
+    let (node, prefix) = match product {
+        Product::Apollo => (0, ""),
+        Product::Consul => (0, "rules/"),
+        Product::RedisSentinel => (2, "rules:"),
+        _ => (0, "rules:"),
     };
-    let key = format!("rules{separator}{}", layout().key(Kind::Flow));
+    let key = format!("{prefix}{}", layout().key(Kind::Flow));
     let mut java = Command::new(checker());
+    if product == Product::Apollo {
+        java.env("APOLLO_ACCESS_KEY_SECRET", center.apollo().secret());
+    }
     java.args([product.to_string(), center.port(node).to_string(), key]);
     let mut java = Process::spawn(java.stdin(Stdio::piped()).stdout(Stdio::piped()));
     let mut questions = java.0.stdin.take().unwrap();

@@ -6,17 +6,20 @@ mod fleet;
 mod java;
 mod layers;
 mod losses;
+mod mse;
 mod site;
 mod steps;
 mod switches;
 mod tree;
+mod unlisted;
 mod upgrade;
 mod writes;
 
 use std::{process::ExitCode, sync::Arc};
 
 use libtest_mimic::{Arguments, Trial};
-use rulecast_tests::{Feature, Product};
+use rulecast::store::Ability;
+use rulecast_tests::{Feature, Product, is_real_apollo};
 
 use self::{fleet::Fleet, site::Site};
 
@@ -40,12 +43,19 @@ fn main() -> ExitCode {
         faults::one_of_two_racing_operators_gets_a_conflict,
         faults::a_killed_command_finishes_when_run_again,
     ];
-    let mut trials = vec![Trial::test("java_loads_what_publish_wrote", || {
-        java::loads_what_publish_wrote();
-        Ok(())
-    })];
+    let once: [(_, fn()); _] = [
+        ("java_loads_what_publish_wrote", java::loads_what_publish_wrote),
+        ("nacos::mse::the_headers_are_javas", mse::the_headers_are_javas),
+        ("nacos::mse::a_refused_key_is_named", mse::a_refused_key_is_named),
+    ];
+    let mut trials = Vec::from(once.map(|(name, test)| {
+        Trial::test(name, move || {
+            test();
+            Ok(())
+        })
+    }));
     let followed_by_java =
-        [Product::Redis, Product::Consul].into_iter().chain(Product::OTHER_FORMS);
+        [Product::Redis, Product::Consul, Product::Apollo].into_iter().chain(Product::OTHER_FORMS);
     trials.extend(followed_by_java.map(|product| {
         Trial::test(format!("{product}::java::its_own_source_follows_each_write"), move || {
             java::its_own_source_follows_each_write(product);
@@ -116,12 +126,21 @@ fn main() -> ExitCode {
         if product.has(Feature::FirstRelease) {
             behaviours.extend(named![upgrade::released_instances_and_commands_work_beside_todays]);
         }
+        if !product.abilities().contains(&Ability::Presence) {
+            behaviours.extend(named![
+                unlisted::a_rollout_goes_by_name_or_label_and_all_else_says_what_is_lacking
+            ]);
+        }
         if product == Product::Etcd {
             behaviours
                 .extend(named![losses::an_instance_is_listed_again_when_a_whole_prefix_is_deleted]);
         }
         for (number, (name, behaviour)) in behaviours.into_iter().enumerate() {
             let mut site = Site::new(product, Arc::clone(&center), format!("{product}{number}"));
+            // The writers of a namespace wait for each other, and a stand-in starts at once.
+            if product == Product::Apollo && !is_real_apollo() {
+                site.alone();
+            }
             trials.push(Trial::test(format!("{product}::{name}"), move || {
                 behaviour(&mut site);
                 Ok(())

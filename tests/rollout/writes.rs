@@ -9,7 +9,7 @@ use rulecast::{
     source::Naming,
     store::StoreError,
 };
-use rulecast_tests::{PATIENCE, Product, eventually};
+use rulecast_tests::{Feature, PATIENCE, Product, eventually};
 
 use crate::{
     fleet::{limit, percent},
@@ -72,6 +72,10 @@ pub fn a_superseded_rollout_stays_so_when_its_base_comes_back(site: &mut Site) {
         site.edit(&site.key(), Some(&base));
     }
     comes_to_run(&canary, 10);
+    // Without an order of writes, only an instance that has seen the edit can tell.
+    if !site.product.has(Feature::WriteOrder) {
+        return;
+    }
     assert_eq!(threshold(&site.instance("new")), Some(10));
     site.comes_to_report(&["rollout-superseded"]);
     let control = site.control();
@@ -240,11 +244,16 @@ pub fn what_can_be_published_can_be_rolled_out_and_back(site: &mut Site) {
     comes_to_run(&instance, 1);
     assert_eq!(instance.flow().rules().len(), number);
 
+    // A document of almost the limit leaves no room in its rollout, unless that is split.
+    let length = if site.product == Product::Apollo { limit } else { limit - 1000 };
     let too_large =
-        rules(Kind::Flow, &format!(r#"{{"resource":"{}","count":1}}"#, "r".repeat(limit - 1000)));
+        rules(Kind::Flow, &format!(r#"{{"resource":"{}","count":1}}"#, "r".repeat(length)));
     let refusal = wait(site.control().plan_publish(&too_large)).map(drop);
     assert!(
-        matches!(refusal, Err(ControlError::Store(StoreError::TooLarge { .. }))),
+        matches!(
+            refusal,
+            Err(ControlError::Store(StoreError::TooLarge { .. } | StoreError::TooLong { .. }))
+        ),
         "{refusal:?}"
     );
     assert!(!wait(site.control().compare(&too_large)).unwrap().changes.is_empty());

@@ -14,17 +14,21 @@ use std::{
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use rulecast::{open_store, store::Store};
+use rulecast::{
+    open_store,
+    store::{Ability, Store},
+};
 use tempfile::TempDir;
 
 use crate::{
-    Feature, Login, NacosApi, PATIENCE, Product, Proxy, Setup, certificates,
+    ApolloApi, Feature, Login, NacosApi, PATIENCE, Product, Proxy, Setup, certificates,
     drivers::{self, Driver, ROOT, Site},
     process::Process,
 };
 
 /// An official Nacos takes minutes on a busy machine.
 const START_WITHIN: Duration = Duration::from_secs(300);
+const PRESENCE: &str = "presence";
 
 /// A config center on loopback. Dropping it ends its processes and removes its data.
 ///
@@ -66,6 +70,7 @@ impl Center {
             Proxy::start(site.ports[0].plain, Some(tls)).expect("a TLS proxy")
         });
         let nodes = site.ports.iter().map(|_| Mutex::default()).collect();
+        fs::create_dir(site.file(PRESENCE)).expect("a directory for presence");
         let center = Self { product, nodes, driver, terminator, site, has_served: false.into() };
         center.restart();
         center.has_served.store(true, Relaxed);
@@ -100,9 +105,18 @@ impl Center {
         self.site.address(0)
     }
 
-    /// A new store, and so a new connection, for [`url`](Self::url).
+    /// A new store, and so a new connection, for [`url`](Self::url) and [`presence`](Self::presence).
     pub fn store(&self) -> Store {
-        open_store(&self.url()).expect("a valid source URL")
+        let open = |url: String| open_store(&url).expect("a valid source URL");
+        self.presence().into_iter().fold(open(self.url()), |store, url| {
+            store.with_presence_in(&open(url)).expect("a directory has presence")
+        })
+    }
+
+    /// A directory to list the instances in, if the center cannot.
+    pub fn presence(&self) -> Option<String> {
+        let lacks_it = !self.product.abilities().contains(&Ability::Presence);
+        lacks_it.then(|| format!("file:{}", self.site.file(PRESENCE)))
     }
 
     /// A proxy in front of the first node. Files have none.
@@ -117,6 +131,11 @@ impl Center {
     pub fn nacos(&self) -> NacosApi {
         assert!(self.product.has(Feature::NacosApi), "it is no Nacos");
         NacosApi(self.site.clone())
+    }
+
+    /// What Apollo's portal can do to the namespace of [`url`](Self::url).
+    pub fn apollo(&self) -> ApolloApi {
+        self.driver.apollo().expect("it is no Apollo")
     }
 
     /// Creates or overwrites a key.

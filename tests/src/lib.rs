@@ -18,6 +18,7 @@
 //! | `RULECAST_TEST_NACOS` | the home directory of an official Nacos, in place of r-nacos |
 //! | `RULECAST_TEST_MYSQLD` | a mysqld executable, in place of that Nacos's embedded database |
 //! | `RULECAST_TEST_CONSUL` | a consul executable |
+//! | `RULECAST_TEST_APOLLO` | the jar of Apollo's assembly, in place of the stand-in |
 //! | `RULECAST_TEST_ETCD` | an etcd executable |
 //! | `RULECAST_TEST_REDIS` | a redis-server or valkey-server executable |
 //! | `RULECAST_TEST_ZOOKEEPER` | a class path that holds ZooKeeper |
@@ -37,7 +38,7 @@ use std::{
 
 pub use self::{
     center::{Backup, Center},
-    drivers::{NacosApi, is_official_nacos},
+    drivers::{ApolloApi, NacosApi, is_official_nacos, is_real_apollo},
     process::Process,
     proxy::{Proxy, Sent},
     setup::{Feature, Login, Product, Setup, TOKEN_LIFE},

@@ -158,7 +158,7 @@ impl Drop for Proxy {
 
 /// The socket that showed the port to be free may live on for a moment, in a child process that
 /// another test is just starting.
-fn bind(port: u16) -> io::Result<net::TcpListener> {
+pub(crate) fn bind(port: u16) -> io::Result<net::TcpListener> {
     let attempt = || net::TcpListener::bind(("127.0.0.1", port));
     for _ in 0..200 {
         match attempt() {

@@ -28,15 +28,24 @@ pub enum Product {
     RedisCluster,
     /// Consul.
     Consul,
+    /// Apollo, or a stand-in for it.
+    Apollo,
 }
 
 impl Product {
     /// Each store, in its plainest form.
-    pub const ALL: [Self; 6] =
-        [Self::Files, Self::Nacos, Self::Etcd, Self::ZooKeeper, Self::Redis, Self::Consul];
+    pub const ALL: [Self; 7] = [
+        Self::Files,
+        Self::Nacos,
+        Self::Etcd,
+        Self::ZooKeeper,
+        Self::Redis,
+        Self::Consul,
+        Self::Apollo,
+    ];
     /// The further forms, which get the tests that a store's form bears on.
     pub const OTHER_FORMS: [Self; 2] = [Self::RedisSentinel, Self::RedisCluster];
-    /// Those that have a server.
+    /// Those that have a real server, which benchmarks can measure.
     pub const NETWORKED: [Self; 5] =
         [Self::Nacos, Self::Etcd, Self::ZooKeeper, Self::Redis, Self::Consul];
 
@@ -49,6 +58,7 @@ impl Product {
             Self::ZooKeeper => "zk",
             Self::Redis | Self::RedisSentinel | Self::RedisCluster => "redis",
             Self::Consul => "consul",
+            Self::Apollo => "apollo",
         }
     }
 
@@ -122,6 +132,10 @@ pub enum Feature {
     Slots,
     /// [`Center::consul`](crate::Center::consul) works on it.
     ConsulApi,
+    /// [`Center::apollo`](crate::Center::apollo) works on it.
+    ApolloApi,
+    /// It tells in which order its keys were written.
+    WriteOrder,
 }
 
 /// Its name in the names of tests.

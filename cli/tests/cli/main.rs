@@ -1,5 +1,6 @@
 //! The `rulecast` binary, on files.
 
+mod apollo;
 mod changes;
 mod recording;
 mod replay;

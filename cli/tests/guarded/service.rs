@@ -10,7 +10,7 @@ use std::{
 };
 
 use rulecast::{Call, Rulecast};
-use rulecast_tests::Process;
+use rulecast_tests::{Center, Process};
 use serde::{Deserialize, Serialize};
 
 const FLAG: &str = "--service";
@@ -33,9 +33,10 @@ pub fn load(resource: &str, calls_a_second: u32) -> Load {
 
 /// Starts one. It keeps its first flow rule's threshold in the file `note`, and stops cleanly when
 /// its input is closed.
-pub fn start(url: &str, app: &str, id: &str, loads: &[Load], note: &Path) -> Process {
+pub fn start(center: &Center, app: &str, id: &str, loads: &[Load], note: &Path) -> Process {
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args([FLAG, url, app, id, &serde_json::to_string(loads).unwrap()]).arg(note);
+    command.envs(center.presence().map(|url| ("RULECAST_PRESENCE", url)));
+    command.args([FLAG, &center.url(), app, id, &serde_json::to_string(loads).unwrap()]).arg(note);
     Process::spawn(command.stdin(Stdio::piped()))
 }
 

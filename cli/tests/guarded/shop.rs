@@ -89,9 +89,14 @@ impl Shop {
 
     pub fn add_instance(&mut self) {
         self.started += 1;
-        let (id, url) = (format!("web-{}", self.started), self.center().url());
-        let process =
-            service::start(&url, &self.app, &id, &self.loads, &self.directory.path().join(&id));
+        let id = format!("web-{}", self.started);
+        let process = service::start(
+            self.center(),
+            &self.app,
+            &id,
+            &self.loads,
+            &self.directory.path().join(&id),
+        );
         self.instances.insert(id.clone(), process);
         eventually("it has its rules", || self.threshold(&id).is_some());
     }
@@ -143,6 +148,7 @@ impl Shop {
         command
             .env_clear()
             .env("RULECAST_SOURCE", self.center().url())
+            .envs(self.center().presence().map(|url| ("RULECAST_PRESENCE", url)))
             .env("RULECAST_APP", &self.app);
         let output = fs::File::create(&log).unwrap();
         command.stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(output);

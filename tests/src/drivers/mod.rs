@@ -1,5 +1,6 @@
 //! How each product is started, and its independent client.
 
+mod apollo;
 mod consul;
 mod etcd;
 mod files;
@@ -13,7 +14,10 @@ use anyhow::{Result, bail};
 use rulecast::store::Ability;
 use tempfile::TempDir;
 
-pub use self::nacos::{NacosApi, is_official_nacos};
+pub use self::{
+    apollo::{ApolloApi, is_real_apollo},
+    nacos::{NacosApi, is_official_nacos},
+};
 use crate::{Feature, Product, Setup, certificates, ports::Ports};
 
 /// The prefix, node or directory that holds the keys.
@@ -112,6 +116,10 @@ pub trait Driver: Send + Sync {
         bail!("it is no Consul")
     }
 
+    fn apollo(&self) -> Option<ApolloApi> {
+        None
+    }
+
     fn compact(&self, _node: usize) -> Result<()> {
         Ok(())
     }
@@ -133,7 +141,8 @@ impl Profile {
     /// That of a store with every ability.
     fn full(features: &[Feature]) -> Self {
         use Ability::*;
-        Self { abilities: vec![List, Write, AtomicSwap, Presence], features: features.into() }
+        let features = [features, &[Feature::WriteOrder]].concat();
+        Self { abilities: vec![List, Write, AtomicSwap, Presence], features }
     }
 }
 
@@ -145,6 +154,7 @@ pub fn profile(product: Product) -> Profile {
     match product {
         Product::Files => Profile::full(&[BlankValues, Emoji, FirstRelease]),
         Product::Nacos => nacos::profile(),
+        Product::Apollo => apollo::profile(),
         Product::Etcd => with(&[&quorum[..], &[PagedListing]].concat()),
         Product::ZooKeeper => with(&[&quorum[..], &[NodeAcls, OutdatedRelease]].concat()),
         Product::Redis => with(&[RedisCommands, Network, Multiplexing, PagedListing]),
@@ -159,6 +169,7 @@ pub fn of(product: Product, site: Arc<Site>) -> Box<dyn Driver> {
     match product {
         Product::Files => Box::new(files::Files(site)),
         Product::Nacos => Box::new(nacos::Nacos::new(site)),
+        Product::Apollo => Box::new(apollo::Apollo::new(site)),
         Product::Consul => Box::new(consul::Consul(site)),
         Product::Etcd => Box::new(etcd::Etcd(site)),
         Product::ZooKeeper => Box::new(zookeeper::ZooKeeper::new(site)),

@@ -21,7 +21,7 @@ const WORKS: [(&str, u32, &str, &str); 5] = [
 
 pub fn run(effort: Effort) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for product in Product::ALL {
+    for product in [Product::Files].into_iter().chain(Product::NETWORKED) {
         let mut times = WORKS.map(|_| Vec::new());
         for _ in 0..effort.rounds {
             let (center, directory) = (Center::start(product), tempfile::tempdir()?);

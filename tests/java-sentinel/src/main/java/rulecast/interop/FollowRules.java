@@ -32,6 +32,9 @@ final class FollowRules {
   private static ReadableDataSource<String, List<FlowRule>> source(
       String store, int port, String key) {
     Converter<String, List<FlowRule>> parser = text -> JSON.parseArray(text, FlowRule.class);
+    if (store.equals("apollo")) {
+      return ApolloSource.open(port, key);
+    }
     if (store.equals("consul")) {
       return new ConsulDataSource<>(HOST, port, key, WAIT_SECONDS, parser);
     }

@@ -13,6 +13,7 @@ import com.alibaba.csp.sentinel.slots.system.SystemRuleManager;
 import com.alibaba.fastjson.JSON;
 import com.alibaba.fastjson.TypeReference;
 import com.alibaba.fastjson.serializer.SerializerFeature;
+import com.alibaba.nacos.api.exception.NacosException;
 import java.io.IOException;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
@@ -24,7 +25,11 @@ import java.util.List;
 public final class LoadRules {
   private LoadRules() {}
 
-  public static void main(String[] args) throws IOException {
+  public static void main(String[] args) throws IOException, NacosException {
+    if (List.of(args).equals(List.of("signed-nacos"))) {
+      SignedNacos.request();
+      System.exit(0);
+    }
     if (args.length != 2 && args.length != 3) {
       exitWithUsage();
     }
@@ -70,7 +75,8 @@ public final class LoadRules {
 
   private static void exitWithUsage() {
     System.err.println("usage: run flow|degrade|param-flow|system|authority FILE");
-    System.err.println("       run redis|redis_sentinel|redis_cluster|consul PORT KEY");
+    System.err.println("       run redis|redis_sentinel|redis_cluster|consul|apollo PORT KEY");
+    System.err.println("       run signed-nacos");
     System.exit(2);
   }
 }
