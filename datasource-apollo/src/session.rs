@@ -126,6 +126,7 @@ impl Session {
                 sleep_until(began + POLL_SPACING).await;
                 continue;
             }
+            tracing::debug!(notification = id, "Apollo has a release");
             let hear = || async {
                 let mut reading = self.reading.lock().await;
                 reading.messages.clone_from(&messages);

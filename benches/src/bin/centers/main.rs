@@ -38,14 +38,20 @@ fn main() -> Result<()> {
         .map(|flag| names.extract_if(.., |name| name == flag).count() > 0);
     let mut products = Product::NETWORKED.to_vec();
     if !names.is_empty() {
+        // Its latency has a program of its own, `apollo`.
+        products.extend(faults_only.then_some(Product::Apollo));
         products.retain(|product| names.contains(&product.to_string()));
         ensure!(
             products.len() == names.len(),
-            "usage: centers [--quick] [--faults-only] [nacos] [etcd] [zk] [redis] [consul]"
+            "usage: centers [--quick] [--faults-only] [nacos] [etcd] [zk] [redis] [consul], \
+             or centers [--quick] --faults-only apollo"
         );
     }
     let (rounds, faults) = if quick { (1, 1) } else { (5, 5) };
 
+    if !faults_only {
+        java_peer("build", &[])?;
+    }
     let swaps = swaps::record()?;
     let centers: Vec<_> = products.into_iter().map(Center::start).collect();
     for center in centers.iter().filter(|_| !faults_only) {
@@ -90,16 +96,16 @@ fn print_worst(fault: &str, center: &Center, times: &[Duration], goal: f64) -> R
 }
 
 fn java_median(center: &Center) -> Result<f64> {
-    let run = |script: &str, arguments: &[String]| {
-        let output = Command::new(format!("{JAVA_PEER}/{script}")).args(arguments).output()?;
-        ensure!(output.status.success(), "Java: {}", String::from_utf8_lossy(&output.stderr));
-        Ok(output.stdout)
-    };
-    run("build", &[])?;
     let work =
         [format!("center-{}", center.product()), JAVA_MILLIS_A_ROUND.to_string(), center.address()];
-    let figure: serde_json::Value = serde_json::from_slice(&run("run", &work)?)?;
+    let figure: serde_json::Value = serde_json::from_slice(&java_peer("run", &work)?)?;
     figure["value"].as_f64().context("Java gave no figure")
+}
+
+fn java_peer(script: &str, arguments: &[String]) -> Result<Vec<u8>> {
+    let output = Command::new(format!("{JAVA_PEER}/{script}")).args(arguments).output()?;
+    ensure!(output.status.success(), "Java: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(output.stdout)
 }
 
 fn print(row: Row) -> Result<()> {
