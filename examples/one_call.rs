@@ -1,4 +1,4 @@
-//! One call keeps all five kinds of rule in sync, with no async runtime.
+//! One call keeps every kind of rule in sync, with no async runtime.
 //!
 //! Run `cargo run --example one_call`, and edit `examples/rules/order-service-flow-prod.yaml`.
 

@@ -43,6 +43,7 @@ impl Builder {
     /// | `RULECAST_COMMAND_PORT` | `command_port`, on loopback or at an address | `true`, `0.0.0.0:8719` |
     /// | `RULECAST_DASHBOARD` | The port's `dashboard` | `dashboard:8080` |
     /// | `RULECAST_COMMAND_PORT_WRITABLE` | The port's `writable` | `true` |
+    /// | `RULECAST_COMMAND_PORT_GATEWAY` | The port's `gateway` | `true` |
     ///
     /// The variables that the other settings name are read by every builder.
     pub fn from_env() -> Result<Self, SetupError> {
@@ -109,6 +110,7 @@ fn with_metrics(builder: Builder) -> Result<Builder, SetupError> {
 const COMMAND_PORT: &str = "RULECAST_COMMAND_PORT";
 const DASHBOARD: &str = "RULECAST_DASHBOARD";
 const WRITABLE: &str = "RULECAST_COMMAND_PORT_WRITABLE";
+const GATEWAY: &str = "RULECAST_COMMAND_PORT_GATEWAY";
 
 #[cfg(feature = "command-port")]
 fn with_command_port(builder: Builder) -> Result<Builder, SetupError> {
@@ -123,7 +125,10 @@ fn with_command_port(builder: Builder) -> Result<Builder, SetupError> {
         Some(Some(port)) => port,
         Some(None) => return Ok(builder),
         None => {
-            refuse(&[DASHBOARD, WRITABLE], "it has no effect without RULECAST_COMMAND_PORT")?;
+            refuse(
+                &[DASHBOARD, WRITABLE, GATEWAY],
+                "it has no effect without RULECAST_COMMAND_PORT",
+            )?;
             return Ok(builder);
         }
     };
@@ -133,13 +138,16 @@ fn with_command_port(builder: Builder) -> Result<Builder, SetupError> {
     if read(WRITABLE, flag)? == Some(true) {
         port = port.writable();
     }
+    if read(GATEWAY, flag)? == Some(true) {
+        port = port.gateway();
+    }
     Ok(builder.command_port(port))
 }
 
 #[cfg(not(feature = "command-port"))]
 fn with_command_port(builder: Builder) -> Result<Builder, SetupError> {
     let why = "this program was built without the `command-port` feature";
-    refuse(&[COMMAND_PORT, DASHBOARD, WRITABLE], why)?;
+    refuse(&[COMMAND_PORT, DASHBOARD, WRITABLE, GATEWAY], why)?;
     Ok(builder)
 }
 

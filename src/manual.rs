@@ -14,6 +14,7 @@ pages! {
     environments: "docs/environments.md",
     failures: "docs/failures.md",
     fleet_limits: "docs/fleet-limits.md",
+    gateway_rules: "docs/gateway-rules.md",
     rollout: "docs/rollout.md",
     rules: "docs/rules.md",
     service: "docs/service.md",

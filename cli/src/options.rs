@@ -144,6 +144,8 @@ fn required<'a>(value: Option<&'a str>, flag: &str, variable: &str) -> Result<&'
 pub fn kind() -> impl TypedValueParser<Value = Kind> {
     let value = |kind: Kind| match kind {
         Kind::ParamFlow => PossibleValue::new(kind.name()).aliases(["param_flow", "paramflow"]),
+        Kind::GwFlow => PossibleValue::new(kind.name()).aliases(["gw_flow"]),
+        Kind::GwApiGroup => PossibleValue::new(kind.name()).aliases(["gw_api_group"]),
         _ => PossibleValue::new(kind.name()),
     };
     PossibleValuesParser::new(Kind::ALL.map(value)).try_map(|name| name.parse::<Kind>())

@@ -141,16 +141,20 @@ async fn by_witness(
     Ok((if live.is_empty() { claimants } else { live }, key))
 }
 
-/// The claimants whose kind the key holds, or all of them if it holds no kind's rules.
+/// The claimants whose kind the key holds, or all of them if it holds no kind's rules. Flow rules
+/// may also read as gateway rules, though with more warnings.
 async fn by_content(
     store: &Store,
     claimants: &Claimants,
     key: &Key,
 ) -> Result<Claimants, StoreError> {
     let stored = unless_forbidden(store.read(key).await)?;
-    let fits = |(_, kind): &&(Layout, Kind)| {
-        stored.as_ref().is_some_and(|stored| Rules::read(*kind, &stored.bytes).is_ok())
+    let warnings = |(_, kind): &(Layout, Kind)| {
+        let parsed = stored.as_ref().and_then(|stored| Rules::read(*kind, &stored.bytes).ok());
+        parsed.map_or(usize::MAX, |parsed| parsed.warnings.len())
     };
-    let fitting: Claimants = claimants.iter().filter(fits).cloned().collect();
-    Ok(if fitting.is_empty() { claimants.clone() } else { fitting })
+    let warnings: Vec<_> = claimants.iter().map(warnings).collect();
+    let fewest = warnings.iter().min();
+    let fitting = claimants.iter().zip(&warnings).filter(|(_, own)| Some(*own) == fewest);
+    Ok(fitting.map(|(claimant, _)| claimant.clone()).collect())
 }

@@ -145,6 +145,7 @@ impl Recorder for Buffer {
             args: self.hash_all(call.args, &mut values),
             count: (call.count != 1).then_some(call.count),
             inbound: call.inbound,
+            prioritized: call.prioritized,
         };
         let bytes =
             CALL_BYTES + resource.len() + origin.len() + context.len() + values * VALUE_BYTES;

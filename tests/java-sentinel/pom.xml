@@ -23,6 +23,11 @@
     </dependency>
     <dependency>
       <groupId>com.alibaba.csp</groupId>
+      <artifactId>sentinel-api-gateway-adapter-common</artifactId>
+      <version>1.8.9</version>
+    </dependency>
+    <dependency>
+      <groupId>com.alibaba.csp</groupId>
       <artifactId>sentinel-datasource-redis</artifactId>
       <version>1.8.8</version>
     </dependency>

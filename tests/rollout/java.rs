@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Every field of every kind, in the lenient forms that Java would not read as they are.
-const DOCUMENTS: [(Kind, &str); 5] = [
+const DOCUMENTS: [(Kind, &str); 7] = [
     (
         Kind::Flow,
         r#"
@@ -65,6 +65,15 @@ const DOCUMENTS: [(Kind, &str); 5] = [
     // Java lists its system limits one to a rule.
     (Kind::System, "[{highestSystemLoad: 3.5}, {highestCpuUsage: 0.8}, {qps: 900}, {avgRt: 50}, {maxThread: 64}]"),
     (Kind::Authority, "[{resource: a, limitApp: 'web,cron'}, {resource: b, limitApp: crawler, strategy: 1}]"),
+    (
+        Kind::GwFlow,
+        "
+- {resource: a, count: 5, interval: 2, intervalUnit: minute, burst: 3}
+- {resource: b, resource_mode: api-group, count: 4, controlBehavior: queue, maxQueueingTimeoutMs: 300}
+- {resource: c, count: 2, grade: 0, paramItem: {parseStrategy: cookie, fieldName: sid, pattern: 'a.*', matchStrategy: regex}}
+",
+    ),
+    (Kind::GwApiGroup, "{api_name: b, predicateItems: {pattern: '/a/**', matchStrategy: ant}}"),
 ];
 
 /// Builds the checker, and gives the script that runs it.

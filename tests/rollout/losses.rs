@@ -117,6 +117,9 @@ pub fn a_fallback_makes_only_its_own_kind_ready(site: &mut Site) {
     let all = Kind::ALL.into_iter().fold(down(), |builder, kind| builder.fallback(kind, "[]"));
     let all = all.start().unwrap();
     eventually("it is ready", || all.ready());
+    let usual = Kind::ALL.into_iter().filter(|kind| !kind.is_gateway());
+    let usual = usual.fold(down(), |builder, kind| builder.fallback(kind, "[]")).start().unwrap();
+    eventually("the gateway kinds need none", || usual.ready());
 }
 
 pub fn an_edited_snapshot_is_not_believed(site: &mut Site) {

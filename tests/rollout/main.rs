@@ -3,6 +3,7 @@
 mod company;
 mod faults;
 mod fleet;
+mod gateways;
 mod java;
 mod layers;
 mod losses;
@@ -78,6 +79,7 @@ fn main() -> ExitCode {
         layers::a_lost_shared_key_is_known_from_the_instances_of_other_apps,
         layers::both_layers_outlast_a_restart_in_an_outage,
         layers::status_tells_the_layer_of_each_rule_and_the_layers_problems,
+        gateways::an_app_limits_an_inherited_group_until_that_is_switched_off,
         losses::a_new_instance_runs_the_last_valid_version_in_the_history,
         losses::a_new_instance_is_not_ready_without_what_the_others_enforce,
         losses::restore_brings_back_what_a_wiped_center_had,
@@ -130,6 +132,10 @@ fn main() -> ExitCode {
             behaviours.extend(named![
                 unlisted::a_rollout_goes_by_name_or_label_and_all_else_says_what_is_lacking
             ]);
+        }
+        if product == Product::Files {
+            behaviours
+                .extend(named![gateways::the_guards_shadow_stops_a_bad_change_of_either_kind]);
         }
         if product == Product::Etcd {
             behaviours

@@ -164,12 +164,13 @@ pub fn an_owner_is_never_guessed_wrongly(site: &mut Site) {
         ("order-system-flow-prod", &*flow),
         ("sys-param-flow-prod", &flow),
         ("x-param-flow-prod", "[]"),
+        ("api-gw-flow-prod", &flow),
     ] {
         site.edit(&format!("{app}-{key}"), Some(text));
     }
     assert_eq!(
         listed(&Naming::default()),
-        ["order-system in prod", "sys-param in prod", "x-param-flow-prod?"]
+        ["api-gw in prod", "order-system in prod", "sys-param in prod", "x-param-flow-prod?"]
     );
 
     let naming = Naming { template: Some("{app}-{env}-{kind}-limits".into()), ..Naming::default() };

@@ -33,10 +33,10 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// The patterns that cover the scope's resource.
+    /// The patterns that cover the scope's resource, and the `*` of default breakers.
     pub fn patterns(&self) -> Vec<String> {
-        let patterns =
-            self.rules.iter().filter(|rule| rule.is_pattern() && self.resource.is_some());
+        let is_wide = |rule: &&AnyRule| rule.is_pattern() || rule.is_default_breaker();
+        let patterns = self.rules.iter().filter(is_wide).filter(|_| self.resource.is_some());
         patterns.map(|rule| rule.resource().into()).collect()
     }
 

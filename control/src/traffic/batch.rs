@@ -39,6 +39,8 @@ pub struct Arrival {
     pub count: Option<u32>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inbound: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prioritized: bool,
 }
 
 /// An argument, with each value replaced by its hash under the recording's key.

@@ -1,5 +1,11 @@
 package rulecast.interop;
 
+import com.alibaba.csp.sentinel.adapter.gateway.common.api.ApiDefinition;
+import com.alibaba.csp.sentinel.adapter.gateway.common.api.ApiPathPredicateItem;
+import com.alibaba.csp.sentinel.adapter.gateway.common.api.ApiPredicateItem;
+import com.alibaba.csp.sentinel.adapter.gateway.common.api.GatewayApiDefinitionManager;
+import com.alibaba.csp.sentinel.adapter.gateway.common.rule.GatewayFlowRule;
+import com.alibaba.csp.sentinel.adapter.gateway.common.rule.GatewayRuleManager;
 import com.alibaba.csp.sentinel.slots.block.authority.AuthorityRule;
 import com.alibaba.csp.sentinel.slots.block.authority.AuthorityRuleManager;
 import com.alibaba.csp.sentinel.slots.block.degrade.DegradeRule;
@@ -11,6 +17,7 @@ import com.alibaba.csp.sentinel.slots.block.flow.param.ParamFlowRuleManager;
 import com.alibaba.csp.sentinel.slots.system.SystemRule;
 import com.alibaba.csp.sentinel.slots.system.SystemRuleManager;
 import com.alibaba.fastjson.JSON;
+import com.alibaba.fastjson.JSONObject;
 import com.alibaba.fastjson.TypeReference;
 import com.alibaba.fastjson.serializer.SerializerFeature;
 import com.alibaba.nacos.api.exception.NacosException;
@@ -20,6 +27,8 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Set;
+import java.util.stream.Collectors;
 
 /** Loads a rule document into Sentinel's own rule manager and prints what the manager kept. */
 public final class LoadRules {
@@ -67,14 +76,31 @@ public final class LoadRules {
         AuthorityRuleManager.loadRules(
             JSON.parseObject(text, new TypeReference<List<AuthorityRule>>() {}));
         return AuthorityRuleManager.getRules();
+      case "gw-flow":
+        GatewayRuleManager.loadRules(
+            JSON.parseObject(text, new TypeReference<Set<GatewayFlowRule>>() {}));
+        return List.copyOf(GatewayRuleManager.getRules());
+      case "gw-api-group":
+        GatewayApiDefinitionManager.loadApiDefinitions(
+            JSON.parseArray(text, JSONObject.class).stream()
+                .map(LoadRules::apiGroup)
+                .collect(Collectors.toSet()));
+        return List.copyOf(GatewayApiDefinitionManager.getApiDefinitions());
       default:
         exitWithUsage();
         return List.of();
     }
   }
 
+  /** Its items are of an interface, so fastjson must be told their class. */
+  private static ApiDefinition apiGroup(JSONObject group) {
+    Set<ApiPredicateItem> items =
+        Set.copyOf(group.getJSONArray("predicateItems").toJavaList(ApiPathPredicateItem.class));
+    return new ApiDefinition(group.getString("apiName")).setPredicateItems(items);
+  }
+
   private static void exitWithUsage() {
-    System.err.println("usage: run flow|degrade|param-flow|system|authority FILE");
+    System.err.println("usage: run KIND FILE");
     System.err.println("       run redis|redis_sentinel|redis_cluster|consul|apollo PORT KEY");
     System.err.println("       run signed-nacos");
     System.exit(2);
