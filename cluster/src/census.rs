@@ -94,6 +94,7 @@ impl Census {
                 report(Some(self.count(&Headcount { instances, ..Headcount::default() }))).await;
             }
             loop {
+                let was_teller = telling.is_some();
                 let count = match self.look(number, &mut telling, &status).await {
                     // Instances that stay out of the fleet know nothing of each other.
                     Ok(Headcount { instances: 0, .. }) if self.identity.is_none() => None,
@@ -116,8 +117,9 @@ impl Census {
                     saved = instances;
                     self.remember(instances.unwrap_or(1)).await;
                 }
-                let pause =
-                    LEAST_PAUSE.max(PAUSE_FOR_EACH * saved.unwrap_or(1).min(100_000) as u32);
+                // A new teller may have rivals, and everyone reads all their records until they yield.
+                let size = if telling.is_some() && !was_teller { 1 } else { saved.unwrap_or(1) };
+                let pause = LEAST_PAUSE.max(PAUSE_FOR_EACH * size.min(100_000) as u32);
                 sleep(pause.mul_f64(0.9 + 0.2 * fastrand::f64())).await;
             }
         };

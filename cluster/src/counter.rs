@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// How long a call waits for the backend. Timers are late, and 20 ms is the promise.
-const PATIENCE: Duration = Duration::from_millis(17);
+const PATIENCE: Duration = Duration::from_millis(15);
 /// For how long a counter that the backend has declined does without it.
 const DECLINED_FOR: Nanos = 10 * TICK;
 

@@ -81,7 +81,9 @@ impl Ledger {
         if grant.tokens[0] > 0 {
             self.low_mark = self.slots[CURRENT].left().saturating_sub(self.waiting) / 3;
         }
-        self.dry_until = self.dry_until.max(at.saturating_add(grant.dry_for));
+        if grant.dry_for > 0 {
+            self.dry_until = self.dry_until.max(at.saturating_add(grant.dry_for));
+        }
         self.frees_at = at.saturating_add(grant.frees_in);
         if grant.is_contended {
             self.contended_until = at.saturating_add(self.window_length() + 2 * TICK);

@@ -79,6 +79,13 @@ fn after_a_failure_nobody_takes_more_than_it_had_until_the_window_has_turned() {
 }
 
 #[test]
+fn a_call_that_read_the_clock_before_an_answer_is_not_refused_for_that() {
+    let (mut ledger, answered) = (ledger(100, 2, 0), START + MILLISECOND);
+    ledger.receive(&Ask::default(), &Grant { at: Some(answered), ..Grant::default() }, answered);
+    assert_eq!(call(&mut ledger, 1, START, Stance::Counting), Ruling::Wait);
+}
+
+#[test]
 fn a_clock_that_is_set_back_neither_blocks_for_long_nor_frees_the_window() {
     let mut ledger = ledger(100, 2, 0);
     assert_eq!(seconds(&mut ledger, START, 1), [50]);

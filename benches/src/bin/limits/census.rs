@@ -32,6 +32,7 @@ pub fn run(_: &Runtime, quick: bool) -> Result<Vec<Row>> {
         eventually("all know the size", || fleet.knows_its_size());
         time = began.elapsed();
     })?;
+    thread::sleep(Duration::from_secs(5));
     let with = cost_of(&fleet.source, || thread::sleep(SPAN))?;
 
     let work = |what| format!("limits-census-{size}-{what}");

@@ -17,7 +17,6 @@ use crate::{
 };
 
 const TOTALS: [u64; 4] = [10, 100, 1000, 10_000];
-const SIZE: usize = 10;
 /// The instances that are left when the others are killed.
 const SURVIVORS: usize = 5;
 const SECONDS: u64 = 16;
@@ -45,10 +44,14 @@ struct Scene {
 
 pub fn run(runtime: &Runtime, quick: bool) -> Result<Vec<Row>> {
     use Fault::*;
-    let groups = [&[Killed, Paused, InstancesKilled][..], &[SentinelFailover, ClusterFailover]];
+    let groups = [
+        (10, &[Killed, Paused, InstancesKilled][..]),
+        (10, &[SentinelFailover, ClusterFailover]),
+        (100, &[Killed]),
+    ];
     let mut rows = Vec::new();
-    for faults in &groups[..if quick { 1 } else { 2 }] {
-        let scenes = side_by_side(faults.iter().copied(), Scene::set)?;
+    for &(size, faults) in &groups[..if quick { 1 } else { groups.len() }] {
+        let scenes = side_by_side(faults, |&fault| Scene::set(fault, size))?;
         let span = coming_seconds(SECONDS);
         rows.extend(side_by_side(&scenes, |scene| scene.play(runtime, &span))?.concat());
     }
@@ -56,7 +59,7 @@ pub fn run(runtime: &Runtime, quick: bool) -> Result<Vec<Row>> {
 }
 
 impl Scene {
-    fn set(fault: Fault) -> Result<Self> {
+    fn set(fault: Fault, size: usize) -> Result<Self> {
         let product = match fault {
             Fault::SentinelFailover => Product::RedisSentinel,
             Fault::ClusterFailover => Product::RedisCluster,
@@ -69,12 +72,13 @@ impl Scene {
             Some(proxy) if number >= SURVIVORS => Some(proxy.url()),
             _ => Some(redis.url()),
         };
-        Ok(Self { fault, fleet: Fleet::start(&TOTALS, (0..SIZE).map(url))?, doomed, redis })
+        Ok(Self { fault, fleet: Fleet::start(&TOTALS, (0..size).map(url))?, doomed, redis })
     }
 
     fn play(&self, runtime: &Runtime, span: &Range<u64>) -> Result<Vec<Row>> {
-        let fails_at = span.start + FAILS_AFTER;
-        let size_at = |at| if self.doomed.is_some() && at >= fails_at { SURVIVORS } else { SIZE };
+        let (fails_at, size) = (span.start + FAILS_AFTER, self.fleet.instances.len());
+        let meanwhile = fails_at - fails_at % SECOND..span.end - AFTERWARDS;
+        let size_at = |at| if self.doomed.is_some() && at >= fails_at { SURVIVORS } else { size };
         let offer = |total| {
             let calls = arrivals(span, OVERLOAD * total, |at, random| random.usize(..size_at(at)));
             self.fleet.replay(runtime, total, &calls)
@@ -87,7 +91,11 @@ impl Scene {
         let decisions = decisions?;
 
         let row = |what: &str, value, unit| {
-            Row::new(&format!("limits-{:?}-{what}", self.fault).to_lowercase(), value, unit)
+            Row::new(
+                &format!("limits-{:?}-on-{size}-{what}", self.fault).to_lowercase(),
+                value,
+                unit,
+            )
         };
         let mut rows = Vec::new();
         for (total, decisions) in TOTALS.into_iter().zip(&decisions) {
@@ -95,7 +103,7 @@ impl Scene {
             let row = |what, percent| row(&format!("{total}-{what}"), percent, "%");
             rows.extend([
                 row("fullest-second", passes.fullest(span, SECOND)).within(105.0),
-                row("meanwhile", passes.percent(fails_at..span.end - AFTERWARDS)),
+                row("meanwhile", passes.percent(meanwhile.clone())),
                 row("afterwards", passes.percent(span.end - AFTERWARDS..span.end)),
             ]);
         }
