@@ -2,7 +2,7 @@
 
 use std::{
     any::Any,
-    fmt, mem,
+    fmt,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -147,7 +147,7 @@ impl Inner {
     ) -> Result<T, Blocked> {
         let mut attempt = Attempt::new(call, self.registry.services(), waiting);
         let (route, verdict) = self.walk_route(&mut attempt);
-        if attempt.wait > 0 || !attempt.asked.is_empty() || !self.is_plain.load(Relaxed) {
+        if attempt.wait > 0 || attempt.asked.is_some() || !self.is_plain.load(Relaxed) {
             return later(self.conclude(route, &mut attempt, verdict)?);
         }
         match verdict {
@@ -213,7 +213,7 @@ impl Inner {
             (extras.name, extras.shadows) = (needs_name.then(|| call.resource.into()), mirrored);
             (extras.tickets, extras.is_spared) = (tickets, spared_by.is_some());
         }
-        Ok(Admission::of(entry, mem::take(&mut attempt.asked)))
+        Ok(Admission::of(entry, attempt.asked.take().unwrap_or_default()))
     }
 
     /// The entries of the shadows that let the call in. `blamed` is the kind of the step that

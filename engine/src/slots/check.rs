@@ -172,7 +172,8 @@ pub(crate) struct Attempt<'a> {
     /// From when that rule, or a fleet-wide one, would admit the call; 0 if that is unknown. It is
     /// noted at once, since a route cannot reach their counts later.
     pub retry_at: Nanos,
-    pub asked: Asked,
+    /// Dropping even an empty list would cost each call a function call.
+    pub asked: Option<Asked>,
     /// A bit for each gate at which it is to take tokens of the next half-second.
     pub borrows: u8,
 }
@@ -208,7 +209,7 @@ impl<'a> Attempt<'a> {
             held: HeldValues::new(),
             refused: None,
             retry_at: 0,
-            asked: Asked::new(),
+            asked: None,
             borrows: 0,
         }
     }
@@ -226,11 +227,11 @@ impl<'a> Attempt<'a> {
             now: self.now,
             value,
             may_wait: self.may_wait() && !self.services.joins_late,
-            is_tentative: !self.asked.is_empty(),
+            is_tentative: self.asked.is_some(),
         };
         match quota.take(&claim) {
             Decision::Now(Ok(())) => {}
-            Decision::Later(verdict) => self.asked.push((step, verdict)),
+            Decision::Later(verdict) => self.asked.get_or_insert_default().push((step, verdict)),
             Decision::Now(Err(refused)) => {
                 self.retry_at = refused.retry_at;
                 return false;
