@@ -142,7 +142,10 @@ pub fn each_mistake_is_named(stage: &Stage) {
     assert_names(write(&store, key, &" ".repeat(2 << 20)), "proto-max-bulk-len");
     run(&center, key, &["HSET", &name(key), "field", "value"]);
     assert_names(read(&url), "another type");
-    run(&center, key, &["EVAL", "for n = 1, 1000000 do redis.call('SET', n, '') end", "0"]);
+    for batch in 0..50 {
+        let fill = format!("for n = 1, 20000 do redis.call('SET', '{batch}:' .. n, '') end");
+        run(&center, key, &["EVAL", &fill, "0"]);
+    }
     assert_names(wait(store.keys()), "too many to list");
 }
 
