@@ -23,20 +23,12 @@ use crate::Effort;
 
 const INSTANCES: usize = 1000;
 
-pub fn run(effort: Effort) -> Result<Vec<Row>> {
-    let mut rows = idle()?;
-    for product in Product::NETWORKED {
-        rows.extend(thousand(product, 2 * effort.rounds as u32 + 1)?);
-    }
-    Ok(rows)
-}
-
 fn instance(url: &str, number: usize) -> Result<Rulecast> {
     let builder = Rulecast::builder(url, "bench").instance(&format!("web-{number}"));
     Ok(builder.state_dir(None).start()?)
 }
 
-fn thousand(product: Product, publishes: u32) -> Result<[Row; 2]> {
+pub fn thousand(product: Product, effort: Effort) -> Result<Vec<Row>> {
     let (center, runtime) = (Center::start(product), Runtime::new()?);
     let control = Control::new(center.store(), Layout::new("bench", None)?, "bench");
     let start = |number| instance(&center.url(), number);
@@ -46,7 +38,7 @@ fn thousand(product: Product, publishes: u32) -> Result<[Row; 2]> {
     });
 
     let (mut enforced, mut listed) = (Vec::new(), Vec::new());
-    for count in 1..=publishes {
+    for count in 1..=2 * effort.rounds as u32 + 1 {
         let rules = Rules::read(Kind::Flow, flow_json(8, count).as_bytes())?.value;
         let began = Instant::now();
         let publishing = runtime.spawn({
@@ -71,13 +63,14 @@ fn thousand(product: Product, publishes: u32) -> Result<[Row; 2]> {
         listed.push(began.elapsed().as_secs_f64() * 1e3);
         thread::sleep(Duration::from_secs(1));
     }
-    Ok([("all-enforce", enforced), ("status", listed)].map(|(what, times)| {
+    let rows = [("all-enforce", enforced), ("status", listed)].map(|(what, times)| {
         Row::new(&format!("fleet-{product}-{what}"), median(times), "ms").within(1000.0)
-    }))
+    });
+    Ok(rows.into())
 }
 
 /// All that an idle instance sends in a minute: requests, pings and their acknowledgements.
-fn idle() -> Result<Vec<Row>> {
+pub fn idle() -> Result<Vec<Row>> {
     let centers = Product::NETWORKED.map(Center::start);
     let proxies = centers.each_ref().map(Center::proxy);
     let _instances =

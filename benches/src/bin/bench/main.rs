@@ -21,6 +21,7 @@ use std::{
 use anyhow::{Result, ensure};
 use clap::Parser;
 use rulecast_benches::{Row, print_table};
+use rulecast_tests::Product;
 
 use self::peers::Contest;
 
@@ -66,11 +67,22 @@ fn works() -> Vec<Work> {
         ("axum", Box::new(server::under_wrk)),
         ("centers", Box::new(|effort| rows_of("centers", effort, &[]))),
         ("apply", Box::new(apply::run)),
-        ("fleet", Box::new(fleet::run)),
+        ("fleet-idle", Box::new(|_| fleet::idle())),
         ("limits", Box::new(|effort| rows_of("limits", effort, &[]))),
         ("tools", Box::new(tools::run)),
     ]);
+    works.extend(Product::NETWORKED.map(|product| -> Work {
+        (
+            format!("fleet-{product}").leak(),
+            Box::new(move |effort| fleet::thousand(product, effort)),
+        )
+    }));
     works
+}
+
+/// The name that selects a work together with its like.
+fn group(name: &str) -> &str {
+    if name.starts_with("fleet-") { "fleet" } else { name }
 }
 
 fn main() -> Result<()> {
@@ -81,13 +93,14 @@ fn main() -> Result<()> {
     };
     let works = works();
     let names: Vec<_> = works.iter().map(|(name, _)| *name).collect();
-    let known = options.works.iter().all(|name| names.contains(&name.as_str()));
+    let selects = |wanted: &str, work: &str| wanted == work || wanted == group(work);
+    let known = options.works.iter().all(|name| names.iter().any(|work| selects(name, work)));
     ensure!(known, "the works are {}", names.join(", "));
 
     let mut rows = Vec::new();
     for (name, run) in works {
-        let by_default = options.works.is_empty() && !ON_REQUEST.contains(&name);
-        if by_default || options.works.iter().any(|wanted| wanted == name) {
+        let by_default = options.works.is_empty() && !ON_REQUEST.contains(&group(name));
+        if by_default || options.works.iter().any(|wanted| selects(wanted, name)) {
             eprintln!("measuring {name}");
             rows.extend(run(effort)?);
         }
