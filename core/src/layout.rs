@@ -17,6 +17,7 @@ pub(crate) const TEMPLATES: [&str; 2] = ["{app}-{kind}-{env}", "{app}-{kind}-rul
 /// What Java projects usually call the hot-parameter rules of the second template.
 pub(crate) const PARAM_FLOW_ALIAS: &str = "{app}-param-rules";
 /// The form of the key of an app's switches, whatever the template.
+pub(crate) const FLEET: &str = "{app}-fleet-{env}.instances";
 pub(crate) const SWITCHES: &str = "{app}-off-{env}.switches";
 
 /// Which keys one app's rules have in one environment.
@@ -58,10 +59,12 @@ impl Layout {
             let problem = "would have the same keys as no environment; leave it out, or rename it";
             return Err(KeyError { what: "the environment", text: NO_ENV.into(), problem });
         }
-        let fleet = Key::new(&format!("{app}-fleet-{}.instances", env.unwrap_or(NO_ENV)))?;
+        let own = |form: &str| {
+            Key::new(&form.replace("{app}", app).replace("{env}", env.unwrap_or(NO_ENV)))
+        };
+        let fleet = own(FLEET)?;
         let locations = EnumMap::from_fn(|_| fleet.clone().into());
-        let switches =
-            Key::new(&SWITCHES.replace("{app}", app).replace("{env}", env.unwrap_or(NO_ENV)))?;
+        let switches = own(SWITCHES)?;
         let (app, forms) = (app.into(), EnumMap::default());
         let mut layout = Self { app, env: env.map(Into::into), locations, forms, fleet, switches };
         for kind in Kind::ALL {

@@ -5,7 +5,7 @@ use rulecast_base::Kind;
 use crate::{
     Layout,
     key::{Key, KeyError},
-    layout::{NO_ENV, PARAM_FLOW_ALIAS, SWITCHES, TEMPLATES},
+    layout::{FLEET, NO_ENV, PARAM_FLOW_ALIAS, SWITCHES, TEMPLATES},
 };
 
 /// The forms that keys have, for any app and environment.
@@ -36,8 +36,17 @@ impl Naming {
 
     /// The app and environment whose switches this key holds, if it fits only one.
     pub fn owner_of_switches(&self, key: &Key) -> Option<Layout> {
+        self.sole_owner(SWITCHES, key)
+    }
+
+    /// The app and environment whose instances are listed under this name, if it fits only one.
+    pub fn owner_of_fleet(&self, fleet: &Key) -> Option<Layout> {
+        self.sole_owner(FLEET, fleet)
+    }
+
+    fn sole_owner(&self, form: &str, key: &Key) -> Option<Layout> {
         let mut splits = Vec::new();
-        split(SWITCHES, key.as_str(), Names::default(), &mut splits);
+        split(form, key.as_str(), Names::default(), &mut splits);
         let [Names { app, env }] = splits[..] else { return None };
         self.layout(app?, env.filter(|&env| env != NO_ENV)).ok()
     }

@@ -116,6 +116,14 @@ impl PresenceStore for ConsulStore {
         session::hold(&*self.connector.connect().await?, &path, record).await
     }
 
+    async fn fleets(&self) -> Result<Vec<Key>, StoreError> {
+        let prefix = &self.settings.prefix;
+        let list = |open: Arc<Open>| async move { kv::list(&open.client, prefix, "keys").await };
+        let names: Vec<String> = self.connector.query(list).await?;
+        let records = names.iter().filter_map(|name| name.strip_prefix(prefix)?.strip_prefix('.'));
+        Ok(records.filter_map(|record| Key::new(record.split('/').next()?).ok()).collect())
+    }
+
     async fn records(&self, fleet: &Key) -> Result<Vec<String>, StoreError> {
         let prefix = &self.records_of(fleet);
         let list = |open: Arc<Open>| async move { kv::list(&open.client, prefix, "recurse").await };

@@ -158,6 +158,13 @@ impl PresenceStore for EtcdStore {
         lease::hold(&*self.connector.connect().await?, &path, record).await
     }
 
+    async fn fleets(&self) -> Result<Vec<Key>, StoreError> {
+        let found = self.list(&self.prefix, GetOptions::new().with_keys_only()).await?;
+        let names =
+            found.iter().filter_map(|entry| entry.key_str().ok()?.strip_prefix(&self.prefix));
+        Ok(names.filter_map(|name| Key::new(name.split_once("/.")?.0).ok()).collect())
+    }
+
     async fn records(&self, fleet: &Key) -> Result<Vec<String>, StoreError> {
         let found = self.list(&format!("{}/.", self.path(fleet)), GetOptions::new()).await?;
         Ok(found.iter().filter_map(|entry| Some(entry.value_str().ok()?.to_owned())).collect())

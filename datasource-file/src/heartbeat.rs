@@ -64,6 +64,12 @@ fn beat(path: &Path, record: &str) -> io::Result<()> {
     fs::rename(draft, path)
 }
 
+pub(crate) fn fleets(root: &Path) -> Result<Vec<Key>, StoreError> {
+    let entries = if_present(root, fs::read_dir(root))?.into_iter().flatten().flatten();
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    Ok(names.filter_map(|name| Key::new(name.strip_prefix('.')?).ok()).collect())
+}
+
 pub(crate) fn live_records(root: &Path, fleet: &Key) -> Result<Vec<String>, StoreError> {
     let directory = directory(root, fleet);
     let mut records = Vec::new();

@@ -136,6 +136,10 @@ impl PresenceStore for FileStore {
         heartbeat::keep_beating(self, fleet, instance, record).await
     }
 
+    async fn fleets(&self) -> Result<Vec<Key>, StoreError> {
+        self.blocking(|store| heartbeat::fleets(&store.files.root)).await
+    }
+
     async fn records(&self, fleet: &Key) -> Result<Vec<String>, StoreError> {
         let fleet = fleet.clone();
         self.blocking(move |store| heartbeat::live_records(&store.files.root, &fleet)).await

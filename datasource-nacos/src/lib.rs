@@ -166,6 +166,12 @@ impl PresenceStore for NacosStore {
         naming::hold(&*self.connector.connect().await?, fleet, &name, record).await
     }
 
+    async fn fleets(&self) -> Result<Vec<Key>, StoreError> {
+        self.connector
+            .query(|connection| async move { naming::fleets(&connection.client.rpc).await })
+            .await
+    }
+
     async fn records(&self, fleet: &Key) -> Result<Vec<String>, StoreError> {
         self.connector
             .query(|connection| async move { naming::records(&connection.client.rpc, fleet).await })

@@ -16,6 +16,7 @@ use crate::{rpc::Rpc, session::Session};
 const PART_BYTES: usize = 1000;
 /// What the metadata of a part takes besides that of a whole record.
 const PART_LABEL_BYTES: usize = 12;
+const MOST_SERVICES: usize = 20_000;
 
 /// Orders the records of one process, whose old connection Nacos may list for a while yet.
 static SEQUENCE: AtomicU64 = AtomicU64::new(0);
@@ -143,6 +144,22 @@ pub async fn records(rpc: &Rpc, fleet: &Key) -> Result<Vec<String>, StoreError> 
     let whole = versions.into_iter().filter(|(_, parts)| is_whole(parts));
     let latest: HashMap<_, _> = whole.map(|((ip, _), parts)| (ip, parts)).collect();
     Ok(latest.into_values().map(|parts| parts.into_values().collect()).collect())
+}
+
+/// The first services of the group, which may hold the user's own too.
+pub async fn fleets(rpc: &Rpc) -> Result<Vec<Key>, StoreError> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Services {
+        service_names: Option<Vec<String>>,
+    }
+    let (namespace, group) = (rpc.settings.namespace_id(), &rpc.settings.group);
+    let request = json!({
+        "namespace": namespace, "groupName": group, "serviceName": "",
+        "pageNo": 1, "pageSize": MOST_SERVICES,
+    });
+    let services: Services = rpc.call("ServiceListRequest", &request).await?.parse()?;
+    Ok(services.service_names.iter().flatten().filter_map(|name| Key::new(name).ok()).collect())
 }
 
 fn about(rpc: &Rpc, fleet: &Key) -> Value {

@@ -74,7 +74,7 @@ impl ReadStore for RedisStore {
 
     async fn keys(&self) -> Result<Vec<Key>, StoreError> {
         let prefix = self.settings.prefix();
-        self.connector.query(|connection| listing::keys(connection, prefix)).await
+        self.connector.query(|connection| listing::keys(connection, prefix, "string")).await
     }
 }
 
@@ -121,6 +121,11 @@ impl PresenceStore for RedisStore {
         let (connection, field) =
             (self.connector.connect().await?, self.connector.record_name(instance));
         presence::Fleet::new(&self.name(fleet)).hold(&connection, &field, record).await
+    }
+
+    async fn fleets(&self) -> Result<Vec<Key>, StoreError> {
+        let prefix = self.settings.prefix();
+        self.connector.query(|connection| listing::keys(connection, prefix, "hash")).await
     }
 
     async fn records(&self, fleet: &Key) -> Result<Vec<String>, StoreError> {

@@ -1,4 +1,4 @@
-//! Finding the store's strings among all the keys of a database.
+//! Finding the store's own among all the keys of a database.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -21,7 +21,8 @@ use crate::connection::{
 const MOST_KEYS: u64 = 1_000_000;
 const KEYS_A_PAGE: u32 = 2000;
 
-pub async fn keys(connection: Arc<Open>, prefix: &str) -> Result<Vec<Key>, StoreError> {
+/// Those of one `sort`: a document is a `string`, and a fleet a `hash`.
+pub async fn keys(connection: Arc<Open>, prefix: &str, sort: &str) -> Result<Vec<Key>, StoreError> {
     let mut route = connection.client.route.clone();
     if connection.client.ask::<u64>(&cmd("DBSIZE")).await? > MOST_KEYS {
         let problem = format!("this Redis holds over {MOST_KEYS} keys, which is too many to list");
@@ -35,7 +36,7 @@ pub async fn keys(connection: Arc<Open>, prefix: &str) -> Result<Vec<Key>, Store
         while let Some(from) = cursor {
             let mut scan = cmd("SCAN");
             scan.arg(from).arg("MATCH").arg(&pattern).arg("COUNT").arg(KEYS_A_PAGE);
-            scan.arg("TYPE").arg("string");
+            scan.arg("TYPE").arg(sort);
             let (next, names) = page(&mut route, &master, scan).await.map_err(store_error)?;
             let names = names.iter().filter_map(|name| str::from_utf8(name).ok());
             keys.extend(names.filter_map(|name| Key::new(name.strip_prefix(prefix)?).ok()));

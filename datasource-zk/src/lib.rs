@@ -200,6 +200,13 @@ impl PresenceStore for ZkStore {
         presence::hold(&connection, &path, record).await
     }
 
+    async fn fleets(&self) -> Result<Vec<Key>, StoreError> {
+        let root = &self.root;
+        self.connector
+            .query(|connection| async move { presence::fleets(&connection.client, root).await })
+            .await
+    }
+
     async fn records(&self, fleet: &Key) -> Result<Vec<String>, StoreError> {
         let path = &self.path(fleet);
         self.connector

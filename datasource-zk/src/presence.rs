@@ -3,7 +3,7 @@
 //! An instance that cannot see the other users' digests could make that node only for itself, and
 //! lock the operators out. Its record is `FLEET@NAME` instead, beside where the node would be.
 
-use rulecast_core::store::{Record, StoreError, connection::Connection};
+use rulecast_core::store::{Key, Record, StoreError, connection::Connection};
 use zookeeper_client::{Acls, Client, CreateMode, Error, MultiReadResult};
 
 use crate::{
@@ -78,6 +78,13 @@ pub async fn records(client: &Client, fleet: &str) -> Result<Vec<String>, StoreE
     let siblings = children(client, parent(fleet)).await?;
     paths.extend(siblings.into_iter().filter(|path| path.starts_with(&beside)));
     read_all(client, &paths).await.map_err(|error| store_error(fleet, error))
+}
+
+pub async fn fleets(client: &Client, root: &str) -> Result<Vec<Key>, StoreError> {
+    let top = root.strip_suffix('/').filter(|top| !top.is_empty()).unwrap_or(root);
+    let paths = children(client, top).await?;
+    let names = paths.iter().filter_map(|path| path.strip_prefix(root)?.split('@').next());
+    Ok(names.filter_map(|name| Key::new(name).ok()).collect())
 }
 
 async fn children(client: &Client, path: &str) -> Result<Vec<String>, StoreError> {

@@ -207,6 +207,12 @@ impl Store {
         contained(self.presence()?.announce(fleet, instance, record)).await
     }
 
+    /// See [`PresenceStore::fleets`].
+    pub async fn fleets(&self) -> Result<Vec<Key>, StoreError> {
+        let presence = self.presence()?;
+        request(|| presence.fleets()).await
+    }
+
     /// See [`PresenceStore::records`].
     pub async fn records(&self, fleet: &Key) -> Result<Vec<String>, StoreError> {
         let presence = self.presence()?;

@@ -142,4 +142,10 @@ pub trait PresenceStore: Send + Sync + 'static {
 
     /// The records of the live instances, in any order.
     async fn records(&self, fleet: &Key) -> Result<Vec<String>, StoreError>;
+
+    /// The names under which records are listed, as far as the store can tell. Some may have no
+    /// live instance, or be no fleet's at all.
+    async fn fleets(&self) -> Result<Vec<Key>, StoreError> {
+        Ok(Vec::new())
+    }
 }
