@@ -3,13 +3,16 @@
 use std::net::SocketAddr;
 
 use anyhow::{Result, anyhow};
+use axum::http::HeaderName;
 use clap::Args;
+use ipnet::IpNet;
 use rulecast_console::{Access, Console, Places};
 use serde_json::json;
 
 use crate::{
     options::{self, Place},
     output::Output,
+    rollout::network,
     signals,
 };
 
@@ -21,10 +24,26 @@ pub struct Options {
     /// What the page must give to be let in: 16 characters or more [default: a random one, printed]
     #[arg(long, env = "RULECAST_CONSOLE_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// A second token, with which the page only shows
+    #[arg(long, value_name = "TOKEN", env = "RULECAST_CONSOLE_READ_TOKEN", hide_env_values = true)]
+    read_token: Option<String>,
+    /// The header in which a login proxy names the person, for the history
+    #[arg(long, value_name = "NAME", requires = "trusted_proxy")]
+    user_header: Option<HeaderName>,
+    /// The address or network of that proxy; the header counts from nowhere else
+    #[arg(long, value_name = "IP|CIDR", value_delimiter = ',', value_parser = network, requires = "user_header")]
+    trusted_proxy: Vec<IpNet>,
 }
 
-pub async fn run(place: Place, Options { listen, token }: Options, out: Output) -> Result<()> {
-    let access = token.as_deref().map_or_else(Access::random, Access::with_token)?;
+pub async fn run(place: Place, options: Options, out: Output) -> Result<()> {
+    let Options { listen, token, read_token, user_header, trusted_proxy } = options;
+    let mut access = token.as_deref().map_or_else(Access::random, Access::with_token)?;
+    if let Some(token) = read_token {
+        access = access.with_read_token(&token)?;
+    }
+    if let Some(header) = user_header {
+        access = access.behind_proxy(header, trusted_proxy);
+    }
     let interruption = signals::interruption()?;
     let author = format!("{} (console)", options::author());
     tokio::select! {

@@ -1,16 +1,21 @@
-// What stands around every page: the navigation, and the state of the connection.
+// What stands around every page: the navigation, and all that the user must know on any of them.
 
 /**
  * @import { Settings } from "./types.js"
  * @import { Child } from "./ui/dom.js"
- * @import { Failure } from "./state/api.js"
+ * @typedef {ReturnType<typeof freshness>} Freshness
  */
-import { locale, switchLanguage, t } from "./language/index.js";
-import { link, route } from "./state/route.js";
-import { button } from "./ui/controls.js";
+import { clock, locale, say, switchLanguage, t } from "./language/index.js";
+import { kindTitle } from "./rules/words.js";
+import { login, signOut } from "./state/api.js";
+import { editedDrafts } from "./state/draft.js";
+import { freshness } from "./state/remote.js";
+import { link, placeName, route } from "./state/route.js";
+import { settings } from "./state/status.js";
+import { button, row } from "./ui/controls.js";
 import { dialogView } from "./ui/dialog.js";
 import { h } from "./ui/dom.js";
-import { failure } from "./ui/parts.js";
+import { badge, failure, notice } from "./ui/parts.js";
 
 /** @type {Record<string, string>} */
 const CENTERS = {
@@ -27,62 +32,109 @@ const CENTERS = {
  * @typedef {object} Screen
  * @property {string} title
  * @property {Child[]} content
- * @property {Child[]} [links]
- * @property {{data: unknown, error: Failure | null}} [center] The latest news of the center.
+ * @property {Child[]} [links] To the pages of the app, if it is about one.
+ * @property {Child} [banner] What stays in view however far the page is scrolled.
  */
 
-/** @param {Settings | null} settings @param {Screen} screen */
-export function frame(settings, { title, content, links = [], center }) {
-  const { app, env, page } = route();
+/** @param {Screen} screen */
+export function frame({ title, content, links, banner }) {
+  const [{ page }, fresh] = [route(), freshness()];
+  const known = login.needed ? null : settings.data;
   document.documentElement.lang = locale();
-  document.title = [title, app, "Rulecast"].filter(Boolean).join(" · ");
-  const outage = center?.error?.isOutage ? center.error : null;
-  const advice = t(
-    "Instances keep their last good rules, and your edits are kept. The console keeps trying.",
-  );
-  const place = h(
-    "a.place",
-    { href: link({ page: "apps" }), title: t("Choose an app") },
-    h("bdi", {}, app),
-    h("bdi.hint", {}, env || t("no environment")),
-  );
-  const other =
-    locale() === "en" ? { label: "中文", lang: "zh-CN" } : { label: "English", lang: "en" };
+  document.title = [title, links && placeName(), "Rulecast"].filter(Boolean).join(" · ");
   return [
-    button(t("Skip to the content"), focusContent, { class: "skip" }),
-    h(
-      "aside",
-      {},
-      h("div.brand", {}, h("img", { src: "icon.svg", alt: "" }), "Rulecast"),
-      app && place,
-      h("nav", { "aria-label": t("Pages") }, links),
-      settings && center && connection(settings, center),
-      button(other.label, switchLanguage, { class: "quiet", lang: other.lang }),
-    ),
+    button(t("Skip to the content"), () => document.querySelector("main")?.focus(), {
+      class: "skip",
+    }),
+    sidebar(known, links, fresh),
     h(
       "main",
       { tabindex: -1 },
-      h("h1", {}, title),
-      outage && failure(outage, advice),
-      center?.data && center.error && !outage ? failure(center.error) : null,
-      h("div.stack", { key: [page, app, env].join("/") }, content),
+      h("h1", {}, title, links && h("bdi.where", {}, placeName())),
+      h("div.stack.banners", {}, staleness(fresh), banner),
+      known?.restriction && notice("plain", t("Read-only"), h("p", {}, say(known.restriction))),
+      known && draftsElsewhere(Boolean(links)),
+      h("div.stack", { key: `${page} ${placeName()}`, class: fresh.since && "stale" }, content),
     ),
     dialogView(),
   ];
 }
 
-function focusContent() {
-  document.querySelector("main")?.focus();
+/** @param {Settings | null} known @param {Child[] | undefined} links @param {Freshness} fresh */
+function sidebar(known, links, fresh) {
+  const { app, env } = route();
+  const other =
+    locale() === "en" ? { label: "中文", lang: "zh-CN" } : { label: "English", lang: "en" };
+  const overview = { href: "#/overview", "aria-current": !links && "page" };
+  const place = h(
+    "div.place",
+    {},
+    h("bdi", {}, app),
+    h("bdi.hint", {}, env || t("no environment")),
+  );
+  return h(
+    "aside",
+    {},
+    h("div.brand", {}, h("img", { src: "icon.svg", alt: "" }), "Rulecast"),
+    h(
+      "nav",
+      { "aria-label": t("Pages") },
+      known && h("a", overview, t("Overview")),
+      links && place,
+      links,
+    ),
+    known && connection(known, fresh),
+    known &&
+      h(
+        "div.connection",
+        { title: t("The history names you so") },
+        known.restriction ? badge("plain", t("Read-only")) : h("bdi", {}, known.author),
+      ),
+    row(
+      button(other.label, switchLanguage, { class: "quiet", lang: other.lang }),
+      known && button(t("Sign out"), signOut, { class: "quiet" }),
+    ),
+  );
 }
 
-/** @param {Settings} settings @param {NonNullable<Screen["center"]>} center */
-function connection({ source }, { data, error }) {
+/** @param {Freshness} fresh */
+function staleness({ error, since }) {
+  if (!error) return null;
+  const age =
+    since &&
+    t("What you see is from {time}, {n} s ago.", {
+      time: clock(since),
+      n: Math.round((Date.now() - since) / 1000),
+    });
+  const advice =
+    error.isOutage && t("Instances keep their last good rules, and your edits are kept.");
+  // A screen reader would repeat an alert each time that the age changes.
+  return failure(error, h("span", { "aria-live": "off" }, [age, advice].filter(Boolean).join(" ")));
+}
+
+/** @param {boolean} isAtPlace Whether the page is about an app, whose own drafts it marks. */
+function draftsElsewhere(isAtPlace) {
+  const others = editedDrafts().filter(
+    ({ where }) => !isAtPlace || placeName(where) !== placeName(),
+  );
+  const links = others.map(({ where, kind }) =>
+    h(
+      "a",
+      { href: link({ page: "rules", ...where, kind }) },
+      `${placeName(where)} · ${kindTitle(kind)}`,
+    ),
+  );
+  return links.length > 0 && notice("info", t("You have unpublished edits elsewhere"), row(links));
+}
+
+/** @param {Settings} known @param {Freshness} fresh */
+function connection({ source }, { error, since, hasFailed, isLoading }) {
   const product = CENTERS[source.split(":")[0] ?? ""] ?? t("Files");
-  const [tone, state] = error
-    ? ["bad", t(error.isOutage ? "no answer" : "error")]
-    : data
-      ? ["good", t("connected")]
-      : ["plain", t("Loading…")];
+  const [tone, state] = hasFailed
+    ? ["bad", t(error?.isOutage ? "no answer" : "error")]
+    : isLoading || since
+      ? ["plain", t("Loading…")]
+      : ["good", t("connected")];
   return h(
     "div.connection",
     { title: source },

@@ -17,6 +17,10 @@ export type Acks = { [key in string]: Ack };
 
 export type ApiError = { type: ErrorType, code: string, params: unknown, message: string };
 
+export type AppBreakers = { place: Place, open: Slice<string>, silent: number };
+
+export type AppSummary = { place: Place, summary: Summary | null, error: Message | null };
+
 export type Assessment = { name: string, canaries: Outcomes, baseline: Outcomes, against: Baseline } & ({ "verdict": "harm", "excess": Excess }
   | { "verdict": "unclear", "excess": Excess }
   | { "verdict": "widespread", "excess": Excess }
@@ -27,17 +31,21 @@ export type Assessment = { name: string, canaries: Outcomes, baseline: Outcomes,
 
 export type BackendState = "connecting" | "counting" | "rejoining" | "down";
 
-export type BackendUse = { address: string | null, state: BackendState, instances: Array<string> };
+export type BackendView = { concerned: number, address: string | null, state: BackendState, instances: Array<string> };
 
 export type Baseline = "stable-instances" | "before" | "same-calls";
 
+export type Blocks = { resource: string, origin: string | null, cause: string, rule: Rule | null, last_minute: number };
+
 export type Channel = "stable" | "candidate" | "shadow";
+
+export type ChosenTraffic = { blocks: Slice<Blocks>, resource: string, counts: Figures };
 
 export type Clause = { field: string, codes: Array<number> };
 
 export type Code = { code: number, name: string };
 
-export type Comparison = { stored: Stored, holds_draft: boolean, changes: Array<RuleChange> | null, merged: string | null, conflicts: Array<Conflict> };
+export type Comparison = { stored: Stored, holds_draft: boolean, changes: Array<RuleChange> | null, merged: Array<string> | null, conflicts: Array<Conflict> };
 
 export type Conflict = { id: Digest, cause: ConflictCause, rule: Rule, path: Array<string>, base: Rule | null, mine: Rule | null, theirs: Rule | null };
 
@@ -45,12 +53,17 @@ export type ConflictCause = "both-changed" | "changed-and-removed" | "both-added
 
 export type ConsoleError = { "code": "foreign-origin" }
   | { "code": "token" }
+  | { "code": "read-only" }
+  | { "code": "unnamed", "params": { header: string } }
   | { "code": "bad-request", "params": { detail: string } }
   | { "code": "bad-name", "params": { detail: string } }
   | { "code": "bad-share", "params": { text: string } }
   | { "code": "bad-label", "params": { text: string } }
   | { "code": "label-twice", "params": { name: string } }
   | { "code": "bad-network", "params": { text: string } }
+  | { "code": "bad-steps", "params": { text: string } }
+  | { "code": "bad-time", "params": { text: string } }
+  | { "code": "bad-limit", "params": { field: string, text: string, min: number, max: number } }
   | { "code": "edited" }
   | { "code": "outdated" }
   | { "code": "timed-out" }
@@ -80,6 +93,7 @@ export type ControlError = { "code": "store", "params": StoreError }
   | { "code": "no-earlier-version", "params": Key }
   | { "code": "unrecorded", "params": { key: Key, kind: Kind, version: string } }
   | { "code": "unrestorable", "params": { number: number, reason: Unusable } }
+  | { "code": "no-holder", "params": { key: Key, kind: Kind } }
   | { "code": "nothing-held", "params": { key: Key, holder: string } }
   | { "code": "unusable-switch-name", "params": { limit: number } }
   | { "code": "too-many-switches", "params": { limit: number } }
@@ -95,7 +109,9 @@ export type Digest = string;
 
 export type Effect = null | Array<Clause>;
 
-export type ErrorType = "foreign" | "token" | "input" | "invalid" | "edited" | "outdated" | "down" | "forbidden" | "refused" | "failed";
+export type EntryView = { entry: HistoryEntry, changed: number };
+
+export type ErrorType = "foreign" | "token" | "restricted" | "input" | "invalid" | "edited" | "outdated" | "down" | "forbidden" | "refused" | "failed";
 
 export type Excess = { measure: Measure, canaries: number, baseline: number, limit: number };
 
@@ -121,7 +137,7 @@ export type Field = { name: string, default: Content, required: boolean, effect:
 
 export type FieldChange = { field: string, from: unknown, to: unknown };
 
-export type Figures = { second: Counts, minute: Counts, open: number };
+export type Figures = { second: Counts, minute: Counts, open: number, peak: number };
 
 export type Finding = { "code": "markdown-fence" }
   | { "code": "xml" }
@@ -201,13 +217,15 @@ export type Finding = { "code": "markdown-fence" }
 
 export type FleetLimit = { kind: Kind, rule: Rule, total: number, share: number, accuracy: Accuracy };
 
-export type FleetStatus = { source: string, kinds: Array<KindStatus>, switches: SwitchesStatus, inherited: Array<LayerStatus>, limits: Array<FleetLimit>, backends: Array<BackendUse>, instances: Array<Instance>, has_presence: boolean, problems: Array<Problem> };
+export type FleetView = { instances: Slice<Member>, limits: Slice<FleetLimit>, backends: Array<BackendView> };
 
-export type FleetTraffic = { live: number, answered: number, silent: { [key in Silence]?: Array<string> }, total: Figures, resources: Array<ResourceTraffic>, unlisted: number, unreached: Array<UnreachedRule> };
+export type Flip = { off: boolean, scope: SwitchScope, time: string };
+
+export type GuardRun = { step: number, steps: number, share: string, seconds_left: number | null, blind: boolean, failure: Message | null };
 
 export type Health = { reporting: number, rules: Array<Assessment>, resources: Array<Assessment>, healthy_resources: number };
 
-export type HistoryEntry = { changes: Array<RuleChange>, problem: Message | null, number: number, at: number | null, author: string, message: string, rollout: string | null, overwritten: boolean, digest: Digest | null, text: string | null } & ({ "cause": "publish" }
+export type HistoryEntry = { changes: Array<RuleChange>, problem: Message | null, restorable: boolean, number: number, at: number | null, author: string, message: string, rollout: string | null, overwritten: boolean, digest: Digest | null, text: string | null } & ({ "cause": "publish" }
   | { "cause": "apply" }
   | { "cause": "promote" }
   | { "cause": "rollback", to: number }
@@ -217,7 +235,9 @@ export type HistoryEntry = { changes: Array<RuleChange>, problem: Message | null
   | { "cause": "widen" }
   | { "cause": "abort" });
 
-export type InheritedRule = { kind: Kind, rule: Rule, replaced_by: string | null };
+export type HistoryView = { entries: Slice<EntryView>, per_page: number, current: number | null };
+
+export type InheritedView = { layer: string, kind: Kind, rule: Rule, replaced_by: string | null };
 
 export type Instance = { port: string | null, kinds: { [key in Kind]?: InstanceKind }, unknown_kinds: { [key in string]: InstanceKind }, unsaved: boolean, inherits: Array<string>, standings: { [key in Kind]?: Standing }, id: string, ip?: string | null, labels?: { [key in string]: string } };
 
@@ -227,17 +247,21 @@ export type Key = string;
 
 export type Kind = "flow" | "degrade" | "param-flow" | "system" | "authority" | "gw-flow" | "gw-api-group";
 
-export type KindStatus = { layer: string, kind: Kind, key: Key, stored: StoredStatus | null, enforced: string | null, rollout: RolloutStatus | null };
+export type KindAndRule = { kind: Kind, rule: Rule };
+
+export type KindSummary = { kind: Kind, key: Key, stored: StoredStatus | null, enforced: string | null, rollout: RolloutSummary | null };
 
 export type Lateness = "promoted" | "creating-key";
 
-export type LayerStatus = { layer: string, unreadable: Message | null, kinds: Array<KindStatus>, rules: Array<InheritedRule>, switches: SwitchesStatus | null, instances: { [key in string]: { [key in Kind]?: InstanceKind } } };
+export type LayerSummary = { layer: string, unreadable: Message | null, switches: SwitchSummary | null };
 
 export type LocalSwitches = { instance: string, switches: number, endless: boolean, until: number | null, would_block: number };
 
 export type Meaning = { when: Array<Clause>, unit: Unit, min: number, max: number | null };
 
 export type Measure = "blocks" | "errors" | "p50" | "p95" | "p99";
+
+export type Member = { instance: Instance, selected: Array<Kind> };
 
 export type Message = { code: string, params: unknown, message: string };
 
@@ -286,11 +310,16 @@ export type Note = { "code": "goes-back", "params": { number: number } }
   | { "code": "unacknowledged" }
   | { "code": "reason-cut", "params": { limit: number } }
   | { "code": "history-set-aside", "params": { key: Key } }
+  | { "code": "predecessor-gone" }
   | { "code": "not-recorded", "params": { reason: Message } };
+
+export type Order = "trouble" | "name" | "passed" | "blocked" | "errors" | "response-time" | "passed-in-minute" | "blocked-in-minute";
 
 export type Outcome = { version: string | null, notes: Array<Message>, acks: Acks | null };
 
 export type Outcomes = { calls: number, blocked: number, tried: number, errors: number, p50: number | null, p95: number | null, p99: number | null };
+
+export type Pace = { steps: string, bake: string, blocks: string, errors: string, latency: string, accepted: string };
 
 export type Place = { app: string, env: string | null };
 
@@ -300,19 +329,23 @@ export type Plan = { layer: string, kind: Kind, key: Key, base: Digest | null, c
 
 export type Position = { line: number, column: number };
 
-export type Problem = { type: ProblemType, layer: string | null, kind: Kind | null, instances: Array<string>, code: string, params: unknown, message: string };
-
 export type ProblemType = "invalid" | "deleted-but-enforced" | "split" | "switched-off" | "fleet-limit" | "superseded" | "harm" | "lost-guard" | "no-canaries" | "promoting" | "refused" | "drift" | "store" | "unsaved" | "duplicate-id" | "unreadable-records" | "no-presence";
 
-export type Proposal = { empty: boolean, fingerprint: string, plan: Plan };
+export type ProblemView = { concerned: number, type: ProblemType, layer: string | null, kind: Kind | null, instances: Array<string>, code: string, params: unknown, message: string };
+
+export type Proposal = { empty: boolean, fingerprint: string, plan: Plan, warnings: Array<Diagnostic> };
 
 export type Provenance = "center" | "gray" | "history" | "snapshot" | "fallback";
 
-export type Reading = { rules: Rule[] | null, plain: string | null, warnings: Array<Diagnostic>, error: Diagnostic | null };
+export type Reading = { lines: Array<string> | null, warnings: Array<Diagnostic>, error: Diagnostic | null };
 
 export type ResourceTraffic = { resource: string, counts: Figures };
 
 export type RolloutStatus = { id: string, sequence: number, step: number, state: State, under_way: boolean, shadow: boolean, candidate: string, selector: Selector, canaries: Array<string>, changes: Array<RuleChange>, mover: Mover, health: Health, author: string, message: string, at: number };
+
+export type RolloutSummary = { under_way: boolean, shadow: boolean, canaries: number };
+
+export type RolloutView = { kind: Kind, rollout: RolloutStatus, changes: Slice<RuleChange>, canaries: Slice<string>, assessed: number, concerns: number, run: GuardRun | null };
 
 export type RuleChange = { "change": "added", rule: Rule }
   | { "change": "removed", rule: Rule }
@@ -324,11 +357,13 @@ export type Said = Unreadable | Finding | StoreFinding | Note | Trouble | Unusab
 
 export type Selector = { instances: Array<string>, labels: { [key in string]: string }, cidrs: string[], cutoff: number | null };
 
-export type Settings = { source: string, app: string | null, env: string | null, tables: Array<Table> };
+export type Settings = { source: string, app: string | null, env: string | null, tables: Array<Table>, author: string, restriction: Message | null };
 
 export type Side = "mine" | "theirs";
 
 export type Silence = "no-port" | "unreachable" | "late" | "unreadable" | "someone-else";
+
+export type Slice<T> = { items: Array<T>, from: number, total: number };
 
 export type Standing = "current" | "refused" | "drift";
 
@@ -352,19 +387,29 @@ export type StoreFinding = { "code": "in-other-group", "params": { key: Key, gro
   | { "code": "gray", "params": { key: Key, branch: string } }
   | { "code": "near-key", "params": { key: Key, near: Key } };
 
-export type Stored = { digest: Digest | null, text: string, loads: boolean, reading: Reading };
+export type Stored = { digest: Digest | null, text: string | null, loads: boolean, reading: Reading };
 
 export type StoredStatus = { version: string, rules: number | null };
 
+export type Summary = { kinds: Array<KindSummary>, live: number | null, switches: SwitchSummary, inherited: Array<LayerSummary>, problems: Array<ProblemView> };
+
 export type Switch = { except: Array<SwitchScope>, until: number | null, author: string, message: string, at: number, kind: string | null, resource: string | null, instance: string | null };
+
+export type SwitchChange = { "change": "disabled" } & Switch | { "change": "enabled" } & SwitchScope;
+
+export type SwitchProposal = { empty: boolean, changes: Array<SwitchChange>, rules: Slice<KindAndRule>, notes: Array<Message> };
+
+export type SwitchRevision = { at: number | null, author: string | null, message: string, switches: Array<SwitchChange> };
 
 export type SwitchScope = { kind: string | null, resource: string | null, instance: string | null };
 
 export type SwitchStatus = { would_block: number | null, except: Array<SwitchScope>, until: number | null, author: string, message: string, at: number, kind: string | null, resource: string | null, instance: string | null };
 
-export type SwitchesStatus = { key: Key, in_force: Array<SwitchStatus> | null, local: Array<LocalSwitches> };
+export type SwitchSummary = { with_local: number, key: Key, in_force: Array<SwitchStatus> | null, local: Array<LocalSwitches> };
 
 export type Table = { kind: Kind, fields: Array<Field> };
+
+export type TrafficView = { live: number, answered: number, silent: { [key in Silence]?: Slice<string> }, total: Figures, resources: Slice<ResourceTraffic>, unlisted: number, broken: number, blocks: Slice<Blocks>, naming_blocks: number, unreached: Slice<UnreachedRule>, unjudged: Array<Kind>, chosen: ChosenTraffic | null };
 
 export type Trouble = { "code": "invalid-document", "params": { key: Key, reason: Message } }
   | { "code": "unreadable-rollout", "params": { reason: Message } }

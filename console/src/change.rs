@@ -1,11 +1,11 @@
 //! Writing, in two requests: one shows a plan, and the next applies it if it is still the same.
 
-use std::{net::IpAddr, time::Duration};
+use std::time::Duration;
 
-use axum::Json;
-use ipnet::IpNet;
+use axum::{Extension, Json};
 use rulecast::{
-    control::{Acks, Control, Plan, Target},
+    control::{Acks, Control, Guard, Plan},
+    read::{Diagnostic, Parsed},
     rule::{Kind, Rules},
     status::{Digest, Message},
 };
@@ -14,23 +14,44 @@ use tokio::task::spawn_blocking;
 
 use crate::{
     error::{Answer, ApiError, ConsoleError},
+    guards::Guards,
     places::ChosenDocument,
     removals,
+    typed::{Pace, Who},
 };
 
 /// How long an answer waits for the instances. The fleet's page shows those that take longer.
-const ACK_WAIT: Duration = Duration::from_secs(5);
+pub const ACK_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
 #[serde(tag = "action", rename_all = "lowercase")]
 pub enum Change {
-    Publish { edit: Edit },
-    Start { edit: Edit, who: Who },
-    Shadow { edit: Edit, who: Who },
-    Widen { who: Who },
+    Publish {
+        edit: Edit,
+    },
+    Start {
+        edit: Edit,
+        who: Who,
+    },
+    Shadow {
+        edit: Edit,
+        who: Who,
+    },
+    /// Without an edit, it takes over the open rollout.
+    Guard {
+        edit: Option<Edit>,
+        who: Who,
+        pace: Box<Pace>,
+    },
+    Widen {
+        who: Who,
+    },
     Promote,
     Abort,
-    Rollback { to: u64 },
+    Rollback {
+        to: u64,
+    },
+    Restore,
 }
 
 #[derive(Deserialize)]
@@ -38,17 +59,6 @@ pub struct Edit {
     text: String,
     /// The document that the editor loaded, if there was one.
     base: Option<Digest>,
-}
-
-/// A selector as it is typed: each field but the share is a list with commas.
-#[derive(Default, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(default, deny_unknown_fields)]
-pub struct Who {
-    share: String,
-    instances: String,
-    labels: String,
-    networks: String,
 }
 
 #[derive(Deserialize)]
@@ -67,33 +77,40 @@ pub struct Proposal {
     empty: bool,
     fingerprint: String,
     plan: Plan,
+    /// What the reader says of the edited rules.
+    warnings: Vec<Diagnostic>,
 }
 
 /// What came of a write.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Outcome {
-    version: Option<String>,
-    notes: Vec<Message>,
+    pub version: Option<String>,
+    pub notes: Vec<Message>,
     /// The instances' answers, unless the instances cannot be listed.
-    acks: Option<Acks>,
+    pub acks: Option<Acks>,
 }
 
 pub async fn plan(
     ChosenDocument(control, kind): ChosenDocument,
     Json(change): Json<Change>,
 ) -> Answer<Proposal> {
-    let plan = change.plan(&control, kind).await?;
-    Ok(Json(Proposal { empty: plan.is_empty(), fingerprint: plan.fingerprint(), plan }))
+    Ok(Json(change.propose(&control, kind).await?))
 }
 
 pub async fn apply(
     ChosenDocument(control, kind): ChosenDocument,
+    Extension(guards): Extension<Guards>,
     Json(Approval { change, fingerprint, message }): Json<Approval>,
 ) -> Answer<Outcome> {
-    let plan = change.plan(&control, kind).await?;
-    if plan.fingerprint() != fingerprint {
+    let guard = change.guard()?;
+    let Proposal { plan, fingerprint: fresh, .. } = change.propose(&control, kind).await?;
+    if fresh != fingerprint {
         return Err(ConsoleError::Outdated.into());
+    }
+    if let Some(guard) = guard {
+        guards.start(control, plan, guard, message).await?;
+        return Ok(Json(Outcome { version: None, notes: Vec::new(), acks: None }));
     }
     // In a task of its own, so that closing the page does not stop it between two writes.
     let writer = control.clone();
@@ -103,59 +120,58 @@ pub async fn apply(
 }
 
 impl Change {
-    async fn plan(self, control: &Control, kind: Kind) -> Result<Plan, ApiError> {
-        let (edit, who, shadow) = match self {
-            Self::Publish { edit } => (edit, None, false),
-            Self::Start { edit, who } => (edit, Some(who), false),
-            Self::Shadow { edit, who } => (edit, Some(who), true),
-            Self::Widen { who } => return Ok(control.plan_widen(kind, &who.target()?).await?),
-            Self::Promote => return Ok(control.plan_promote(kind).await?),
-            Self::Abort => return Ok(control.plan_abort(kind).await?),
-            Self::Rollback { to } => return Ok(control.plan_rollback(kind, Some(to)).await?),
-        };
-        let Edit { text, base } = edit;
-        let stored = control.get(kind).await?.and_then(|document| document.rules.ok());
-        let read = move || {
-            let edited = Rules::read_for_writing(kind, text.as_bytes())?.value;
-            match stored {
-                Some(stored) => removals::spelt_out(&edited, &stored.value),
-                None => Ok(edited),
+    fn edit(&self) -> Option<&Edit> {
+        match self {
+            Self::Publish { edit } | Self::Start { edit, .. } | Self::Shadow { edit, .. } => {
+                Some(edit)
             }
+            Self::Guard { edit, .. } => edit.as_ref(),
+            _ => None,
+        }
+    }
+
+    fn guard(&self) -> Result<Option<Guard>, ConsoleError> {
+        let Self::Guard { who, pace, .. } = self else { return Ok(None) };
+        pace.guard(who).map(Some)
+    }
+
+    async fn propose(&self, control: &Control, kind: Kind) -> Result<Proposal, ApiError> {
+        let Parsed { value: rules, warnings } = match self.edit() {
+            Some(edit) => edit.read(control, kind).await?,
+            None => Parsed { value: Rules::empty(kind), warnings: Vec::new() },
         };
-        let rules = spawn_blocking(read).await??;
-        let plan = match who {
-            None => control.plan_publish(&rules).await,
-            Some(who) if shadow => control.plan_shadow(&rules, &who.target()?).await,
-            Some(who) => control.plan_start(&rules, &who.target()?).await,
+        let plan = match self {
+            Self::Publish { .. } => control.plan_publish(&rules).await,
+            Self::Start { who, .. } => control.plan_start(&rules, &who.target()?).await,
+            Self::Shadow { who, .. } => control.plan_shadow(&rules, &who.target()?).await,
+            Self::Guard { edit, who, pace } => {
+                let rules = if edit.is_some() { rules } else { control.candidate(kind).await? };
+                control.plan_run(&rules, &pace.guard(who)?).await
+            }
+            Self::Widen { who } => control.plan_widen(kind, &who.target()?).await,
+            Self::Promote => control.plan_promote(kind).await,
+            Self::Abort => control.plan_abort(kind).await,
+            Self::Rollback { to } => control.plan_rollback(kind, Some(*to)).await,
+            Self::Restore => control.plan_restore_from_fleet(kind).await,
         }?;
-        if plan.base == base { Ok(plan) } else { Err(ConsoleError::Edited.into()) }
+        if self.edit().is_some_and(|edit| edit.base != plan.base) {
+            return Err(ConsoleError::Edited.into());
+        }
+        Ok(Proposal { empty: plan.is_empty(), fingerprint: plan.fingerprint(), plan, warnings })
     }
 }
 
-impl Who {
-    fn target(&self) -> Result<Target, ConsoleError> {
-        let mut target = Target::default();
-        target.instances.extend(items(&self.instances).map(Into::into));
-        for text in items(&self.labels) {
-            let (name, value) = (text.split_once('=').map(|(a, b)| (a.trim(), b.trim())))
-                .ok_or_else(|| ConsoleError::BadLabel { text: text.into() })?;
-            if target.labels.insert(name.into(), value.into()).is_some_and(|other| other != value) {
-                return Err(ConsoleError::LabelTwice { name: name.into() });
+impl Edit {
+    async fn read(&self, control: &Control, kind: Kind) -> Result<Parsed<Rules>, ApiError> {
+        let stored = control.get(kind).await?.and_then(|document| document.rules.ok());
+        let text = self.text.clone();
+        let read = move || {
+            let mut edited = Rules::read_for_writing(kind, text.as_bytes())?;
+            if let Some(stored) = stored {
+                edited.value = removals::spelt_out(&edited.value, &stored.value)?;
             }
-        }
-        for text in items(&self.networks) {
-            let network = text.parse::<IpAddr>().map(IpNet::from).or_else(|_| text.parse());
-            target.cidrs.insert(network.or(Err(ConsoleError::BadNetwork { text: text.into() }))?);
-        }
-        let text = self.share.trim();
-        if !text.is_empty() {
-            target.share =
-                Some(text.parse().or(Err(ConsoleError::BadShare { text: text.into() }))?);
-        }
-        Ok(target)
+            Ok(edited)
+        };
+        spawn_blocking(read).await?
     }
-}
-
-fn items(list: &str) -> impl Iterator<Item = &str> {
-    list.split([',', '，']).map(str::trim).filter(|item| !item.is_empty())
 }

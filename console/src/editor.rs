@@ -11,13 +11,15 @@ use rulecast::{
     status::Digest,
 };
 use serde::{Deserialize, Serialize, Serializer, ser::Error as _};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use tokio::task::spawn_blocking;
 
 use crate::{error::Answer, places::ChosenDocument};
 
 /// The largest whole number that JavaScript holds exactly.
 const LARGEST_EXACT: u64 = (1 << 53) - 1;
+/// A longer document opens without its defaults and comments, which are most of its bytes.
+const LONGEST_TEXT: usize = 256 << 10;
 
 #[derive(Deserialize)]
 pub struct Text {
@@ -38,7 +40,8 @@ pub struct Draft {
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Stored {
     digest: Option<Digest>,
-    text: String,
+    /// Left out if it is long, and `reading` has its rules.
+    text: Option<String>,
     /// Whether instances load it. A write may refuse its text all the same.
     loads: bool,
     reading: Reading,
@@ -48,11 +51,8 @@ pub struct Stored {
 #[derive(Default, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Reading {
-    #[serde(serialize_with = "exactly")]
-    #[cfg_attr(test, ts(type = "Rule[] | null"))]
-    rules: Option<Rules>,
-    /// The text that publishing would write.
-    plain: Option<String>,
+    /// Each rule as JSON, without its defaults.
+    lines: Option<Vec<String>>,
     warnings: Vec<Diagnostic>,
     error: Option<Diagnostic>,
 }
@@ -67,7 +67,7 @@ pub struct Comparison {
     /// How that differs from the draft's base, unless one of the two is not valid.
     changes: Option<Vec<RuleChange>>,
     /// The draft's changes on top of it, if all three are valid and no conflict is open.
-    merged: Option<String>,
+    merged: Option<Vec<String>>,
     /// The conflicts that the choices leave open.
     #[serde(serialize_with = "exactly")]
     conflicts: Vec<Conflict>,
@@ -109,7 +109,7 @@ impl Draft {
             holds_draft: (theirs.zip(mine))
                 .is_some_and(|(theirs, mine)| diff(&theirs.value, &mine).is_empty()),
             changes: both.map(|(base, theirs)| diff(&base, &theirs)),
-            merged: merge.as_ref().and_then(|merge| merge.as_ref().ok()).map(Rules::to_json),
+            merged: merge.as_ref().and_then(|merge| merge.as_ref().ok()).map(lines_of),
             conflicts: merge.and_then(Result::err).unwrap_or_default(),
         }
     }
@@ -117,13 +117,19 @@ impl Draft {
 
 impl Stored {
     fn of(kind: Kind, document: Option<&Document>) -> Self {
-        let text = document.map_or("[]\n", |stored| &stored.text).to_owned();
+        let text = document.map_or("[]\n", |stored| &stored.text);
         let refusal = document.and_then(|stored| stored.rules.as_ref().err());
+        let mut reading =
+            refusal.cloned().map_or_else(|| Reading::of(kind, text), Reading::refused);
+        let has_text = text.len() <= LONGEST_TEXT || reading.lines.is_none();
+        if !has_text {
+            reading.warnings.iter_mut().for_each(|warning| warning.position = None);
+        }
         Self {
             digest: document.map(|stored| stored.digest),
+            text: has_text.then(|| text.into()),
             loads: refusal.is_none(),
-            reading: refusal.cloned().map_or_else(|| Reading::of(kind, &text), Reading::refused),
-            text,
+            reading,
         }
     }
 }
@@ -132,7 +138,7 @@ impl Reading {
     fn of(kind: Kind, text: &str) -> Self {
         match Rules::read_for_writing(kind, text.as_bytes()) {
             Ok(Parsed { value, warnings }) => {
-                Self { plain: Some(value.to_json()), rules: Some(value), warnings, error: None }
+                Self { lines: Some(lines_of(&value)), warnings, error: None }
             }
             Err(error) => Self::refused(error),
         }
@@ -141,6 +147,12 @@ impl Reading {
     fn refused(error: Diagnostic) -> Self {
         Self { error: Some(error), ..Self::default() }
     }
+}
+
+fn lines_of(rules: &Rules) -> Vec<String> {
+    let all = rules.to_short_json();
+    let rules: Vec<&RawValue> = serde_json::from_str(&all).unwrap_or_default();
+    rules.into_iter().map(|rule| rule.get().into()).collect()
 }
 
 /// The page would round a 64-bit id. The reader takes a quoted number as that number.

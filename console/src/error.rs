@@ -18,7 +18,7 @@ use tokio::task::JoinError;
 pub type Answer<T> = Result<Json<T>, ApiError>;
 
 /// The codes and parameters of the console's own messages. A `detail` is another library's English.
-#[derive(Debug, Serialize, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, thiserror::Error)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(tag = "code", content = "params", rename_all = "kebab-case")]
 pub enum ConsoleError {
@@ -26,6 +26,10 @@ pub enum ConsoleError {
     ForeignOrigin,
     #[error("the token is missing or wrong")]
     Token,
+    #[error("this token only reads")]
+    ReadOnly,
+    #[error("the login proxy did not name one person in {header}, so nothing can be changed")]
+    Unnamed { header: String },
     #[error("{detail}")]
     BadRequest { detail: String },
     #[error("{detail}")]
@@ -38,6 +42,14 @@ pub enum ConsoleError {
     LabelTwice { name: String },
     #[error("{text:?} is no address or network")]
     BadNetwork { text: String },
+    #[error(
+        "{text:?} is no list of steps, such as shadow,1,25%,100%; a shadow can only come first"
+    )]
+    BadSteps { text: String },
+    #[error("{text:?} is no time, such as 90s, 30m or 2h")]
+    BadTime { text: String },
+    #[error("{text:?} is no number from {min} to {max}")]
+    BadLimit { field: &'static str, text: String, min: f64, max: f64 },
     #[error("the rules were changed by someone else after the editor loaded them")]
     Edited,
     #[error("the rules, the rollout or the fleet changed after the review; nothing was written")]
@@ -65,6 +77,7 @@ pub struct ApiError {
 pub enum ErrorType {
     Foreign,
     Token,
+    Restricted,
     Input,
     Invalid,
     Edited,
@@ -80,7 +93,11 @@ impl From<ConsoleError> for ApiError {
         let sort = match error {
             ConsoleError::ForeignOrigin => ErrorType::Foreign,
             ConsoleError::Token => ErrorType::Token,
+            ConsoleError::ReadOnly | ConsoleError::Unnamed { .. } => ErrorType::Restricted,
             ConsoleError::BadRequest { .. }
+            | ConsoleError::BadSteps { .. }
+            | ConsoleError::BadTime { .. }
+            | ConsoleError::BadLimit { .. }
             | ConsoleError::BadName { .. }
             | ConsoleError::BadShare { .. }
             | ConsoleError::BadLabel { .. }
@@ -129,6 +146,7 @@ macro_rules! with_detail {
 with_detail! {
     PathRejection => BadRequest,
     QueryRejection => BadRequest,
+    serde_json::Error => BadRequest,
     KeyError => BadName,
     JoinError => Crashed,
 }
@@ -136,7 +154,7 @@ with_detail! {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let status = match self.sort {
-            ErrorType::Foreign => StatusCode::FORBIDDEN,
+            ErrorType::Foreign | ErrorType::Restricted => StatusCode::FORBIDDEN,
             ErrorType::Token => StatusCode::UNAUTHORIZED,
             ErrorType::Input => StatusCode::BAD_REQUEST,
             ErrorType::Invalid | ErrorType::Refused => StatusCode::UNPROCESSABLE_ENTITY,

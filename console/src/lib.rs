@@ -1,6 +1,6 @@
 //! Rulecast's web console: a page, built into the binary, over
 //! [`Control`](rulecast::control::Control). All that it shows and saves is in the config center;
-//! the server keeps nothing between requests.
+//! between requests the server keeps only the guards that it runs.
 //!
 //! `rulecast console` is the usual way to run it.
 
@@ -9,11 +9,20 @@ mod api;
 mod change;
 mod editor;
 mod error;
+mod guards;
+mod history;
+mod overview;
 mod page;
 mod places;
 mod removals;
+mod status;
+mod switches;
+mod traffic;
+mod typed;
 #[cfg(test)]
 mod types;
+mod unchanged;
+mod window;
 
 use std::{convert::Infallible, io, net::SocketAddr};
 

@@ -3,10 +3,11 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use axum::{
-    Json,
+    Extension, Json,
     extract::{FromRequestParts, Path, Query, State},
     http::request::Parts,
 };
+use futures_util::{StreamExt, stream};
 use rulecast::{
     Layout,
     control::{Catalog, Control, ControlError, Place},
@@ -17,7 +18,13 @@ use rulecast::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Answer, ApiError};
+use crate::{
+    access::Visitor,
+    error::{Answer, ApiError},
+};
+
+/// How many apps are read at once.
+pub const AT_ONCE: usize = 16;
 
 /// The apps and environments that a console works on.
 pub struct Places {
@@ -57,7 +64,48 @@ impl Places {
     /// Works on `layer`, in the environment that a request's query names.
     fn control(&self, layer: &str, request: &Parts) -> Result<Control, ApiError> {
         let Query(Environment { env }) = Query::try_from_uri(&request.uri)?;
-        Ok(Control::new(self.store.clone(), self.layout(layer, env.as_deref())?, &self.author))
+        let author = self.author(request.extensions.get());
+        Ok(Control::new(self.store.clone(), self.layout(layer, env.as_deref())?, author))
+    }
+
+    fn author<'a>(&'a self, visitor: Option<&'a Visitor>) -> &'a str {
+        visitor.and_then(|visitor| visitor.name.as_deref()).unwrap_or(&self.author)
+    }
+
+    /// Who has rules or instances in the source.
+    pub(crate) async fn list(&self) -> Result<PlaceList, ApiError> {
+        let given = self.app.clone().map(|app| Place { app, env: self.env.clone() });
+        Ok(match Catalog::read(&self.store, &self.naming, given.clone()).await {
+            Ok(Catalog { mut places, unclear, .. }) => {
+                places.extend(self.without_keys(&places).await);
+                PlaceList { places, unclear, unlisted: None }
+            }
+            Err(error @ StoreError::Unreachable(_)) => return Err(ControlError::from(error).into()),
+            Err(error) => PlaceList {
+                places: given.into_iter().collect(),
+                unclear: BTreeSet::new(),
+                unlisted: Some(ControlError::from(error).message()),
+            },
+        })
+    }
+
+    /// The apps that have live instances, besides those that are `known` by their keys.
+    async fn without_keys(&self, known: &BTreeSet<Place>) -> Vec<Place> {
+        let fleets = BTreeSet::from_iter(self.store.fleets().await.unwrap_or_default());
+        let owners = fleets.iter().filter_map(|fleet| self.naming.owner_of_fleet(fleet));
+        let if_live = |layout: Layout| async move {
+            let records = self.store.records(layout.fleet()).await.ok()?;
+            (!records.is_empty()).then(|| Place::from(&layout))
+        };
+        let unknown = owners.filter(|layout| !known.contains(&layout.into()));
+        let live = stream::iter(unknown.map(if_live).collect::<Vec<_>>()).buffered(AT_ONCE);
+        live.collect::<Vec<_>>().await.into_iter().flatten().collect()
+    }
+
+    /// What reads each of these places.
+    pub(crate) fn controls(&self, places: &BTreeSet<Place>) -> Vec<Control> {
+        let layouts = places.iter().flat_map(|place| self.layout(&place.app, place.env.as_deref()));
+        layouts.map(|layout| Control::new(self.store.clone(), layout, &self.author)).collect()
     }
 }
 
@@ -98,6 +146,10 @@ pub struct Settings {
     app: Option<String>,
     env: Option<String>,
     tables: Vec<Table>,
+    /// Whom the history will name.
+    author: String,
+    /// Why nothing can be changed: the visitor may not, or the source cannot be written.
+    restriction: Option<Message>,
 }
 
 /// The fields of one kind, from which the page draws its forms.
@@ -112,7 +164,7 @@ pub struct Table {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct PlaceList {
-    places: BTreeSet<Place>,
+    pub places: BTreeSet<Place>,
     /// The keys that fit several owners.
     unclear: BTreeSet<Key>,
     /// Why the source does not list its keys.
@@ -120,8 +172,14 @@ pub struct PlaceList {
 }
 
 /// It does not wait for the center.
-pub async fn settings(State(places): State<Arc<Places>>) -> Json<Settings> {
+pub async fn settings(
+    State(places): State<Arc<Places>>,
+    Extension(visitor): Extension<Visitor>,
+) -> Json<Settings> {
+    let unwritable = places.store.size_limit().err().map(|why| ControlError::from(why).message());
     Json(Settings {
+        author: places.author(Some(&visitor)).into(),
+        restriction: visitor.restriction.as_ref().map(Message::of).or(unwritable),
         source: places.store.to_string(),
         app: places.app.clone(),
         env: places.env.clone(),
@@ -130,14 +188,5 @@ pub async fn settings(State(places): State<Arc<Places>>) -> Json<Settings> {
 }
 
 pub async fn list(State(places): State<Arc<Places>>) -> Answer<PlaceList> {
-    let given = places.app.clone().map(|app| Place { app, env: places.env.clone() });
-    Ok(Json(match Catalog::read(&places.store, &places.naming, given.clone()).await {
-        Ok(Catalog { places, unclear, .. }) => PlaceList { places, unclear, unlisted: None },
-        Err(error @ StoreError::Unreachable(_)) => return Err(ControlError::from(error).into()),
-        Err(error) => PlaceList {
-            places: given.into_iter().collect(),
-            unclear: BTreeSet::new(),
-            unlisted: Some(ControlError::from(error).message()),
-        },
-    }))
+    Ok(Json(places.list().await?))
 }

@@ -7,19 +7,24 @@ use std::{
 };
 
 use rulecast::{
-    control::{
-        ControlError, FleetStatus, HistoryEntry, Note, Trouble, Unusable, traffic::FleetTraffic,
-    },
+    control::{ControlError, Note, SwitchRevision, Trouble, Unusable},
     merge::Side,
     read, store,
 };
 use ts_rs::{Config, TS, TypeVisitor};
 
 use crate::{
-    change::{Outcome, Proposal, Who},
+    change::{Outcome, Proposal},
     editor::Comparison,
     error::{ApiError, ConsoleError},
+    history::HistoryView,
+    overview::{AppBreakers, AppSummary},
     places::{PlaceList, Settings},
+    status::{FleetView, InheritedView, RolloutView, Summary},
+    switches::{Flip, SwitchProposal},
+    traffic::{Order, TrafficView},
+    typed::{Pace, Who},
+    window::Slice,
 };
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/page/types.d.ts");
@@ -58,9 +63,12 @@ impl TypeVisitor for Declarations {
         if !self.visited.insert(TypeId::of::<T>()) {
             return;
         }
+        // A generic type is declared once, whatever it is used with.
         if T::output_path().is_some() {
-            let namesake = self.by_name.insert(T::ident(&self.config), T::decl(&self.config));
-            assert_eq!(namesake, None, "{} needs #[ts(rename)]", type_name::<T>());
+            let declaration = T::decl(&self.config);
+            let namesake = self.by_name.insert(T::ident(&self.config), declaration.clone());
+            let is_same = namesake.is_none_or(|namesake| namesake == declaration);
+            assert!(is_same, "{} needs #[ts(rename)]", type_name::<T>());
         }
         T::visit_dependencies(self);
         T::visit_generics(self);
@@ -79,7 +87,9 @@ fn tidy(declaration: &str) -> String {
 fn the_pages_types_are_the_servers() {
     let config = Config::new().with_large_int("number");
     let mut all = Declarations { config, visited: HashSet::new(), by_name: BTreeMap::new() };
-    all.visit::<(Settings, PlaceList, FleetStatus, FleetTraffic, HistoryEntry)>();
+    all.visit::<(Settings, PlaceList, AppSummary, AppBreakers, Summary, FleetView, RolloutView)>();
+    all.visit::<(Slice<InheritedView>, TrafficView, Order, HistoryView)>();
+    all.visit::<(Flip, SwitchProposal, SwitchRevision, Pace)>();
     all.visit::<(Comparison, Side, Who, Proposal, Outcome, ApiError, Said)>();
     let declarations = all.by_name.values().map(|declaration| tidy(declaration));
     let generated = HEADER.to_owned() + &declarations.collect::<String>();

@@ -145,6 +145,16 @@ pub enum ControlError {
         /// Why not.
         reason: Unusable,
     },
+    /// No instance could be asked for a document that was to be restored.
+    #[error(
+        "no instance's command port gives {key}; on an instance's host, run `rulecast restore {kind} --from SNAPSHOT_DIR`"
+    )]
+    NoHolder {
+        /// The key.
+        key: Key,
+        /// Its kind.
+        kind: Kind,
+    },
     /// Where a document was to be restored from, there is none.
     #[error("{} holds no valid document of {key}", Printable(.holder))]
     NothingHeld {

@@ -62,9 +62,9 @@ pub use self::{
     document::Document,
     error::{ControlError, Lateness},
     fleet::{Instance, InstanceKind},
-    guard::{Failure, Guard, Progress},
+    guard::{Failure, Guard, InvalidSteps, Progress, Steps},
     health::{Assessment, Baseline, Excess, Health, Measure, Outcomes, Verdict},
-    history::{HistoryEntry, Revision, Unusable},
+    history::{HistoryEntry, HistoryPart, Revision, Unusable},
     note::Note,
     plan::Plan,
     status::{

@@ -118,6 +118,8 @@ pub enum Note {
     ReasonCut { limit: usize },
     #[error("the history was damaged; it is now in {key}, and a new one has begun")]
     HistorySetAside { key: Key },
+    #[error("what it changed is not known, as the history no longer has the version before it")]
+    PredecessorGone,
     #[error("this is not in the history, or not whole: {reason}")]
     NotRecorded { reason: Message },
 }

@@ -106,6 +106,11 @@ impl Plan {
         matches!(self.action, Action::Nothing(_))
     }
 
+    /// The id of the rollout that it acts on, or that was open.
+    pub fn rollout(&self) -> Option<&str> {
+        self.rollout_id.as_deref()
+    }
+
     /// Whether the key lacks these rules. A lost key does, though the same rules may be enforced.
     pub fn differs(&self) -> bool {
         self.is_lost || !self.changes.is_empty()

@@ -2,10 +2,28 @@
 
 use std::path::Path;
 
+use http::Request;
 use rulecast_core::{snapshot::Snapshot, unless_forbidden};
-use rulecast_rules::rule::{Kind, Rules};
+use rulecast_rules::{
+    read::MAX_DOCUMENT_BYTES,
+    rule::{Kind, Rules},
+};
+use serde::Deserialize;
 
-use crate::{Cause, Control, ControlError, Note, Plan, enforced::Enforced, plan::rules_of};
+use crate::{
+    Cause, Control, ControlError, Note, Plan, enforced::Enforced, plan::rules_of, traffic::probe,
+};
+
+/// How many command ports are tried for a document.
+const PORTS_TRIED: usize = 5;
+
+/// The answer to `GET /rulecast/stable`.
+#[derive(Deserialize)]
+struct Held {
+    key: String,
+    version: String,
+    text: String,
+}
 
 impl Control {
     /// Plans to publish the stable rules that `holder`, an instance, runs as `version`.
@@ -33,6 +51,28 @@ impl Control {
         plan.notes
             .insert(0, Note::Restores { version: version.into(), holder: holder.into() }.into());
         Ok(plan)
+    }
+
+    /// Plans to publish the stable rules that the fleet runs, from the command port of one that does.
+    pub async fn plan_restore_from_fleet(&self, kind: Kind) -> Result<Plan, ControlError> {
+        let (fleet, key, app) = (self.fleet().await?, self.layout.key(kind), self.layout.app());
+        let running = fleet.leading_version(kind).map(|(version, _)| version);
+        let holders = (fleet.instances.iter())
+            .filter(|one| one.kinds.get(&kind).is_some_and(|of| of.runs == running))
+            .filter_map(|one| Some((&one.identity.id, one.port?)));
+        for (id, port) in holders.take(PORTS_TRIED).collect::<Vec<_>>() {
+            let request =
+                Request::get(format!("http://{port}/rulecast/stable?type={kind}&layer={app}"));
+            // Writing every default makes a document larger, and so does quoting it.
+            let held = probe::fetch::<Held>(request, String::new(), 16 * MAX_DOCUMENT_BYTES).await;
+            if let Ok(held) = held
+                && (&*held.key, Some(&held.version)) == (key.as_str(), running.as_ref())
+                && let Some(rules) = rules_of(kind, &held.text)
+            {
+                return self.plan_restore(&rules, &held.version, id).await;
+            }
+        }
+        Err(ControlError::NoHolder { key: key.clone(), kind })
     }
 
     /// Plans to publish the stable rules of a snapshot in `directory`, an instance's state directory.

@@ -1,6 +1,7 @@
 //! The commands that only ask.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, HashSet},
     fmt::Write,
     iter::Sum,
@@ -12,11 +13,13 @@ use serde_json::{Value, json};
 use super::{Caller, Parameters, Port, SENTINEL_VERSION, write::key_of};
 use crate::{
     diff::Printable,
-    engine::{Counts, Stats},
+    engine::{BreakerState, Counts, Stats},
     rule::{Kind, Rules},
 };
 
 const DEFAULT_CONTEXT: &str = "sentinel_default_context";
+/// How many counts of blocks a report of the traffic has, the highest first.
+const MAX_BLOCKS: usize = 1000;
 
 pub(super) fn kind_of(command: &str, parameters: &Parameters) -> Result<Kind, String> {
     if command.contains("ParamFlow") {
@@ -51,6 +54,9 @@ impl Port {
             })
             .to_string(),
             "version" => SENTINEL_VERSION.into(),
+            "rulecast/traffic" if parameters.contains_key("breakers") => {
+                self.breakers(layer).to_string()
+            }
             "rulecast/traffic" => self.traffic(layer).to_string(),
             "rulecast/stable" => self.stable(layer, kind_of(command, parameters)?)?.to_string(),
             _ => return Err(format!("Unknown command `{}`", Printable(command))),
@@ -158,14 +164,17 @@ impl Port {
         held.ok_or_else(|| format!("this instance holds no {kind} document"))
     }
 
-    /// Rulecast's own command: each resource's last whole second and minute, and the rules of `layer`
-    /// that no call has reached, by their place in the document whose version is given.
+    /// Rulecast's own command: each resource's last whole second and minute, who was blocked in that
+    /// minute, and the rules of `layer` that no call has reached, by their place in the document
+    /// whose version is given.
     fn traffic(&self, layer: &str) -> Value {
         let last = self.engine.now().as_secs().saturating_sub(1);
         let resource = |stats: crate::engine::ResourceStats| {
             let second = stats.all.seconds.last().filter(|(second, _)| *second == last);
+            let calls = stats.all.seconds.iter().map(|(_, counts)| counts.passed + counts.blocked);
             json!({
                 "resource": stats.resource,
+                "peak": calls.max().unwrap_or(0),
                 "second": second.map(|(_, counts)| *counts).unwrap_or_default(),
                 "minute": stats.all.last_minute,
                 "breaker": stats.breakers.iter().max(),
@@ -181,11 +190,26 @@ impl Port {
                 json!({ "version": version.map(|digest| digest.short()), "unreached": unreached }),
             )
         });
+        let mut blocks = self.engine.blocks();
+        blocks.retain(|blocks| blocks.last_minute > 0);
+        blocks.sort_by_key(|blocks| Reverse(blocks.last_minute));
+        blocks.truncate(MAX_BLOCKS);
         json!({
             "instance": self.id_in(layer),
+            "blocks": blocks,
             "resources": self.engine.stats_where(|_| true).into_iter().map(resource).collect::<Value>(),
             "kinds": reach.collect::<BTreeMap<_, _>>(),
         })
+    }
+
+    /// The part of the traffic that an overview of many apps needs: the breakers that are not closed.
+    fn breakers(&self, layer: &str) -> Value {
+        let open = self.engine.stats_where(|_| true).into_iter().filter_map(|stats| {
+            let state =
+                stats.breakers.iter().max().filter(|&&state| state != BreakerState::Closed)?;
+            Some(json!({ "resource": stats.resource, "breaker": state }))
+        });
+        json!({ "instance": self.id_in(layer), "resources": open.collect::<Value>() })
     }
 
     /// Who this instance is in the fleet of `layer`.

@@ -1,10 +1,15 @@
 //! Serves the command port and the console, so that stalled peers cannot use up a process's
 //! descriptors. `axum::serve` would keep each of them for ever. It is no part of the API.
 
-use std::{convert::Infallible, pin::pin, time::Duration};
+use std::{convert::Infallible, net::SocketAddr, pin::pin, time::Duration};
 
-use axum::{Router, serve::Listener};
-use hyper::server::conn::http1;
+use axum::{Router, extract::ConnectInfo, serve::Listener};
+use hyper::{
+    Request,
+    body::Incoming,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -22,24 +27,29 @@ const LIFETIME: Duration = Duration::from_secs(120);
 
 /// Answers requests for as long as it is awaited. Dropping it closes every connection.
 ///
-/// Connections beyond `most` wait in the kernel's queue.
+/// Connections beyond `most` wait in the kernel's queue. A request has its peer as [`ConnectInfo`].
 pub async fn serve(mut listener: TcpListener, router: Router, most: usize) -> Infallible {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            (stream, _) = Listener::accept(&mut listener), if connections.len() < most => {
-                connections.spawn(converse(stream, router.clone()));
+            (stream, peer) = Listener::accept(&mut listener), if connections.len() < most => {
+                connections.spawn(converse(stream, peer, router.clone()));
             }
             Some(_) = connections.join_next() => {}
         }
     }
 }
 
-async fn converse(stream: TcpStream, router: Router) {
+async fn converse(stream: TcpStream, peer: SocketAddr, router: Router) {
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(ConnectInfo(peer));
+        router.call(request)
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIMEOUT)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+        .serve_connection(TokioIo::new(stream), service);
     let mut connection = pin!(connection);
     if timeout(LIFETIME, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();

@@ -4,7 +4,7 @@ mod fleet;
 mod shop;
 mod story;
 
-use std::time::Duration;
+use std::{net::SocketAddr, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
@@ -22,6 +22,9 @@ pub struct Options {
     /// Serve the web console on the instances, in place of the story
     #[arg(long)]
     console: bool,
+    /// The console's IP address and port [default: a free port on loopback]
+    #[arg(long, value_name = "ADDR", requires = "console")]
+    listen: Option<SocketAddr>,
 }
 
 pub async fn run(options: &Options, out: Output) -> Result<()> {
@@ -30,8 +33,10 @@ pub async fn run(options: &Options, out: Output) -> Result<()> {
     let demo = async {
         match length {
             _ if !options.console => story::tell(length.unwrap_or(USUAL_STORY), out).await,
-            Some(length) => timeout(length, shop::serve(out)).await.unwrap_or(Ok(())),
-            None => shop::serve(out).await,
+            Some(length) => {
+                timeout(length, shop::serve(options.listen, out)).await.unwrap_or(Ok(()))
+            }
+            None => shop::serve(options.listen, out).await,
         }
     };
     tokio::select! {

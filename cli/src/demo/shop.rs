@@ -68,7 +68,7 @@ const LOADS: [Load; 6] = [
     Load { resource: "exportReport", calls_a_second: 2.0, usual_ms: 700, failing: 0.0 },
 ];
 
-pub async fn serve(out: Output) -> Result<()> {
+pub async fn serve(address: Option<SocketAddr>, out: Output) -> Result<()> {
     let mut fleet = Fleet::new()?;
     for (kind, message, text) in PUBLISHED {
         let rules = Rules::read(kind, text.as_bytes())?.value;
@@ -81,7 +81,8 @@ pub async fn serve(out: Output) -> Result<()> {
          out to two of them,\nand watch the chart. One rule is misspelt: Traffic shows which. \
          Ctrl-C ends the demo."
     ));
-    console::serve(fleet.place.clone(), AUTHOR.into(), ANY_PORT, Access::random()?, out).await
+    let address = address.unwrap_or(ANY_PORT);
+    console::serve(fleet.place.clone(), AUTHOR.into(), address, Access::random()?, out).await
 }
 
 impl Load {

@@ -1,37 +1,7 @@
-//! The options that set a guard's steps, and what it takes for harm.
-
-use std::str::FromStr;
+//! The options that set what a guard takes for harm.
 
 use clap::Args;
-use rulecast::control::{Limits, Share};
-
-#[derive(Clone)]
-pub struct Steps {
-    pub shadow: bool,
-    pub shares: Vec<Share>,
-}
-
-impl FromStr for Steps {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let is_shadow = |step: &&str| step.trim().eq_ignore_ascii_case("shadow");
-        let mut steps = text.split([',', '，']).peekable();
-        let shadow = steps.next_if(is_shadow).is_some();
-        let shares = steps.map(|step| match is_shadow(&step) {
-            true => Err("a shadow can only be the first step".into()),
-            false => step.parse::<Share>().map_err(|error| error.to_string()),
-        });
-        let shares: Vec<_> = shares.collect::<Result<_, _>>()?;
-        match shares.is_empty() {
-            true => {
-                Err("a shadow shows no errors, so a real step must follow it, as in shadow,1"
-                    .into())
-            }
-            false => Ok(Self { shadow, shares }),
-        }
-    }
-}
+use rulecast::control::Limits;
 
 #[derive(Args)]
 #[command(next_help_heading = "What counts as harm")]

@@ -9,16 +9,13 @@ use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
 use ipnet::IpNet;
 use rulecast::{
-    control::{Control, ControlError, Guard, Share, Target},
+    control::{Control, ControlError, Guard, Share, Steps, Target},
     rule::Kind,
 };
 use serde_json::json;
 
 pub use self::narration::narrator;
-use self::{
-    limits::{LimitOptions, Steps},
-    narration::advice,
-};
+use self::{limits::LimitOptions, narration::advice};
 use crate::{
     change::{self, Answers},
     documents::read_rules,
@@ -131,7 +128,7 @@ fn percent(text: &str) -> Result<Share, &'static str> {
         .or(Err("it must be above 0, and at most 100"))
 }
 
-fn network(text: &str) -> Result<IpNet, ipnet::AddrParseError> {
+pub fn network(text: &str) -> Result<IpNet, ipnet::AddrParseError> {
     text.trim().parse::<IpAddr>().map(IpNet::from).or_else(|_| text.trim().parse())
 }
 

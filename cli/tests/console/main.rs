@@ -1,7 +1,6 @@
 //! `rulecast console` and `rulecast demo --console` as commands. The page has its tests in the
 //! console's own crate.
 
-#[path = "../../../console/tests/console/process.rs"]
 mod process;
 
 use std::{
@@ -20,7 +19,9 @@ const TOKEN: &str = "a-token-for-this-test";
 
 fn rulecast(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rulecast"));
-    for variable in ["SOURCE", "APP", "ENV", "CONSOLE_TOKEN", "USERNAME", "PASSWORD"] {
+    for variable in
+        ["SOURCE", "APP", "ENV", "CONSOLE_TOKEN", "CONSOLE_READ_TOKEN", "USERNAME", "PASSWORD"]
+    {
         command.env_remove(format!("RULECAST_{variable}"));
     }
     command.args(arguments.split_whitespace());
@@ -71,6 +72,21 @@ fn a_token_that_was_given_is_neither_printed_nor_logged() {
 }
 
 #[test]
+fn a_second_token_only_reads_and_a_users_header_needs_its_proxy() {
+    let source = TempDir::new().unwrap();
+    let mut command = rulecast("console --listen 127.0.0.1:0 --source");
+    let (_console, url) =
+        start(command.arg(source.path()).env("RULECAST_CONSOLE_READ_TOKEN", TOKEN));
+    let (address, token) = url.split_once("#token=").unwrap();
+    assert_eq!(get(address, "settings", TOKEN).unwrap()["restriction"]["code"], "read-only");
+    assert_eq!(get(address, "settings", token).unwrap()["restriction"], Value::Null);
+
+    let ran = rulecast("console --user-header X-User").output().unwrap();
+    assert_eq!(ran.status.code(), Some(2));
+    assert!(String::from_utf8(ran.stderr).unwrap().contains("--trusted-proxy"));
+}
+
+#[test]
 fn a_poor_token_stops_the_start_and_is_not_repeated() {
     let ran = rulecast("console --listen 127.0.0.1:0 --token letmein").output().unwrap();
     let error = String::from_utf8(ran.stderr).unwrap();
@@ -86,7 +102,7 @@ fn the_demo_has_a_token_live_traffic_and_one_misspelt_rule() {
     assert_eq!(get(address, "settings", ""), Err(401));
     eventually("only the misspelt rule is not reached", || {
         let traffic = get(address, "layers/order-service/traffic?env=demo", token).unwrap();
-        let unreached = traffic["unreached"].as_array().unwrap().iter();
+        let unreached = traffic["unreached"]["items"].as_array().unwrap().iter();
         traffic["answered"] == 6
             && unreached.map(|one| &one["rule"]["resource"]).eq(["cancleOrder"])
     });
@@ -95,8 +111,9 @@ fn the_demo_has_a_token_live_traffic_and_one_misspelt_rule() {
 #[test]
 fn the_demo_ends_in_time_and_leaves_nothing_behind() {
     let temporary = TempDir::new().unwrap();
-    let mut command = rulecast("demo --console --seconds 1");
-    let (mut demo, _) = start(command.env("TMPDIR", temporary.path()));
+    let mut command = rulecast("demo --console --listen 127.0.0.2:0 --seconds 1");
+    let (mut demo, url) = start(command.env("TMPDIR", temporary.path()));
+    assert!(url.starts_with("http://127.0.0.2:"), "{url}");
     eventually("it ends", || demo.0.try_wait().unwrap().is_some());
     assert!(demo.0.wait().unwrap().success());
     assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);

@@ -21,3 +21,13 @@ export function remember(area, key, value) {
     // The page still has the value, until it is reloaded.
   }
 }
+
+/** The values of the keys that start so. @param {Area} area @param {string} prefix */
+export function recallAll(area, prefix) {
+  try {
+    const entries = Object.entries(window[area]).filter(([key]) => key.startsWith(prefix));
+    return entries.map(([, value]) => String(value));
+  } catch {
+    return [];
+  }
+}

@@ -268,6 +268,7 @@ const MESSAGES = {
     `${directory} 中没有 ${app} 的快照，可能不会对任何实例生效；--state-dir 或 --env 是否有误？`,
   "shows-harm": ({ name }) => `灰度实例显示 ${name} 受到了损害，数据见灰度页`,
   "other-guard": () => "该灰度仍有守护进程在线；若它仍在运行，先完成本阶段的一方会推进下一步",
+  "predecessor-gone": () => "历史中已没有它的上一个版本，无法得知它改了什么",
   "reason-cut": ({ limit }) => `变更说明只保留前 ${limit} 字节`,
   "history-set-aside": ({ key }) => `历史记录已损坏，现已移至 ${key}，并开始了新的记录`,
   "not-recorded": ({ reason }) => `此次操作未记入历史，或记录不完整：${inChinese(reason)}`,
@@ -364,6 +365,8 @@ const MESSAGES = {
     `一个应用最多有 ${limit} 个开关和例外；请先恢复一些，或使用 --all`,
   "vacant-app": ({ app, near }) =>
     `${app} 在此没有规则，也没有在线实例；${near.length ? `是否想指定 ${near.join(" 或 ")}？` : "请检查应用、环境和配置源"}`,
+  "no-holder": ({ key, kind }) =>
+    `没有实例能通过命令端口提供 ${key}；请在实例的主机上运行 rulecast restore ${kind} --from SNAPSHOT_DIR`,
   "nothing-held": ({ key, holder }) => `${holder} 没有 ${key} 的有效文档`,
   aborted: ({ failure }) => `已中止：${FAILURES[failure]}`,
   "not-aborted": ({ failure, source }) =>
@@ -372,6 +375,12 @@ const MESSAGES = {
   // The console's own.
   "foreign-origin": () => "控制台不响应其他站点的请求",
   token: () => "缺少令牌，或令牌不正确",
+  "read-only": () => "此令牌只能查看",
+  unnamed: ({ header }) => `登录代理没有在 ${header} 中给出唯一的用户，因此不能做任何修改`,
+  "bad-steps": ({ text }) =>
+    `${quoted(text)} 不是步骤列表（如 shadow,1,25%,100%）；shadow 只能是第一步`,
+  "bad-time": ({ text }) => `${quoted(text)} 不是时长（如 90s、30m、2h）`,
+  "bad-limit": ({ text, min, max }) => `${quoted(text)} 不是 ${min} 到 ${max} 之间的数`,
   "bad-request": ({ detail }) => `请求有误：${detail}`,
   "bad-name": ({ detail }) => `应用名或环境名无效：${detail}`,
   "bad-share": ({ text }) => `${quoted(text)} 不是数量（如 3）或百分比（如 25%）`,

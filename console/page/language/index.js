@@ -54,3 +54,15 @@ export function time(seconds) {
   const style = /** @type {const} */ ({ dateStyle: "medium", timeStyle: "medium", hour12: false });
   return new Date(seconds * 1000).toLocaleString(locale(), style);
 }
+
+/** @param {number} millis Since 1970. */
+export function clock(millis) {
+  return new Date(millis).toLocaleTimeString(locale(), { hour12: false });
+}
+
+/** A length of time, roughly. @param {number} seconds */
+export function span(seconds) {
+  if (seconds < 120) return t("{n} s", { n: Math.max(0, Math.round(seconds)) });
+  if (seconds < 7200) return t("{n} min", { n: Math.round(seconds / 60) });
+  return t("{n} h", { n: Math.round(seconds / 3600) });
+}

@@ -1,13 +1,19 @@
+// What needs attention, each with the way to its mend.
+
 /**
- * @import { Problem } from "../types.js"
+ * @import { ProblemType, ProblemView } from "../types.js"
  * @import { Phrase } from "../language/index.js"
  */
 import { say, t } from "../language/index.js";
+import { review } from "../review/review.js";
 import { kindTitle } from "../rules/words.js";
+import { link, route } from "../state/route.js";
+import { mayWrite } from "../state/status.js";
+import { button, row } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { names, notice } from "../ui/parts.js";
 
-/** @type {Record<Problem["type"], Phrase>} */
+/** @type {Record<ProblemType, Phrase>} */
 const TITLES = {
   invalid: "The stored document is not valid",
   "deleted-but-enforced": "Deleted, but still enforced",
@@ -28,14 +34,75 @@ const TITLES = {
   "duplicate-id": "Processes share an id",
 };
 
-/** @param {Problem} problem */
+/** @satisfies {Record<string, Phrase>} */
+const POINTERS = /** @type {const} */ ({
+  rules: "See the rules",
+  rollouts: "See the rollout",
+  switches: "See the switches",
+  history: "See the history",
+});
+
+/** The page on which a problem is mended, by its code or else its type. @type {Record<string, keyof typeof POINTERS>} */
+const MENDED_ON = {
+  "unreadable-rollout": "rollouts",
+  "switches-lost": "switches",
+  "other-switches": "switches",
+  "switches-ignored": "switches",
+  invalid: "rules",
+  "deleted-but-enforced": "rules",
+  split: "rules",
+  refused: "rules",
+  "switched-off": "switches",
+  superseded: "rollouts",
+  harm: "rollouts",
+  "lost-guard": "rollouts",
+  "no-canaries": "rollouts",
+  promoting: "rollouts",
+  drift: "history",
+};
+
+/** @type {ProblemType[]} */
+const GRAVE = ["invalid", "deleted-but-enforced", "split", "switched-off", "harm", "refused"];
+
+/** @param {ProblemView} problem */
+export function mendingPage({ code, type }) {
+  return MENDED_ON[code] ?? MENDED_ON[type];
+}
+
+/** @param {ProblemView} problem */
+export function toneOf({ type }) {
+  return GRAVE.includes(type) ? "bad" : type === "no-presence" ? "plain" : "warn";
+}
+
+/** @param {ProblemView} problem */
+export function problemTitle({ type, layer, kind }) {
+  return [layer, kind && kindTitle(kind), t(TITLES[type])].filter(Boolean).join(" · ");
+}
+
+/** @param {ProblemView} problem */
 export function problemView(problem) {
-  const { type, layer, kind, instances } = problem;
-  const title = [layer, kind && kindTitle(kind), t(TITLES[type])];
+  const { layer, kind, instances, concerned } = problem;
+  const [page, now] = [mendingPage(problem), route()];
+  const href = page && link({ page, app: layer ?? now.app, kind: kind ?? now.kind });
+  const mends = [
+    mayWrite() && !layer && restoring(problem),
+    page && href !== link({}) && h("a", { href }, t(POINTERS[page])),
+  ];
   return notice(
-    ["invalid", "harm", "refused"].includes(type) ? "bad" : "warn",
-    title.filter(Boolean).join(" · "),
+    toneOf(problem),
+    problemTitle(problem),
     h("p", {}, say(problem)),
-    instances.length > 0 && names(instances),
+    concerned > 0 && names(instances, concerned),
+    mends.some(Boolean) && row(mends),
   );
+}
+
+/** The button that brings back a lost key. @param {ProblemView} problem */
+function restoring({ code, params, kind }) {
+  if (!kind) return null;
+  if (code === "lost-and-unrecorded") {
+    return button(t("Restore from an instance…"), () => review(kind, "restore"));
+  }
+  const back = () => review(kind, "rollback", { to: Object(params).number });
+  return code === "lost-but-recorded" && button(t("Put it back…"), back);
 }

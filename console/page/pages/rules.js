@@ -1,7 +1,7 @@
 // The editor: one kind's rules, as forms or as text.
 
 /**
- * @import { Comparison, Diagnostic, KindStatus, FleetStatus } from "../types.js"
+ * @import { Comparison, Diagnostic, Kind, KindSummary, Summary } from "../types.js"
  * @import { Draft } from "../state/draft.js"
  */
 import { t } from "../language/index.js";
@@ -11,32 +11,45 @@ import { changeList } from "../rules/changes.js";
 import { fault } from "../rules/words.js";
 import { draftOf } from "../state/draft.js";
 import { link, route } from "../state/route.js";
-import { button, form, hint, row, submit, withValue } from "../ui/controls.js";
+import { mayWrite } from "../state/status.js";
+import { button, form, hint, row, submit } from "../ui/controls.js";
 import { closeDialog, openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { Listing } from "../ui/listing.js";
 import { awaited, card, failure, name, notice } from "../ui/parts.js";
+import { moveCaret, textEditor } from "../ui/text-editor.js";
+import { inheritedRules } from "./inherited.js";
 import { kindTabs } from "./kind-tabs.js";
+import { problemView } from "./problems.js";
 import { ruleTable } from "./rule-table.js";
 
 const WARNINGS_LISTED = 10;
+const LOSSES = ["lost-but-recorded", "lost-and-unrecorded"];
 
 let asText = false;
 const theirChanges = new Listing();
 
-/** @param {FleetStatus} status */
+/** @param {Summary} status */
 export function rulesPage(status) {
   const draft = draftOf(route().kind);
   draft.follow(status);
   const stored = status.kinds.find(({ kind }) => kind === draft.kind);
-  return [kindTabs(status), stored && draft.reading ? editor(draft, stored) : awaited(draft.error)];
+  const losses = status.problems.filter(
+    ({ layer, kind, code }) => !layer && kind === draft.kind && LOSSES.includes(code),
+  );
+  return [
+    kindTabs(status),
+    h("div.stack", {}, losses.map(problemView)),
+    stored && draft.reading ? editor(draft, stored) : awaited(draft.error),
+    inheritedRules(draft, status),
+    draft.edited && draft.reading && mayWrite() && actions(draft),
+  ];
 }
 
-/** @param {Draft} draft @param {KindStatus} status */
+/** @param {Draft} draft @param {KindSummary} status */
 function editor(draft, { key, enforced, rollout }) {
-  const { error, warnings = [], rules } = draft.reading ?? {};
-
-  const forms = !asText && draft.isChecked && rules;
+  const { error, warnings = [], lines } = draft.reading ?? {};
+  const forms = !asText && draft.isChecked && lines;
   const version = draft.base?.digest?.slice(0, 12);
   const missing = enforced
     ? t("deleted, but version {version} is still enforced", { version: enforced })
@@ -45,7 +58,7 @@ function editor(draft, { key, enforced, rollout }) {
   const mode = (label, text) =>
     button(label, () => (asText = text), {
       "aria-pressed": text === !forms,
-      disabled: !text && !rules,
+      disabled: !text && !lines,
     });
   const watch = h("a", { href: link({ page: "rollouts" }) }, t("Watch the rollout"));
   return h(
@@ -70,7 +83,7 @@ function editor(draft, { key, enforced, rollout }) {
           ),
         ),
       ),
-    draft.error && !draft.error.isOutage && failure(draft.error),
+    draft.error && draft.error.type !== "down" && failure(draft.error),
     card(
       null,
       h(
@@ -79,55 +92,37 @@ function editor(draft, { key, enforced, rollout }) {
         h("div", {}, name(key), hint(version ? t("version {version}", { version }) : missing)),
         h("div.segments", {}, mode(t("Forms"), false), mode(t("Text"), true)),
       ),
-      forms ? ruleTable(draft, forms) : textEditor(draft),
-      error && notice("bad", t("These rules are not valid"), faultLine(error, !forms)),
+      forms ? ruleTable(draft, forms) : textView(draft),
+      error && notice("bad", t("These rules are not valid"), faultLine(draft.kind, error, !forms)),
       warnings.length > 0 &&
         notice(
           "warn",
           t("{n} warning|{n} warnings", { n: warnings.length }),
-          warnings.slice(0, WARNINGS_LISTED).map((warning) => faultLine(warning, !forms)),
+          warnings
+            .slice(0, WARNINGS_LISTED)
+            .map((warning) => faultLine(draft.kind, warning, !forms)),
         ),
     ),
-    draft.edited && actions(draft),
   );
 }
 
 /** @param {Draft} draft */
-function textEditor(draft) {
-  const oninput = withValue((text) => {
+function textView(draft) {
+  /** @param {string} text */
+  const type = (text) => {
     asText = true;
     draft.type(text);
-  });
-  const plain = { spellcheck: "false", autocapitalize: "off" };
-  return h("textarea", {
-    ...plain,
-    "aria-label": t("The rules as JSON or YAML"),
-    value: draft.text,
-    oninput,
-  });
+  };
+  const props = { "aria-label": t("The rules as JSON or YAML"), readonly: !mayWrite() };
+  return textEditor(draft.text, type, props);
 }
 
-/** @param {Diagnostic} diagnostic @param {boolean} inText */
-function faultLine(diagnostic, inText) {
+/** Beside the text a fault has its place and JSON's names, and beside the forms their labels. @param {Kind} kind @param {Diagnostic} diagnostic @param {boolean} inText */
+function faultLine(kind, diagnostic, inText) {
   const { position } = diagnostic;
-  const show =
-    inText && position && button(t("Show"), () => moveCaret(position), { class: "quiet" });
+  if (!inText) return h("p", {}, fault({ ...diagnostic, position: null }, kind));
+  const show = position && button(t("Show"), () => moveCaret(position), { class: "quiet" });
   return h("p", {}, fault(diagnostic), " ", show);
-}
-
-/** @param {{line: number, column: number}} position */
-function moveCaret({ line, column }) {
-  const area = document.querySelector("textarea");
-  if (!area) return;
-  const lines = area.value.split("\n");
-  const before = [
-    ...lines.slice(0, line - 1),
-    [...(lines[line - 1] ?? "")].slice(0, column - 1).join(""),
-  ];
-  const at = before.join("\n").length;
-  // Taking the focus scrolls to a caret, but not to a selection.
-  area.setSelectionRange(at, at);
-  area.focus();
 }
 
 /** @param {Draft} draft */
@@ -137,6 +132,7 @@ function actions(draft) {
     "div.actions",
     {},
     h("span", {}, h("span.dot"), t(invalid ? "These rules are not valid" : "Unpublished edits")),
+    draft.canUndo && button(t("Undo"), () => draft.undo()),
     button(t("Discard"), () => confirmDiscard(draft)),
     button(t("Review…"), () => review(draft.kind, "publish", { draft }), {
       class: "primary",
@@ -163,7 +159,7 @@ function conflictView(draft, { changes, merged, conflicts }) {
   return notice(
     "bad",
     t("Someone else changed these rules while you were editing"),
-    h("p", {}, t("Your edits are kept below, and nothing of yours was written. Their changes:")),
+    h("p", {}, t("Your edits are kept below. What has changed since you began:")),
     changes
       ? changeList(draft.kind, changes, theirChanges)
       : h("p", {}, t("They cannot be listed, as one of the two versions is not valid.")),

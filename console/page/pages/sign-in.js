@@ -6,12 +6,10 @@ import { card } from "../ui/parts.js";
 
 let typed = "";
 
-/** @param {() => void} signedIn */
-export function signInPage(signedIn) {
+export function signInPage() {
   const send = () => {
     signIn(typed.trim());
     typed = "";
-    signedIn();
   };
   const props = {
     type: "password",

@@ -1,18 +1,26 @@
-// Live calls by resource, summed over the instances, and the rules that none has reached.
+// Live calls by resource, summed over the instances; who is blocked; and the rules that no call has
+// reached.
 
 /**
- * @import { Counts, FleetTraffic, Silence } from "../types.js"
+ * @import { Order, ResourceTraffic, Silence, TrafficView, UnreachedRule } from "../types.js"
  * @import { Phrase } from "../language/index.js"
+ * @import { Column } from "../ui/parts.js"
  */
 import { number, t } from "../language/index.js";
 import { kindTitle, subject, summary } from "../rules/words.js";
-import { Remote } from "../state/remote.js";
 import { here, link } from "../state/route.js";
-import { chart, KEPT } from "../ui/chart.js";
+import { liveTraffic, trafficIsOld, trafficView } from "../state/traffic.js";
 import { button, hint } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
-import { Listing } from "../ui/listing.js";
 import { awaited, badge, card, empty, figure, name, names, notice, table } from "../ui/parts.js";
+import {
+  blocksTable,
+  callFigures,
+  callsChart,
+  limitButton,
+  openResource,
+  responseTime,
+} from "./resource.js";
 
 /** @type {Record<Silence, Phrase>} */
 const SILENCES = {
@@ -23,30 +31,21 @@ const SILENCES = {
   "someone-else": "Another instance answers at that address",
 };
 
-/** @type {{at: number, total: Counts, byResource: Map<string, Counts>}[]} */
-let samples = [];
-/** The resource in the chart, or null for all. @type {string | null} */
-let charted = null;
-const resourceList = new Listing();
-const unreachedList = new Listing();
-
-/** @type {Remote<FleetTraffic>} */
-const live = new Remote(1000, ({ answered, total, resources }) => {
-  const at = Date.now();
-  const byResource = new Map(resources.map(({ resource, counts }) => [resource, counts.second]));
-  samples = samples.filter((sample) => at - sample.at <= KEPT);
-  if (answered > 0) samples.push({ at, total: total.second, byResource });
-});
+/** @type {[Order, Phrase, (row: ResourceTraffic["counts"]) => string][]} */
+const FIGURES = [
+  ["passed", "Passed/s", ({ second }) => number(second.passed)],
+  ["blocked", "Blocked/s", ({ second }) => number(second.blocked)],
+  ["errors", "Errors/s", ({ second }) => number(second.errors)],
+  ["response-time", "Response time", ({ second }) => responseTime(second)],
+  ["passed-in-minute", "Passed/min", ({ minute }) => number(minute.passed)],
+  ["blocked-in-minute", "Blocked/min", ({ minute }) => number(minute.blocked)],
+];
 
 export function trafficPage() {
-  const traffic = live.read(here("traffic"));
-  if (!traffic) {
-    [samples, charted] = [[], null];
-    return [awaited(live.error)];
-  }
-  if (traffic.answered > 0) {
-    return [silent(traffic), overview(traffic), resources(traffic), unreached(traffic)];
-  }
+  const traffic = liveTraffic.read(here("traffic"), trafficView());
+  if (!traffic) return [awaited(liveTraffic.error)];
+  if (traffic.answered > 0)
+    return [silent, totals, resources, blocked, unreached].map((part) => part(traffic));
   const how = t(
     "Traffic is read from the instances' command ports. Builder::command_port opens one.",
   );
@@ -56,10 +55,10 @@ export function trafficPage() {
   ];
 }
 
-/** @param {FleetTraffic} traffic */
+/** @param {TrafficView} traffic */
 function silent({ silent, live, answered }) {
-  const lines = Object.entries(silent).map(([why, ids]) =>
-    h("p.row", {}, names(ids), t(SILENCES[/** @type {Silence} */ (why)])),
+  const lines = Object.entries(silent).map(([why, { items, total }]) =>
+    h("p.row", {}, names(items, total), t(SILENCES[/** @type {Silence} */ (why)])),
   );
   const title = t("{n} instance is not counted|{n} instances are not counted", {
     n: live - answered,
@@ -67,106 +66,133 @@ function silent({ silent, live, answered }) {
   return lines.length > 0 && notice("warn", title, lines);
 }
 
-/** @param {FleetTraffic} traffic */
-function overview({ total: { second }, answered, live, unreached }) {
-  /** @param {"passed" | "blocked"} what */
-  const points = (what) =>
-    samples.map(({ at, total, byResource }) => ({
-      at,
-      value: (charted === null ? total : byResource.get(charted))?.[what] ?? 0,
-    }));
-  const lines = [
-    { label: t("Passed"), color: "passed", points: points("passed") },
-    { label: t("Blocked"), color: "blocked", points: points("blocked") },
-  ];
+/** @param {TrafficView} traffic */
+function totals({ total, answered, live, broken, unreached, unjudged }) {
+  const now = (/** @type {string} */ value) => (trafficIsOld() ? "–" : value);
+  const unknown =
+    unjudged.length > 0 &&
+    t("Not known for {kinds}: no counted instance runs the stored rules", {
+      kinds: unjudged.map(kindTitle).join(", "),
+    });
+  const count = unknown && unreached.total === 0 ? "–" : number(unreached.total);
   return card(
     null,
     h(
       "div.figures",
       {},
-      figure(t("Passed a second"), number(second.passed), null, "passed"),
-      figure(t("Blocked a second"), number(second.blocked), null, "blocked"),
-      figure(t("Response time"), responseTime(second)),
-      figure(t("Rules not reached"), unreached.length, null, unreached.length ? "warn" : ""),
-      figure(t("Instances counted"), t("{some} of {n}", { some: answered, n: live })),
+      callFigures(total),
+      figure(t("Open breakers"), now(number(broken)), null, broken ? "bad" : ""),
+      figure(t("Rules not reached"), now(count), unknown, unknown || unreached.total ? "warn" : ""),
+      figure(t("Instances counted"), now(t("{some} of {n}", { some: answered, n: live }))),
     ),
-    chart(t("Calls a second: {resource}", { resource: charted ?? t("all resources") }), lines, ""),
+    callsChart(null),
   );
 }
 
-/** @param {Counts} counts */
-function responseTime({ completed, rt_micros: micros }) {
-  return completed ? `${number(micros / completed / 1000)} ms` : "–";
+/** A column by which the rows can be sorted. @param {Order} order @param {Phrase} label @returns {Column} */
+function sortable(order, label) {
+  const view = trafficView();
+  const sort = () => {
+    view.order = view.order === order ? "trouble" : order;
+    view.resources.page = 0;
+  };
+  const head = button(t(label), sort, {
+    class: "quiet sort",
+    "aria-pressed": view.order === order,
+  });
+  return [t(label), order === "name" ? "" : "end", head];
 }
 
-/** @param {FleetTraffic} traffic */
+/** @param {TrafficView} traffic */
 function resources({ resources, unlisted }) {
-  if (resources.length === 0) return card(null, empty(t("No calls yet")));
-  /** @param {FleetTraffic["resources"][number]} row */
-  const line = ({ resource, counts: { second, minute, open } }) => [
-    h(
-      "span",
-      {},
-      button(name(resource), () => (charted = charted === resource ? null : resource), {
-        class: "quiet",
-        title: t("Show in the chart"),
-        "aria-pressed": charted === resource,
-      }),
-      open > 0 && badge("bad", t("breaker open on {n}", { n: open })),
-    ),
-    number(second.passed),
-    h("span", { class: second.blocked > 0 && "error" }, number(second.blocked)),
-    number(second.errors),
-    responseTime(second),
-    number(minute.passed),
-    number(minute.blocked),
+  const { resources: listing, order } = trafficView();
+  if (resources.total === 0 && !listing.filter) return card(null, empty(t("No calls yet")));
+  /** @param {ResourceTraffic} row */
+  const line = (row) => {
+    const { resource, counts } = row;
+    const open = button(name(resource), () => openResource(resource), {
+      class: "quiet",
+      title: t("Show its chart, and who is blocked"),
+    });
+    const figures = FIGURES.map(([order, , show]) =>
+      trafficIsOld()
+        ? "–"
+        : h(
+            "span",
+            { class: order === "blocked" && counts.second.blocked > 0 && "error" },
+            show(counts),
+          ),
+    );
+    const breaker = counts.open > 0 && badge("bad", t("breaker open on {n}", { n: counts.open }));
+    // A row that moves between the press and the release of a button takes no click.
+    return [h("span", { key: resource }, open, breaker), ...figures, limitButton(row, "quiet")];
+  };
+  /** @type {Column[]} */
+  const columns = [
+    sortable("name", "Resource"),
+    ...FIGURES.map(([order, label]) => sortable(order, label)),
+    [t("Actions"), "end buttons"],
   ];
-  /** @type {Phrase[]} */
-  const figures = [
-    "Passed/s",
-    "Blocked/s",
-    "Errors/s",
-    "Response time",
-    "Passed/min",
-    "Blocked/min",
-  ];
-  /** @type {[string, string][]} */
-  const columns = figures.map((label) => [t(label), "end"]);
+  const sorted = order === "trouble" && hint(t("Open breakers and the most blocked come first."));
   return card(
     null,
-    h("header", {}, h("h2", {}, t("By resource")), resourceList.search(t("Filter by resource"))),
-    resourceList.view(
-      resources,
-      (row) => row.resource,
-      (shown) => table([[t("Resource")], ...columns], shown.map(line)),
+    h(
+      "header",
+      {},
+      h("div", {}, h("h2", {}, t("By resource")), sorted),
+      listing.search(t("Filter by resource")),
     ),
+    listing.slice(resources, (shown) => table(columns, shown.map(line))),
     unlisted > 0 && hint(t("{n} quieter resources are not listed.", { n: unlisted })),
   );
 }
 
-/** @param {FleetTraffic} traffic */
+/** @param {TrafficView} traffic */
+function blocked({ blocks, answered, naming_blocks }) {
+  const [listing, n] = [trafficView().blocks, answered - naming_blocks];
+  const isEmpty = blocks.total === 0 && !listing.filter;
+  return card(
+    null,
+    h(
+      "header",
+      {},
+      h("h2", {}, t("Who is blocked")),
+      !isEmpty && listing.search(t("Filter by resource or caller")),
+    ),
+    isEmpty
+      ? naming_blocks > 0 && !trafficIsOld() && hint(t("No call was blocked in the last minute."))
+      : listing.slice(blocks, blocksTable),
+    n > 0 &&
+      hint(
+        t("{n} instance does not say whom it blocks.|{n} instances do not say whom they block.", {
+          n,
+        }),
+      ),
+  );
+}
+
+/** @param {TrafficView} traffic */
 function unreached({ unreached }) {
-  /** @param {FleetTraffic["unreached"][number]} entry */
+  /** @param {UnreachedRule} entry */
   const line = ({ kind, rule }) => [
     subject(rule),
     h("a", { href: link({ page: "rules", kind }) }, kindTitle(kind)),
     summary(kind, rule),
   ];
-  /** @param {FleetTraffic["unreached"]} shown */
+  /** @param {UnreachedRule[]} shown */
   const show = (shown) => table([[t("Resource")], [t("Kind")], [t("Rule")]], shown.map(line));
   const title = h(
     "h2",
     {},
     t("Rules that no traffic has reached"),
-    badge("warn", unreached.length),
+    badge("warn", number(unreached.total)),
   );
   return (
-    unreached.length > 0 &&
-    h(
-      "section.card.unreached",
-      {},
+    unreached.total > 0 &&
+    card(
+      null,
       h("header", {}, h("div", {}, title, hint(t("A misspelt resource is the usual reason.")))),
-      unreachedList.view(unreached, () => "", show),
+      trafficView().unreached.slice(unreached, show),
     )
   );
 }

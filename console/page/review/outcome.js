@@ -1,11 +1,30 @@
-/** @import { Ack, Outcome } from "../types.js" */
+/**
+ * @import { Ack, Outcome } from "../types.js"
+ * @import { Phrase } from "../language/index.js"
+ */
 import { say, t } from "../language/index.js";
 import { h } from "../ui/dom.js";
 import { names, notice } from "../ui/parts.js";
 
-/** What the instances made of a write, and what else it did. @param {string} title @param {Outcome} outcome */
-export function outcomeView(title, { acks, notes }) {
-  return [answers(title, acks), ...notes.map((note) => notice("warn", say(note)))];
+/** What the instances made of a write, and what else it did. @param {Phrase} done @param {Outcome | "made"} outcome */
+export function outcomeView(done, outcome) {
+  if (outcome === "made") {
+    const how = t("The answer was lost, but the write was made. Fleet shows who runs it.");
+    return [notice("warn", t(done), h("p", {}, how))];
+  }
+  if (done === "The guard has started") {
+    return [
+      notice(
+        "good",
+        t(done),
+        h("p", {}, t("The console's server runs it, so you may close this tab.")),
+      ),
+    ];
+  }
+  return [
+    answers(t(done), outcome.acks),
+    ...outcome.notes.map((note) => notice("warn", say(note))),
+  ];
 }
 
 /** @param {string} title @param {Outcome["acks"]} acks */

@@ -1,223 +1,213 @@
-// The dialog that every write goes through: it shows the server's plan, applies exactly that, and
-// tells what the instances answered.
+// The review of a change to one document: publishing, each step of a rollout, and going back.
 
 /**
- * @import { Kind, Outcome, Proposal } from "../types.js"
+ * @import { Kind, Pace, Proposal, Who } from "../types.js"
  * @import { Phrase } from "../language/index.js"
  * @import { Draft } from "../state/draft.js"
+ * @import { Child } from "../ui/dom.js"
+ * @import { Fields } from "./fields.js"
+ * @import { Subject, Warning } from "./write.js"
  * @typedef {keyof typeof ACTIONS} Action
+ */
+
+/**
+ * @typedef {object} Details
+ * @property {Draft} [draft]
+ * @property {number} [to] The version to go back to.
+ * @property {Partial<Who>} [who]
+ * @property {() => {view: Child[], warnings: Warning[]}} [evidence] How the rollout is going.
  */
 import { say, t } from "../language/index.js";
 import { changeList } from "../rules/changes.js";
-import { kindTitle } from "../rules/words.js";
-import { ask, Failure } from "../state/api.js";
-import { here, link, route } from "../state/route.js";
-import { liveStatus } from "../state/status.js";
-import { button, field, form, hint, input, submit, tick } from "../ui/controls.js";
-import { closeDialog, openDialog } from "../ui/dialog.js";
-import { h, redraw, takeFocus } from "../ui/dom.js";
+import { fault, kindTitle } from "../rules/words.js";
+import { placeName } from "../state/route.js";
+import { hint, tick } from "../ui/controls.js";
+import { openDialog } from "../ui/dialog.js";
+import { h } from "../ui/dom.js";
 import { Listing } from "../ui/listing.js";
-import { awaited, failure, names, notice } from "../ui/parts.js";
-import { outcomeView } from "./outcome.js";
-import { Selector } from "./selector.js";
+import { names } from "../ui/parts.js";
+import { Write } from "./write.js";
 
-/** How long typing must pause before the plan is made again, in milliseconds. */
-const PAUSE = 250;
-
-/** @satisfies {Record<string, {verb: Phrase, done: Phrase}>} */
+/** @satisfies {Record<string, Subject<Proposal>["words"]>} */
 const ACTIONS = /** @type {const} */ ({
   publish: { verb: "Publish", done: "Published" },
-  start: { verb: "Start the rollout", done: "The rollout has started" },
-  shadow: { verb: "Start the shadow", done: "The shadow has started" },
+  guard: { verb: "Start the guard", done: "The guard has started", watch: true },
+  start: { verb: "Start the rollout", done: "The rollout has started", watch: true },
+  shadow: { verb: "Start the shadow", done: "The shadow has started", watch: true },
   widen: { verb: "Widen", done: "Widened" },
   promote: { verb: "Promote", done: "Promoted" },
-  abort: { verb: "Abort", done: "Aborted" },
+  abort: { verb: "Abort", done: "Aborted", danger: true },
   rollback: { verb: "Roll back", done: "Rolled back" },
+  restore: { verb: "Restore", done: "Restored from an instance" },
 });
 
 /** @type {[Action, Phrase, Phrase][]} */
 const RELEASES = [
   ["publish", "Everyone at once", "Replaces the stored rules."],
+  ["guard", "Under a guard", "Step by step, and taken back if it does harm."],
   ["start", "Canaries first", "Some instances enforce the new rules."],
   ["shadow", "As a shadow", "Some only count what would be blocked."],
 ];
 
-/**
- * @param {Kind} kind
- * @param {Action} action
- * @param {{draft?: Draft, to?: number, share?: string}} [details]
- */
+/** The shares that widening tries in turn, until one adds an instance. */
+const SHARES = ["10%", "25%", "50%", "100%"];
+const GRAVE_NOTES = ["removes-every-rule", "against-unknown", "shows-harm"];
+const WARNINGS_LISTED = 5;
+
+/** @param {Kind} kind @param {Action} action @param {Details} [details] */
 export function review(kind, action, details = {}) {
-  openDialog(new Review(kind, action, details));
+  openDialog(new Write(new Review(kind, action, details)));
 }
 
+/** @implements {Subject<Proposal>} */
 class Review {
-  busy = false;
-  /** @type {Proposal | null} */
-  #proposal = null;
-  /** The request that the proposal answers, unless the user has changed it since. @type {object | null} */
-  #change = null;
-  /** @type {Failure | null} */
-  #refusal = null;
-  /** @type {Failure | null} */
-  #failure = null;
-  /** @type {Outcome | null} */
-  #outcome = null;
+  /** @type {Pace} */
+  #pace = {
+    steps: "shadow,1,25%,100%",
+    bake: "2m",
+    blocks: "",
+    errors: "",
+    latency: "",
+    accepted: "",
+  };
   #listing = new Listing();
-  #timer = 0;
+  #suggestions;
+  #who;
+  #edit;
 
-  /**
-   * @param {Kind} kind
-   * @param {Action} action
-   * @param {{draft?: Draft, to?: number, share?: string}} details
-   */
-  constructor(kind, action, { draft, to, share = "1" }) {
+  /** @param {Kind} kind @param {Action} action @param {Details} details */
+  constructor(kind, action, details) {
+    const { draft, who } = details;
     this.kind = kind;
+    this.path = kind;
     this.action = action;
-    this.draft = draft;
-    this.given = { to, edit: draft && { text: draft.text, base: draft.base?.digest } };
-    this.paths = { plan: here(`${kind}/plan`), apply: here(`${kind}/apply`) };
+    this.details = details;
     this.note = draft ?? { message: "" };
-    this.selector = new Selector(share, () => this.#replan(PAUSE));
-    const { app, env } = route();
-    const what = t(draft ? "Review" : ACTIONS[action].verb);
-    this.title = [what, kindTitle(kind), env ? `${app} / ${env}` : app].join(" · ");
-    this.#replan(0);
-  }
-
-  get #selects() {
-    return ["start", "shadow", "widen"].includes(this.action);
-  }
-
-  /** @param {number} pause */
-  #replan(pause) {
-    this.#change = null;
-    clearTimeout(this.#timer);
-    const timer = setTimeout(async () => {
-      const change = { ...this.given, action: this.action, who: { ...this.selector.who } };
-      /** @type {Proposal | Failure} */
-      const answer = await ask(this.paths.plan, change);
-      if (timer !== this.#timer) return;
-      this.#refusal = answer instanceof Failure ? answer : null;
-      this.#proposal = answer instanceof Failure ? null : answer;
-      this.#change = this.#proposal && change;
-      if (this.#refusal?.type === "edited") await this.#showConflict();
-      redraw();
-    }, pause);
-    this.#timer = timer;
-  }
-
-  async #showConflict() {
-    await this.draft?.refresh();
-    closeDialog();
-  }
-
-  async #apply() {
-    if (this.busy || !this.#change || !this.#proposal || this.#proposal.empty) return;
-    this.busy = true;
-    const { fingerprint } = this.#proposal;
-    const approval = { change: this.#change, fingerprint, message: this.note.message };
-    /** @type {Outcome | Failure} */
-    const answer = await ask(this.paths.apply, approval);
-    if (answer instanceof Failure) {
-      this.#failure = answer;
-      this.#replan(0);
-    } else {
-      await this.draft?.refresh();
-      this.#outcome = answer;
-    }
-    this.busy = false;
-    liveStatus.expire();
-  }
-
-  view() {
-    if (this.#outcome) return this.#done(this.#outcome);
-    const ready = this.#change !== null && !this.#proposal?.empty && !this.busy;
-    /** @param {string} message */
-    const setMessage = (message) => Object.assign(this.note, { message });
-    const unknown =
-      this.#failure?.isOutage &&
-      t("The write may or may not have been made. The history will tell.");
-    return form(
-      () => this.#apply(),
-      h(
-        "fieldset.stack",
-        { disabled: this.busy },
-        this.draft && this.#releases(),
-        this.#selects && this.selector.view(),
-        this.#failure && failure(this.#failure, unknown),
-        h("div.stack.plan", { "aria-busy": !this.#change && !this.#refusal }, this.#plan()),
-        field(
-          t("Why"),
-          input(this.note.message, setMessage, {
-            name: "message",
-            maxlength: 500,
-            placeholder: t("Kept in the history"),
-          }),
-        ),
-      ),
-      h(
-        "footer",
-        {},
-        hint(this.busy && t("Writing, and waiting for the instances…")),
-        button(t("Cancel"), closeDialog, { disabled: this.busy }),
-        submit(t(ACTIONS[this.action].verb), {
-          "aria-disabled": !ready,
-          class: this.action === "abort" && "danger",
-        }),
-      ),
+    this.title = [t(draft ? "Review" : ACTIONS[action].verb), kindTitle(kind), placeName()].join(
+      " · ",
     );
+    this.#edit = draft && { text: draft.text, base: draft.base?.digest };
+    this.#suggestions = action === "widen" ? SHARES : [];
+    this.#who = {
+      share: this.#suggestions[0] ?? "1",
+      labels: "",
+      networks: "",
+      instances: "",
+      ...who,
+    };
   }
 
-  #releases() {
+  get words() {
+    return ACTIONS[this.action];
+  }
+
+  change() {
+    const { action, details } = this;
+    return { action, to: details.to, edit: this.#edit, who: this.#who, pace: this.#pace };
+  }
+
+  /** @param {Proposal} proposal */
+  improve({ plan }) {
+    const [tried, next] = this.#suggestions;
+    const goesOn = plan.affected.length === 0 && tried === this.#who.share && next !== undefined;
+    this.#suggestions = goesOn ? this.#suggestions.slice(1) : [];
+    if (goesOn) this.#who.share = next;
+    return goesOn;
+  }
+
+  async written() {
+    if (this.action === "publish") await this.details.draft?.published();
+  }
+
+  async overtaken() {
+    await this.details.draft?.refresh();
+    return !this.details.draft?.edited;
+  }
+
+  /** @param {Fields} fields */
+  controls(fields) {
+    const selects = ["guard", "start", "shadow", "widen"].includes(this.action);
+    return [
+      this.details.draft && this.#releases(fields),
+      this.action === "guard" && this.#paceFields(fields),
+      selects && this.#whoFields(fields),
+    ];
+  }
+
+  /** @param {Fields} fields */
+  #releases(fields) {
     const choices = RELEASES.map(([action, label, help]) => {
       const choose = () => {
         this.action = action;
-        this.#replan(0);
+        fields.changed(false);
       };
       const words = h("span", {}, h("b", {}, t(label)), hint(t(help)));
-      return tick(words, this.action === action, choose, {
-        type: "radio",
-        name: "release",
-        value: action,
-      });
+      const props = { type: "radio", name: "release", value: action };
+      return tick(words, this.action === action, choose, props);
     });
     return h("div.choices", { role: "radiogroup", "aria-label": t("How to release it") }, choices);
   }
 
-  #plan() {
-    if (this.#refusal) {
-      const again = this.#refusal.isOutage && button(t("Try again"), () => this.#replan(0));
-      return [failure(this.#refusal, again)];
-    }
-    if (!this.#proposal) return [awaited(null)];
-    const { changes, affected, live, notes } = this.#proposal.plan;
+  /** @param {Fields} fields */
+  #whoFields(fields) {
+    const who = this.#who;
+    return h(
+      "div.fields.narrow",
+      {},
+      this.action !== "guard" && fields.text(who, "share", "How many", { example: "2, 25%" }),
+      fields.text(who, "labels", "With the labels", { example: "zone=a" }),
+      fields.text(who, "networks", "In the networks", { example: "10.0.1.0/24" }),
+      fields.text(who, "instances", "And these, by id", { example: "web-1, web-2" }),
+    );
+  }
+
+  /** @param {Fields} fields */
+  #paceFields(fields) {
+    const pace = this.#pace;
+    return h(
+      "div.fields.thirds",
+      {},
+      fields.text(pace, "steps", "Steps"),
+      fields.text(pace, "bake", "Watch each for"),
+      fields.text(pace, "accepted", "May have too few calls", { example: "refund" }),
+      fields.text(pace, "blocks", "More blocks, in points", { placeholder: "5" }),
+      fields.text(pace, "errors", "More errors, in points", { placeholder: "2" }),
+      fields.text(pace, "latency", "Times the latency", { placeholder: "2" }),
+    );
+  }
+
+  /** @param {Proposal} proposal */
+  describe({ plan: { changes, affected, live } }) {
     const reach = t("Affects {some} of {n} instance|Affects {some} of {n} instances", {
       some: affected.length,
       n: live,
     });
+    const tally = [...Map.groupBy(changes, ({ change }) => change)].map(
+      ([change, some]) => `${t(change)} ${some.length}`,
+    );
     return [
-      h("h3", {}, t("{n} change|{n} changes", { n: changes.length })),
-      changeList(this.kind, changes, this.#listing),
       affected.length > 0 && h("p.row", {}, h("b", {}, reach), names(affected)),
-      this.#proposal.empty && notice("info", t("There is nothing to write.")),
-      ...notes.map((note) => notice("warn", say(note))),
+      h("div.stack", {}, this.details.evidence?.().view),
+      h(
+        "h3",
+        {},
+        t("{n} change|{n} changes", { n: changes.length }),
+        tally.length > 1 && hint(` ${tally.join(" · ")}`),
+      ),
+      changeList(this.kind, changes, this.#listing),
     ];
   }
 
-  /** @param {Outcome} outcome */
-  #done(outcome) {
-    const watch = this.#selects && this.draft;
-    const close = () => {
-      closeDialog();
-      if (watch) location.hash = link({ page: "rollouts" });
-    };
-    const label = t(watch ? "Watch the rollout" : "Close");
-    return h(
-      "div.stack",
-      {},
-      outcomeView(t(ACTIONS[this.action].done), outcome),
-      h("footer", {}, button(label, close, { class: "primary", onmount: takeFocus })),
-    );
+  /** @param {Proposal} proposal @returns {Warning[]} */
+  warnings({ plan, warnings }) {
+    const more = warnings.length - WARNINGS_LISTED;
+    return [
+      ...(this.details.evidence?.().warnings ?? []),
+      ...plan.notes.map((note) => ({ text: say(note), grave: GRAVE_NOTES.includes(note.code) })),
+      ...warnings
+        .slice(0, WARNINGS_LISTED)
+        .map((warning) => ({ text: fault({ ...warning, position: null }, this.kind) })),
+      ...(more > 0 ? [{ text: t("and {n} more", { n: more }) }] : []),
+    ];
   }
 }

@@ -7,8 +7,9 @@
  * @import { Child } from "../ui/dom.js"
  * @typedef {{field: string, index: number}} Within Where an object stands in the rule.
  */
-import { pick, say, t } from "../language/index.js";
+import { pick, t } from "../language/index.js";
 import { ask, Failure } from "../state/api.js";
+import { rulesOf } from "../state/lines.js";
 import { here } from "../state/route.js";
 import {
   fieldsOf,
@@ -19,13 +20,17 @@ import {
   withDefaults,
 } from "../state/tables.js";
 import { button, field, form, hint, input, row, select, submit, tick } from "../ui/controls.js";
-import { closeDialog } from "../ui/dialog.js";
+import { closeDialog, dialogIsOpen } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { failure, notice } from "../ui/parts.js";
 import { Described, fault, kindTitle } from "./words.js";
 
+/** How long the server may take to read a rule, in milliseconds. */
+const PATIENCE = 20_000;
+
 export class RuleForm {
-  busy = false;
+  filled = false;
+  #isSaving = false;
   /** @type {Diagnostic | Failure | null} */
   #error = null;
   /** Whether the form, as it is being drawn, shows the error beside a field. */
@@ -34,35 +39,41 @@ export class RuleForm {
   /**
    * @param {Draft} draft
    * @param {number | null} index The rule's place, or null for a new one.
-   * @param {() => void} [saved]
+   * @param {{proposed?: Rule, advice?: string, saved?: () => unknown}} [options] Fields that the
+   *   form starts with, and why.
    */
-  constructor(draft, index, saved) {
+  constructor(draft, index, { proposed, advice, saved } = {}) {
     this.draft = draft;
-    this.rules = draft.reading?.rules ?? [];
-    this.index = index ?? this.rules.length;
+    this.lines = draft.reading?.lines ?? [];
+    this.index = index ?? this.lines.length;
+    this.advice = advice;
     this.saved = saved;
     this.title = `${kindTitle(draft.kind)} · ${t(index === null ? "Add a rule" : "Edit")}`;
-    this.original = this.rules[this.index] ?? {};
-    /** Numbers are held as they are typed; the server reads them. */
-    this.rule = structuredClone(this.original);
+    this.original = rulesOf(this.lines)[this.index] ?? {};
+    /** Numbers are held as they are typed; the server reads them. @type {Rule} */
+    this.rule = structuredClone({ ...this.original, ...proposed });
   }
 
   view() {
     this.#errorIsPlaced = false;
-    const controls = this.#controls(this.rule, null, (rule) => (this.rule = rule));
+    const controls = this.#controls(this.rule, null, (rule) => {
+      // An error is about what was sent, and its place may now be another field's.
+      [this.rule, this.filled, this.#error] = [rule, true, null];
+    });
     const error = this.#errorIsPlaced ? null : this.#error;
     return form(
       () => this.#save(),
+      this.advice && notice("info", t("A suggested threshold"), h("p", {}, this.advice)),
       h("div.fields", {}, controls),
       error instanceof Failure
         ? failure(error)
-        : error && notice("bad", fault({ ...error, position: null, rule: null })),
+        : error && notice("bad", fault({ ...error, position: null, rule: null }, this.draft.kind)),
       h(
         "footer",
         {},
         hint(t("Nothing is published yet.")),
         button(t("Cancel"), closeDialog),
-        submit(t("Done")),
+        submit(t("Done"), { "aria-disabled": this.#isSaving }),
       ),
     );
   }
@@ -76,7 +87,8 @@ export class RuleForm {
     const described = new Described(this.draft.kind, object, within?.field);
     return described.fields.map((one) => {
       /** @param {unknown} value */
-      const set = (value) => replace({ ...object, [one.name]: value });
+      const set = (value) =>
+        replace(withUnitsKept(described.fields, object, { ...object, [one.name]: value }));
       return hasEffect(one, described.values) && this.#control(one, described, within, set);
     });
   }
@@ -93,7 +105,7 @@ export class RuleForm {
     this.#errorIsPlaced ||= isAtFault;
     const props = { name, "aria-invalid": isAtFault };
     const below = isAtFault
-      ? h("span.error", { role: "alert" }, `${label} ${say(error)}`)
+      ? h("span.error", { role: "alert" }, `${label} ${described.inLabels(error)}`)
       : help(of, described);
     switch (of.type) {
       case "flag":
@@ -116,14 +128,12 @@ export class RuleForm {
         );
       }
       case "object": {
+        // An object that is part of the role makes another rule just by being there.
+        const isThere = !of.role || Boolean(value);
+        const legend = of.role ? tick(label, isThere, () => set(isThere ? "" : {}), props) : label;
         const inner = this.#controls(objectsIn(value)[0] ?? {}, { field: of.name, index: 0 }, set);
-        return h(
-          "fieldset.wide",
-          {},
-          h("legend", {}, label),
-          h("div.fields.narrow", {}, inner),
-          below,
-        );
+        const fields = isThere && h("div.fields.narrow", {}, inner);
+        return h("fieldset.wide", {}, h("legend", {}, legend), fields, below);
       }
       case "list":
         return h(
@@ -156,24 +166,61 @@ export class RuleForm {
   }
 
   async #save() {
-    if (this.busy) return;
-    this.busy = true;
-    const rule = result(fieldsOf(this.draft.kind), this.rule, this.original);
-    /** @type {Reading | Failure} */
-    const reading = await ask(here(`${this.draft.kind}/check`), { text: JSON.stringify([rule]) });
-    this.#error = reading instanceof Failure ? reading : reading.error;
-    if (!this.#error) {
-      await this.draft.replaceRules(this.rules.toSpliced(this.index, 1, rule));
-      this.#error = this.draft.error;
+    if (this.#isSaving) return;
+    this.#isSaving = true;
+    const [typed, fields] = [this.rule, fieldsOf(this.draft.kind)];
+    // On a slow link, the user may have cancelled or typed on before an answer comes.
+    const isWanted = () => dialogIsOpen(this) && this.rule === typed;
+    const line = JSON.stringify(result(fields, typed, this.original));
+    let error = negativeLimit(fields, typed) ?? (await this.#faultOf(line));
+    if (!error) {
+      await this.draft.replaceRules(this.lines.toSpliced(this.index, 1, line), isWanted);
+      error = this.draft.error;
     }
-    this.busy = false;
-    if (!this.#error) {
-      this.saved?.();
+    this.#isSaving = false;
+    if (!isWanted()) return;
+    this.#error = error;
+    if (!error) {
       closeDialog();
-    } else if (!(this.#error instanceof Failure)) {
-      document.getElementsByName(controlName(this.#error))[0]?.focus();
+      this.saved?.();
+    } else if (!(error instanceof Failure)) {
+      document.getElementsByName(controlName(error))[0]?.focus();
     }
   }
+
+  /** @param {string} line */
+  async #faultOf(line) {
+    /** @type {Reading | Failure} */
+    const reading = await ask(here(`${this.draft.kind}/check`), { text: `[${line}]` }, PATIENCE);
+    return reading instanceof Failure ? reading : reading.error;
+  }
+}
+
+/** A number does not carry over to another unit, as a share of 0.5 would to 0.5 ms. @param {Field[]} fields @param {Rule} before @param {Rule} after */
+function withUnitsKept(fields, before, after) {
+  const [old, now] = [withDefaults(fields, before), withDefaults(fields, after)];
+  const changed = fields.filter((field) => {
+    const [was, is] = [meaningOf(field, old)?.unit, meaningOf(field, now)?.unit];
+    return was && is && was !== is;
+  });
+  return { ...after, ...Object.fromEntries(changed.map(({ name }) => [name, ""])) };
+}
+
+/** A document takes a negative limit for none, but in a form that is a slip. @param {Field[]} fields @param {Rule} rule @returns {Diagnostic | undefined} */
+function negativeLimit(fields, rule) {
+  const isTypedNegative = (/** @type {unknown} */ value) =>
+    typeof value === "string" && Number(value) < 0;
+  const field = fields.find((one) => one.negativeIsUnset && isTypedNegative(rule[one.name]))?.name;
+  const nowhere = {
+    position: null,
+    rule: null,
+    resource: null,
+    within: null,
+    code: "",
+    params: null,
+  };
+  const message = t("must be 0 or more; leave it blank for no limit");
+  return field ? { ...nowhere, field, message } : undefined;
 }
 
 /** @param {{field: string | null, within: Within | null}} place */

@@ -82,6 +82,24 @@ const CLUSTER = {
       global: ["The whole cluster", "总体阈值"],
     },
   },
+  "clusterConfig.fallbackToLocalWhenFail": {
+    label: ["Go by shares while the backend is down", "后端不可用时按份额限流"],
+  },
+  "clusterConfig.windowIntervalMs": { label: ["Counted over (ms)", "统计时长（毫秒）"] },
+  "clusterConfig.sampleCount": { label: ["Buckets in that time", "统计窗口分桶数"] },
+  "clusterConfig.strategy": { label: ["Strategy, for Java", "集群策略（仅 Java）"] },
+  "clusterConfig.resourceTimeout": {
+    label: ["A token's life, for Java (ms)", "令牌持有超时（仅 Java，毫秒）"],
+  },
+  "clusterConfig.resourceTimeoutStrategy": {
+    label: ["After that time, for Java", "令牌超时策略（仅 Java）"],
+  },
+  "clusterConfig.clientOfflineTime": {
+    label: ["A client's absence, for Java (ms)", "客户端离线时限（仅 Java，毫秒）"],
+  },
+  "clusterConfig.acquireRefuseStrategy": {
+    label: ["On a refusal, for Java", "获取失败策略（仅 Java）"],
+  },
 };
 
 /** @type {Pair} */
@@ -261,7 +279,7 @@ export const ABOUT = {
       resourceMode: {
         label: ["The name is that of", "API 类型"],
         choices: { route: ["A route", "路由"], "api-group": ["An API group", "API 分组"] },
-        says: null,
+        by: { route: { says: null }, "api-group": { says: ["API group", "API 分组"] } },
       },
       grade: GRADE,
       count: {
@@ -283,9 +301,9 @@ export const ABOUT = {
       },
       ...OVER_THE_LIMIT,
       maxQueueingTimeoutMs: { ...OVER_THE_LIMIT.maxQueueingTimeMs },
-      paramItem: { label: ["For each value", "针对请求属性"] },
+      paramItem: { label: ["Limit each value of a part of the request", "针对请求属性分别限流"] },
       "paramItem.parseStrategy": {
-        label: ["Of", "参数属性"],
+        label: ["The part", "参数属性"],
         choices: {
           "client-ip": ["The client's address", "客户端 IP"],
           host: ["The host", "Host"],
@@ -293,8 +311,27 @@ export const ABOUT = {
           query: ["A query parameter", "URL 参数"],
           cookie: ["A cookie", "Cookie"],
         },
+        by: {
+          "client-ip": { says: ["for each client address", "针对每个客户端 IP"] },
+          host: { says: ["for each host", "针对每个 Host"] },
+          header: {
+            says: ["for each value of the header {fieldName}", "针对请求头 {fieldName} 的每个取值"],
+          },
+          query: {
+            says: [
+              "for each value of the parameter {fieldName}",
+              "针对 URL 参数 {fieldName} 的每个取值",
+            ],
+          },
+          cookie: {
+            says: [
+              "for each value of the cookie {fieldName}",
+              "针对 Cookie {fieldName} 的每个取值",
+            ],
+          },
+        },
       },
-      "paramItem.fieldName": { label: ["Its name", "属性名称"] },
+      "paramItem.fieldName": { label: ["Its name", "属性名称"], says: null },
       "paramItem.pattern": {
         label: ["Only values that match", "匹配串"],
         hint: ["None for every value", "留空表示每个取值"],
@@ -322,7 +359,7 @@ export const ABOUT = {
         label: ["Paths", "匹配规则"],
         says: ["{n} pattern|{n} patterns", "{n} 条匹配规则"],
       },
-      "predicateItems.pattern": { label: ["Pattern", "匹配串"] },
+      "predicateItems.pattern": { label: ["Pattern", "匹配串"], says: ["{pattern}", "{pattern}"] },
       "predicateItems.matchStrategy": {
         label: ["Match by", "匹配模式"],
         choices: {
@@ -330,6 +367,7 @@ export const ABOUT = {
           ant: ["Ant pattern, such as /orders/**", "Ant 模式，如 /orders/**"],
           regex: ["Regular expression", "正则"],
         },
+        by: { ant: { says: ["Ant pattern", "Ant 模式"] } },
       },
     },
   },

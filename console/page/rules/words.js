@@ -14,6 +14,8 @@ import { h } from "../ui/dom.js";
 import { badge, name } from "../ui/parts.js";
 import { ABOUT } from "./kinds.js";
 
+const ENTRIES_LISTED = 10;
+
 /** @param {Kind} kind */
 export function kindTitle(kind) {
   return pick(ABOUT[kind].title);
@@ -73,17 +75,42 @@ export class Described {
     return entries.map((parts) => parts.join(", ")).join("; ");
   }
 
-  /** A field's part of the summary, if it has one. @param {string} name */
+  /** A field's part of the summary, if it has one. @param {string} name @returns {string} */
   clause(name) {
     const [field, value, { says }] = [this.#field(name), this.values[name], this.words(name)];
     if (!field || says === null || !hasEffect(field, this.values) || isUnset(field, value))
       return "";
     const [label, isDefault] = [this.label(name), value === field.default];
+    if (!says && field.type === "object")
+      return new Described(this.kind, Object(value), name).summary(", ");
     if (!says) return isDefault ? "" : `${label} ${this.text(name, value)}`;
     // A default such as 0, false or everyone adds nothing to a rule.
     if (isDefault && field.type !== "code" && !Number(value)) return "";
     const n = Array.isArray(value) ? value.length : value;
-    return pick(says, { ...this.values, label, n, percent: 100 * Number(value) });
+    const words = pick(says, { ...this.values, label, n, percent: 100 * Number(value) });
+    if (!Array.isArray(value)) return words;
+    const entries = objectsIn(value.slice(0, ENTRIES_LISTED)).map((entry) =>
+      new Described(this.kind, entry, name).summary(", "),
+    );
+    return `${words}: ${entries.join("; ")}${value.length > ENTRIES_LISTED ? "; …" : ""}`;
+  }
+
+  /** All the clauses, in the order of the words. @param {string} between */
+  summary(between) {
+    const worded = this.within ? [] : Object.keys(ABOUT[this.kind].fields);
+    const names = new Set([...worded, ...this.fields.map(({ name }) => name)]);
+    return [...names]
+      .map((name) => this.clause(name))
+      .filter(Boolean)
+      .join(between);
+  }
+
+  /** A fault with the labels of the forms in place of JSON's names. Quoted text stays. @param {Diagnostic} fault */
+  inLabels(fault) {
+    // A name such as `count` is also a word of the sentence, unless the fault lists it.
+    const isName = (/** @type {string} */ word) =>
+      /[a-z][A-Z]/.test(word) || Object(fault.params).fields?.includes(word);
+    return say(fault).replace(/"[^"]*"|\w+/g, (word) => (isName(word) ? this.label(word) : word));
   }
 }
 
@@ -94,28 +121,32 @@ function codeOf(field, value) {
 
 /** What a rule does. @param {Kind} kind @param {Rule} rule */
 export function summary(kind, rule) {
-  const described = new Described(kind, rule);
-  const names = [...Object.keys(ABOUT[kind].fields), ...described.fields.map(({ name }) => name)];
-  return [...new Set(names)]
-    .map((name) => described.clause(name))
-    .filter(Boolean)
-    .join(" · ");
+  return new Described(kind, rule).summary(" · ");
+}
+
+/** The name of what a rule is about, unless that is all inbound calls. @param {Rule} rule */
+export function nameOf({ resource, apiName }) {
+  const about = apiName ?? resource;
+  return about === undefined ? null : String(about);
 }
 
 /** What a rule is about. @param {Rule} rule */
 export function subject(rule) {
-  if (rule.apiName !== undefined) return h("span", {}, name(rule.apiName));
-  if (rule.resource === undefined) return h("span.name", {}, t("All inbound calls"));
-  return h("span", {}, name(rule.resource), rule.regex === true && badge("plain", t("pattern")));
+  const about = nameOf(rule);
+  if (about === null) return h("span.name", {}, t("All inbound calls"));
+  return h("span", {}, name(about), rule.regex === true && badge("plain", t("pattern")));
 }
 
-/** A fault as `rulecast check` words it. @param {Diagnostic} diagnostic */
-export function fault(diagnostic) {
-  const { position, rule, resource, field } = diagnostic;
+/** A fault as `rulecast check` words it or, given its kind, as the forms do. @param {Diagnostic} diagnostic @param {Kind} [kind] */
+export function fault(diagnostic, kind) {
+  const { position, rule, resource, field, within } = diagnostic;
   const places = [
     position &&
       t("line {line}, column {column}", { line: `${position.line}`, column: `${position.column}` }),
     rule && t("rule {rule}", { rule: `${rule}` }) + (resource ? ` (${resource})` : ""),
   ];
-  return [...places, `${field ?? ""} ${say(diagnostic)}`.trim()].filter(Boolean).join(": ");
+  const described = kind && new Described(kind, {}, within?.field);
+  const label = field && (described?.label(field) ?? field);
+  const message = described?.inLabels(diagnostic) ?? say(diagnostic);
+  return [...places, `${label ?? ""} ${message}`.trim()].filter(Boolean).join(": ");
 }

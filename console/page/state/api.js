@@ -1,12 +1,17 @@
-// Requests to the console's server.
+// Requests to the console's server. None throws, and none waits for ever.
 
 /** @import { ApiError } from "../types.js" */
 import { recall, remember } from "../browser/storage.js";
 
+/** A little more than the server gives a request, in milliseconds. */
+const LONGEST = 65_000;
+/** What a proxy answers when the server behind it does not. */
+const GATEWAY_ERRORS = [502, 503, 504];
+
 export const login = { token: recall("sessionStorage", "token"), needed: false };
 
 export class Failure extends Error {
-  /** @param {ApiError | {type: "failed" | "offline", message: string}} said */
+  /** @param {ApiError | {type: "failed" | "offline" | "down", message: string, code?: undefined}} said */
   constructor(said) {
     super(said.message);
     this.type = said.type;
@@ -34,29 +39,51 @@ export function signIn(token) {
   remember("sessionStorage", "token", token);
 }
 
+export function signOut() {
+  Object.assign(login, { token: null, needed: true });
+  remember("sessionStorage", "token", null);
+}
+
 /**
- * A GET, or with a body a POST. It never throws.
+ * A GET, or with a body a POST.
  * @template T
  * @param {string} path
  * @param {object} [body]
+ * @param {number} [limit] In milliseconds.
  * @returns {Promise<T | Failure>}
  */
-export async function ask(path, body) {
-  const headers = new Headers({ "content-type": "application/json" });
-  if (login.token) headers.set("authorization", `Bearer ${login.token}`);
+export async function ask(path, body, limit = LONGEST) {
+  const request = body ? { method: "POST", body: JSON.stringify(body) } : {};
+  const answer = await send(path, { ...request, signal: AbortSignal.timeout(limit) });
+  return answer instanceof Failure ? answer : /** @type {T} */ (answer.data);
+}
+
+/**
+ * A request whose answer has no `data` if it would be the one that came with `tag`.
+ * @param {string} path @param {RequestInit} request @param {string | null} [tag]
+ * @returns {Promise<{data?: unknown, tag: string | null} | Failure>}
+ */
+export async function send(path, request, tag = null) {
+  const [headers, token] = [new Headers({ "content-type": "application/json" }), login.token];
+  if (token) headers.set("rulecast-token", token);
+  if (tag) headers.set("if-none-match", tag);
   try {
-    const request = body ? { method: "POST", body: JSON.stringify(body) } : {};
     const response = await fetch(`api/${path}`, { headers, ...request });
-    if (response.status === 401) login.needed = true;
+    if (response.status === 304) return { tag };
+    if (response.status === 401 && token === login.token) login.needed = true;
     if (response.headers.get("content-type") !== "application/json") {
-      return new Failure({
-        type: "failed",
-        message: `${response.status} ${await response.text()}`,
-      });
+      const type = GATEWAY_ERRORS.includes(response.status) ? "offline" : "failed";
+      return new Failure({ type, message: `HTTP ${response.status} ${response.statusText}` });
     }
-    const answer = await response.json();
-    return response.ok ? answer : new Failure(answer);
-  } catch (error) {
-    return new Failure({ type: "offline", message: String(error) });
+    const data = await response.json();
+    return response.ok ? { data, tag: response.headers.get("etag") } : new Failure(data);
+  } catch {
+    return new Failure({ type: "offline", message: "" });
   }
+}
+
+/** Whose fault it is that an answer has not come: the server answers this without the center. */
+export async function blame() {
+  const answer = await ask("settings", undefined, 2000);
+  return answer instanceof Failure ? answer : new Failure({ type: "down", message: "" });
 }

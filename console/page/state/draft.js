@@ -1,32 +1,40 @@
 // A user's edits of one document, and the version that they began on.
 
-import { recall, remember } from "../browser/storage.js";
-/** @import { Comparison, Kind, Reading, Rule, Side, FleetStatus, Stored } from "../types.js" */
+/**
+ * @import { Comparison, Kind, Reading, Side, Stored, Summary } from "../types.js"
+ * @import { Where } from "./route.js"
+ */
+import { recallAll, remember } from "../browser/storage.js";
 import { dialogIsOpen } from "../ui/dialog.js";
 import { redraw } from "../ui/dom.js";
 import { ask, Failure } from "./api.js";
-import { here } from "./route.js";
+import { textOf } from "./lines.js";
+import { here, route } from "./route.js";
 
-/** How long typing must pause before the text is checked, in milliseconds. */
-const PAUSE = 250;
+/** In milliseconds: how long typing must pause before the text is checked, how long an answer may take, and when it is asked for again. */
+const [PAUSE, PATIENCE, RETRY_AFTER] = [250, 20_000, 1000];
+const UNDO_STEPS = 20;
+const KEPT_AS = "draft:";
 
 /** @type {Map<string, Draft>} */
 const drafts = new Map();
 
-/** The draft of this kind for the chosen app and environment. @param {Kind} kind */
-export function draftOf(kind) {
-  const draft = drafts.get(here(kind)) ?? new Draft(kind);
-  drafts.set(here(kind), draft);
+/** The draft of this kind for the chosen app and environment. @param {Kind} kind @param {Where} [where] */
+export function draftOf(kind, { app, env } = route()) {
+  const key = here(kind, { app, env });
+  const draft = drafts.get(key) ?? new Draft(kind, { app, env });
+  drafts.set(key, draft);
   return draft;
 }
 
-/** On any page, edits stop being edits once a promotion has stored them. @param {FleetStatus} status */
+/** On any page, edits stop being edits once a promotion has stored them. @param {Summary} status */
 export function followEditedDrafts(status) {
   for (const { kind } of status.kinds) if (draftOf(kind).edited) draftOf(kind).follow(status);
 }
 
-export function anyDraftIsEdited() {
-  return [...drafts.values()].some((draft) => draft.edited);
+/** Of every app and environment. */
+export function editedDrafts() {
+  return [...drafts.values()].filter((draft) => draft.edited);
 }
 
 export class Draft {
@@ -41,29 +49,33 @@ export class Draft {
   error = null;
   /** Why, for the history. */
   message = "";
-  #checked = "";
+  /** @type {string | null} */
+  #checked = null;
   #timer = 0;
   #refreshing = false;
-  /** @type {FleetStatus | null} */
-  #followed = null;
+  /** @type {{status: Summary | null, at: number}} */
+  #followed = { status: null, at: 0 };
+  /** The text before each change that a form or a removal made. @type {string[]} */
+  #earlier = [];
   #paths;
 
-  /** @param {Kind} kind */
-  constructor(kind) {
+  /** @param {Kind} kind @param {Where} where */
+  constructor(kind, where) {
     this.kind = kind;
+    this.where = where;
     this.#paths = {
-      document: here(`${kind}/document`),
-      check: here(`${kind}/check`),
-      compare: here(`${kind}/compare`),
+      document: here(`${kind}/document`, where),
+      check: here(`${kind}/check`, where),
+      compare: here(`${kind}/compare`, where),
     };
-    const kept = recall("sessionStorage", this.#paths.document);
-    if (!kept) return;
-    Object.assign(this, JSON.parse(kept));
-    void this.check();
   }
 
   get edited() {
     return this.base !== null && this.text !== this.base.text;
+  }
+
+  get canUndo() {
+    return this.#earlier.length > 0;
   }
 
   /** Whether `reading` is that of the present text. */
@@ -73,28 +85,51 @@ export class Draft {
 
   /** @param {string} text */
   type(text) {
-    this.text = text;
+    [this.text, this.#earlier] = [text, []];
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.check(), PAUSE);
+    this.#timer = setTimeout(() => this.settle(), PAUSE);
   }
 
-  async check() {
+  /** Keeps the text, and has it read unless it has been. */
+  async settle() {
     const text = this.text;
     this.#keep();
+    if (this.isChecked) return;
     const reading = await this.#read(text);
     if (reading && text === this.text) this.#set(text, reading);
     redraw();
   }
 
-  /** Takes the rules from a form, if the server reads them. @param {Rule[]} rules */
-  async replaceRules(rules) {
-    const text = JSON.stringify(rules);
+  /**
+   * Takes the rules from a form or a removal, if they are still wanted once the server has read them.
+   * @param {string[]} lines @param {() => boolean} [isWanted]
+   */
+  async replaceRules(lines, isWanted = () => true) {
+    const [before, text] = [this.text, textOf(lines)];
     const reading = await this.#read(text);
-    if (!reading) return;
-    if (this.base && reading.plain === this.base.reading.plain) this.#adopt(this.base);
-    else this.#set(reading.plain ?? text, reading);
-    // The places in those warnings are in the text that was sent.
-    if (reading.warnings.length > 0) await this.check();
+    if (!reading || !isWanted()) return;
+    this.#earlier = [...this.#earlier.slice(1 - UNDO_STEPS), before];
+    const [base, plain] = [this.base, reading.lines && textOf(reading.lines)];
+    if (base?.reading.lines && plain === textOf(base.reading.lines)) this.#adopt(base);
+    // The places in warnings are in the text that was sent.
+    else this.#set(reading.warnings.length > 0 ? text : (plain ?? text), reading);
+  }
+
+  async undo() {
+    const text = this.#earlier.at(-1);
+    const reading = text && (await this.#read(text));
+    if (!reading || text !== this.#earlier.at(-1)) return;
+    this.#earlier.pop();
+    this.#set(text, reading);
+  }
+
+  /** The edits have been written, so whatever is stored now is no conflict with them. */
+  async published() {
+    /** @type {Stored | null} */
+    const stored = await this.#ask(this.#paths.document);
+    if (stored) return this.#adopt(stored);
+    Object.assign(this, { base: null, reading: null, conflict: null });
+    this.#keep();
   }
 
   discard() {
@@ -104,7 +139,7 @@ export class Draft {
 
   /** Goes on from the version that the conflict showed, so that publishing undoes its changes. */
   overrule() {
-    Object.assign(this, { base: this.conflict?.stored ?? this.base, conflict: null });
+    if (this.conflict) this.#rebase(this.conflict.stored);
     this.#keep();
   }
 
@@ -117,28 +152,30 @@ export class Draft {
     await this.#compare(choices);
     if (!this.conflict || this.error || text !== this.text) return [];
     const { stored, merged, conflicts } = this.conflict;
-    const reading = merged && (await this.#read(merged));
+    const reading = merged && (await this.#read(textOf(merged)));
     if (reading && text === this.text) {
-      Object.assign(this, { base: stored, conflict: null });
-      this.#set(merged, reading);
+      this.#rebase(stored);
+      this.#set(textOf(merged), reading);
     }
     return conflicts;
   }
 
-  /** Notices when the stored version is no longer the one that it knows. @param {FleetStatus} status */
+  /** Notices when the stored version is no longer the one that it knows. @param {Summary} status */
   follow(status) {
-    if (status === this.#followed || this.#refreshing || dialogIsOpen()) return;
-    this.#followed = status;
+    const isNews = status !== this.#followed.status || Date.now() - this.#followed.at > RETRY_AFTER;
+    if (!isNews || this.#refreshing || dialogIsOpen()) return;
+    this.#followed = { status, at: Date.now() };
     const version = status.kinds.find(({ kind }) => kind === this.kind)?.stored?.version;
     const known = this.conflict?.stored ?? this.base;
     if (!known || known.digest?.slice(0, version?.length) !== version) void this.refresh();
-    else if (this.error && !this.isChecked) void this.check();
+    else if ((this.error || !this.reading) && !this.isChecked) void this.settle();
     else if (this.error?.isOutage) this.error = null;
   }
 
   async refresh() {
     this.#refreshing = true;
     await (this.edited ? this.#compare() : this.#load());
+    if (!this.reading && this.base) await this.settle();
     this.#refreshing = false;
     redraw();
   }
@@ -152,7 +189,7 @@ export class Draft {
    */
   async #ask(path, body) {
     /** @type {T | Failure} */
-    const answer = await ask(path, body);
+    const answer = await ask(path, body, PATIENCE);
     this.error = answer instanceof Failure ? answer : null;
     return answer instanceof Failure ? null : answer;
   }
@@ -183,8 +220,15 @@ export class Draft {
 
   /** @param {Stored} stored */
   #adopt(stored) {
-    Object.assign(this, { base: stored, conflict: null, message: "" });
-    this.#set(stored.text, stored.reading);
+    this.message = "";
+    this.#set(this.#rebase(stored), stored.reading);
+  }
+
+  /** Goes on from a stored version, and gives its text. A long one comes as its rules alone. @param {Stored} stored */
+  #rebase(stored) {
+    const text = stored.text ?? textOf(stored.reading.lines ?? []);
+    [this.base, this.conflict, this.#earlier] = [{ ...stored, text }, null, []];
+    return text;
   }
 
   /** @param {string} text @param {Reading} reading */
@@ -196,7 +240,13 @@ export class Draft {
 
   /** Lets the edits survive a reload of the page. */
   #keep() {
-    const kept = this.edited ? JSON.stringify({ base: this.base, text: this.text }) : null;
-    remember("sessionStorage", this.#paths.document, kept);
+    const { kind, where, base, text } = this;
+    const kept = this.edited ? JSON.stringify({ kind, where, base, text }) : null;
+    remember("sessionStorage", KEPT_AS + this.#paths.document, kept);
   }
+}
+
+for (const kept of recallAll("sessionStorage", KEPT_AS)) {
+  const { kind, where, base, text } = JSON.parse(kept);
+  Object.assign(draftOf(kind, where), { base, text });
 }

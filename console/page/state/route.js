@@ -2,7 +2,8 @@
 
 /**
  * @import { Kind } from "../types.js"
- * @typedef {{page: string, app: string, env: string, kind: Kind}} Route
+ * @typedef {{app: string, env: string}} Where
+ * @typedef {Where & {page: string, kind: Kind}} Route
  */
 import { kindNamed } from "./tables.js";
 
@@ -20,10 +21,30 @@ export function link(changes) {
   return `#/${page}?${query(rest)}`;
 }
 
-/** The path of a request about the chosen app and environment. @param {string} path */
-export function here(path) {
-  const { app, env } = route();
+/** The path of a request about an app and environment. @param {string} path @param {Where} [where] */
+export function here(path, { app, env } = route()) {
   return `layers/${encodeURIComponent(app)}/${path}?${query({ env })}`;
+}
+
+/** @param {Where} [where] */
+export function placeName({ app, env } = route()) {
+  return env ? `${app} / ${env}` : app;
+}
+
+/**
+ * State such as a filter, of which each app and environment has its own.
+ * @template T
+ * @param {() => T} make
+ * @returns {(part?: string) => T}
+ */
+export function perPlace(make) {
+  /** @type {Map<string, T>} */
+  const all = new Map();
+  return (part = "") => {
+    const one = all.get(here(part)) ?? make();
+    all.set(here(part), one);
+    return one;
+  };
 }
 
 /** @param {Record<string, string>} values */

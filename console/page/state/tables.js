@@ -10,6 +10,16 @@ export function setTables(served) {
   tables = served;
 }
 
+export function allKinds() {
+  return tables.map(({ kind }) => kind);
+}
+
+/** Whether a rule is about all the calls of its resource, in the usual way. @param {Kind} kind @param {Rule} rule */
+export function isPlain(kind, rule) {
+  const telling = fieldsOf(kind).filter(({ role, name }) => role && name !== "resource");
+  return telling.every((field) => (rule[field.name] ?? field.default) === field.default);
+}
+
 /** The kind of this name, if there is one. @param {string | null} name */
 export function kindNamed(name) {
   return tables.find(({ kind }) => kind === name)?.kind;

@@ -2,7 +2,7 @@
 // rules, over time. The server gives running totals, which start over at every step.
 
 /**
- * @import { Assessment, RolloutStatus, FleetStatus } from "../types.js"
+ * @import { Assessment, RolloutStatus, RolloutView } from "../types.js"
  * @import { Point } from "../ui/chart.js"
  * @typedef {{at: number, calls: number, blocked: number}} Totals
  */
@@ -16,14 +16,14 @@ const ENOUGH_CALLS = 80;
 /** @type {Map<string, Trend>} */
 let trends = new Map();
 
-/** @param {FleetStatus} status */
-export function recordTrends({ kinds }) {
+/** @param {RolloutView[]} views */
+export function recordTrends(views) {
   const previous = trends;
   trends = new Map();
-  for (const { rollout } of kinds) {
-    if (!rollout?.under_way) continue;
+  for (const { rollout, canaries } of views) {
+    if (!rollout.under_way) continue;
     const trend = previous.get(rollout.id) ?? new Trend();
-    trend.record(rollout);
+    trend.record(rollout, canaries.total);
     trends.set(rollout.id, trend);
   }
 }
@@ -46,11 +46,11 @@ class Trend {
   /** @type {Record<"canaries" | "baseline", Totals[]>} */
   #totals = { canaries: [], baseline: [] };
 
-  /** @param {RolloutStatus} rollout */
-  record({ step, canaries, health }) {
+  /** @param {RolloutStatus} rollout @param {number} canaries */
+  record({ step, health }, canaries) {
     const at = Date.now();
     if (this.#step !== step) {
-      if (this.#step !== null) this.steps.push({ at, value: canaries.length });
+      if (this.#step !== null) this.steps.push({ at, value: canaries });
       this.#step = step;
       this.#stepSeenAt = at;
       this.#totals = { canaries: [], baseline: [] };
@@ -73,6 +73,8 @@ class Trend {
       now.calls += rule[side].calls;
       now.blocked += rule[side].blocked;
     }
+    // With no stable instances, the baseline is from before the rollout, and does not grow.
+    if (side === "baseline" && rules.every(({ against }) => against === "before")) return now;
     // Totals go down when an instance leaves.
     const known = this.#totals[side].filter(
       (old) => old.calls <= now.calls && old.blocked <= now.blocked,

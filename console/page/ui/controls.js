@@ -1,9 +1,9 @@
 // Buttons and form fields.
 
-/** @import { Child, Props } from "./dom.js" */
+/** @import { Child, Handler, Props } from "./dom.js" */
 import { h } from "./dom.js";
 
-/** @param {Child} label @param {() => unknown} onclick @param {Props} [props] */
+/** @param {Child} label @param {Handler} onclick @param {Props} [props] */
 export function button(label, onclick, props = {}) {
   return h("button", { type: "button", onclick, ...props }, label);
 }

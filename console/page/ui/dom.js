@@ -35,8 +35,14 @@ export function h(selector, props = {}, ...children) {
 export function start(root, page) {
   draw = () => {
     scheduled = false;
+    const focused = document.activeElement;
     patchChildren(root, page());
     for (const element of created.splice(0)) element.dispatchEvent(new Event("mount"));
+    // Otherwise a keyboard would start again from the top of the page.
+    if (!focused?.isConnected && document.activeElement === document.body) {
+      const around = root.querySelector("dialog") ?? root.querySelector("main");
+      around?.focus({ preventScroll: true });
+    }
   };
   draw();
 }

@@ -5,6 +5,7 @@
  * @import { Failure } from "../state/api.js"
  * @import { Phrase } from "../language/index.js"
  * @typedef {"info" | "good" | "warn" | "bad" | "canary" | "plain"} Tone
+ * @typedef {[label: string, className?: string, head?: Child]} Column
  */
 import { say, t } from "../language/index.js";
 import { h } from "./dom.js";
@@ -16,6 +17,7 @@ const FAILURES = {
   down: "The config center does not answer",
   offline: "The console's server does not answer",
   forbidden: "The config center refuses the console's credentials",
+  restricted: "Read-only",
   outdated: "Something changed after your review",
   invalid: "These rules are not valid",
 };
@@ -25,10 +27,10 @@ export function name(text) {
   return h("bdi.name", {}, String(text));
 }
 
-/** @param {string[]} all */
-export function names(all) {
-  const more = all.length - NAMES_LISTED;
-  const listed = all.slice(0, NAMES_LISTED).map((one) => h("bdi.chip", {}, one));
+/** @param {string[]} some @param {number} [total] How many there are, if those are only the first. */
+export function names(some, total = some.length) {
+  const listed = some.slice(0, NAMES_LISTED).map((one) => h("bdi.chip", {}, one));
+  const more = total - listed.length;
   return h("span.chips", {}, listed, more > 0 && t("and {n} more", { n: more }));
 }
 
@@ -46,7 +48,7 @@ export function notice(tone, title, ...body) {
 /** @param {Failure} error @param {Child} [advice] */
 export function failure(error, advice) {
   const title = t(FAILURES[error.type] ?? "That cannot be done");
-  const detail = h("p.detail", {}, say(error.said));
+  const detail = error.said.message && h("p.detail", {}, say(error.said));
   return notice("bad", title, advice && h("p", {}, advice), detail);
 }
 
@@ -74,13 +76,19 @@ export function figure(label, value, below, color) {
 }
 
 /**
- * @param {[label: Child, className?: string][]} columns
+ * On a narrow screen each row is a block, in which a cell has its column's label.
+ * @param {Column[]} columns
  * @param {Child[][]} rows
  */
 export function table(columns, rows) {
-  const head = columns.map(([label, style]) => h("th", { scope: "col", class: style }, label));
+  const head = columns.map(([label, style, head]) =>
+    h("th", { scope: "col", class: style }, head ?? label),
+  );
   /** @param {Child[]} cells */
-  const line = (cells) => cells.map((cell, at) => h("td", { class: columns[at]?.[1] }, cell));
+  const line = (cells) =>
+    cells.map((cell, at) =>
+      h("td", { class: columns[at]?.[1], "data-label": columns[at]?.[0] }, cell),
+    );
   const body = rows.map((cells) => h("tr", {}, line(cells)));
   const whole = h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body));
   return h("div.scroll", {}, whole);

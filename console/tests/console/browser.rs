@@ -2,62 +2,51 @@
 
 use std::{
     fmt::Debug,
-    process::Command,
+    ops::Deref,
     thread,
     time::{Duration, Instant},
 };
 
 use fantoccini::{
-    Client, ClientBuilder, Locator,
-    actions::{InputSource, KeyAction, KeyActions},
+    Locator,
+    actions::{InputSource, KeyAction, KeyActions, MOUSE_BUTTON_LEFT, MouseActions, PointerAction},
     elements::Element,
     error::CmdError,
     key::Key,
+    wd::WindowHandle,
 };
-use hyper_util::client::legacy::connect::HttpConnector;
 use rulecast_tests::PATIENCE;
 use serde_json::{Value, json};
-use tempfile::TempDir;
-use tokio::runtime::{Builder, Runtime};
 
-use crate::{process::Process, stage::send};
-
-const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
-    --disable-background-networking --disable-component-update --window-size=1100,1000 \
-    --disable-features=InitialWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup";
+use crate::{chromium::Chromium, stage::send};
 
 /// Between two looks at the page, each of which takes processor time from it.
 const PAUSE: Duration = Duration::from_millis(50);
 
+/// A tab of its own.
 pub struct Browser {
-    client: Client,
-    runtime: Runtime,
-    session_url: String,
-    _driver: Process,
-    /// For the profile, which the driver leaves behind.
-    _temporary: TempDir,
+    /// It is there until the tab is dropped.
+    chromium: Option<Chromium>,
+    /// The blank tab that keeps Chromium running.
+    first_tab: WindowHandle,
+}
+
+impl Deref for Browser {
+    type Target = Chromium;
+
+    fn deref(&self) -> &Chromium {
+        self.chromium.as_ref().unwrap()
+    }
 }
 
 impl Browser {
     pub fn open(url: &str) -> Self {
-        let temporary = TempDir::new().unwrap();
-        let mut command = Command::new("chromedriver");
-        command.env("TMPDIR", temporary.path());
-        let (driver, port) = Process::start(command.arg("--port=0"), "successfully on port ");
-        let driver_url = format!("http://127.0.0.1:{}", port.trim_end_matches('.'));
-        let is_root = whoami::username().is_ok_and(|user| user == "root");
-        let flags: Vec<_> = FLAGS.split(' ').chain(is_root.then_some("--no-sandbox")).collect();
-        let capabilities = json!({
-            "goog:chromeOptions": { "args": flags, "prefs": { "intl.accept_languages": "en" } },
-            "goog:loggingPrefs": { "browser": "SEVERE" },
+        let chromium = Chromium::take();
+        let first_tab = chromium.runtime.block_on(async {
+            let (client, first_tab) = (&chromium.client, chromium.client.window().await?);
+            client.switch_to_window(client.new_window(true).await?.handle).await.map(|()| first_tab)
         });
-        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
-        let mut builder = ClientBuilder::new(HttpConnector::new());
-        builder.capabilities(capabilities.as_object().unwrap().clone());
-        let client = runtime.block_on(builder.connect(&driver_url)).unwrap();
-        let session = runtime.block_on(client.session_id()).unwrap().unwrap();
-        let session_url = format!("{driver_url}/session/{session}");
-        let browser = Self { client, runtime, session_url, _driver: driver, _temporary: temporary };
+        let browser = Self { chromium: Some(chromium), first_tab: first_tab.unwrap() };
         browser.go_to(url);
         browser
     }
@@ -107,12 +96,54 @@ impl Browser {
     /// Clicks the first button, link or choice of this name that can be used.
     #[track_caller]
     pub fn click(&self, name: &str) -> &Self {
-        let path = format!(
-            "//*[self::button or self::a or self::option or self::b or self::bdi]\
-             [ancestor::dialog or not(//dialog)][not(@disabled or @aria-disabled='true')]\
-             [@aria-label='{name}' or text()='{name}']"
+        self.act(Locator::XPath(&path_to(name)), async |element| element.click().await)
+    }
+
+    /// Two clicks on one spot, with time for the page to change in between.
+    #[track_caller]
+    pub fn double_click(&self, name: &str) -> &Self {
+        self.act(Locator::XPath(&path_to(name)), async |element| {
+            let button = MOUSE_BUTTON_LEFT;
+            let click = || [PointerAction::Down { button }, PointerAction::Up { button }];
+            let to = PointerAction::MoveToElement { element, duration: None, x: 0.0, y: 0.0 };
+            let pause = PointerAction::Pause { duration: Duration::from_millis(200) };
+            let all = [to].into_iter().chain(click()).chain([pause]).chain(click());
+            let mouse = all.fold(MouseActions::new("mouse".into()), MouseActions::then);
+            self.client.perform_actions(mouse).await
+        })
+    }
+
+    /// Waits until an element with this text is on the screen, and under nothing else.
+    #[track_caller]
+    pub fn see_unscrolled(&self, text: &str) -> &Self {
+        let script = format!(
+            "[...document.querySelectorAll('strong, p, figcaption *')].some(e => {{
+                const {{ x, y, height }} = e.getBoundingClientRect();
+                return e.textContent.includes({}) &&
+                    e.contains(document.elementFromPoint(x + 4, y + height / 2));
+            }})",
+            json!(text)
         );
-        self.act(Locator::XPath(&path), async |element| element.click().await)
+        self.until(("in view", text), || self.value(&script) == true)
+    }
+
+    /// What the field of this name holds.
+    pub fn field(&self, name: &str) -> Value {
+        self.value(&format!("document.getElementsByName('{name}')[0]?.value"))
+    }
+
+    /// Gives the page this many pixels, which may be fewer than a window can have.
+    pub fn resize(&self, width: u32, height: u32) -> &Self {
+        let params =
+            json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
+        let command = json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": params });
+        send(&format!("{}/goog/cdp/execute", self.session_url), &[], Some(&command.to_string()));
+        self
+    }
+
+    /// As a PNG.
+    pub fn screenshot(&self) -> Vec<u8> {
+        self.runtime.block_on(self.client.screenshot()).unwrap()
     }
 
     /// Types over what the field of this name holds.
@@ -179,11 +210,26 @@ impl Browser {
     }
 }
 
+fn path_to(name: &str) -> String {
+    format!(
+        "//*[self::button or self::a or self::option or self::b or self::bdi or parent::a]\
+         [ancestor::dialog or not(//dialog)][not(@disabled or @aria-disabled='true')]\
+         [not(ancestor::h1 or parent::*[@class='place'])][@aria-label='{name}' or text()='{name}']"
+    )
+}
+
 /// Every test also fails if the page threw an error, or broke its content security policy.
 impl Drop for Browser {
     fn drop(&mut self) {
         let log = send(&format!("{}/se/log", self.session_url), &[], Some(r#"{"type":"browser"}"#));
-        let _ = self.runtime.block_on(self.client.clone().close());
+        let closed = self.runtime.block_on(async {
+            self.client.execute("localStorage.clear()", Vec::new()).await?;
+            self.client.close_window().await?;
+            self.client.switch_to_window(self.first_tab.clone()).await
+        });
+        if let Some(chromium) = self.chromium.take().filter(|_| closed.is_ok()) {
+            chromium.give_back();
+        }
         if !thread::panicking() {
             let log: Value = serde_json::from_str(&log.text).unwrap();
             let entries = log["value"].as_array().unwrap().iter();

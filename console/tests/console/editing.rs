@@ -58,7 +58,7 @@ fn each_kind_is_written_in_its_form_and_enforced() {
     is_enforced(Kind::Authority, "{resource: report, limitApp: 'a,b', strategy: 1}");
 
     page.click("Remove report").click("Review…").see("this removes every authority rule");
-    page.click("Publish").applied_by(1);
+    page.click("Go ahead all the same").click("Publish").applied_by(1);
     assert_eq!(stage.stored(Kind::Authority), json!([]));
 }
 
@@ -103,7 +103,9 @@ fn a_broken_document_is_shown_as_refused_and_mended_as_text() {
     page.click("Rules").write_document("- resource: order\n  count: 6\n  limitAp: x\n");
     page.see("These rules are not valid").see("did you mean limitApp?");
     page.write_document("- resource: order\n  count: 6\n  remark: x\n");
-    page.see("1 warning").publish(2).see_no("not valid");
+    page.see("1 warning").click("Review…").see_unscrolled("what this changes is not known");
+    page.click("Go ahead all the same").click("Publish").applied_by(2).click("Close");
+    page.see_no("not valid");
     stage.enforces(&[6, 6]);
     page.click("Forms").see("6 calls a second");
     page.click("Fleet").see("Every instance runs what is stored for it.");
@@ -129,7 +131,7 @@ fn markup_in_names_and_messages_stays_text() {
     page.click("Promote…").click("Promote").click("Close").click("History");
     shows_text("#3@");
     page.click("Traffic");
-    shows_text("Blocked/min @");
+    shows_text("Actions @");
     page.click("Fleet");
     shows_text("@=x");
 }
@@ -159,7 +161,7 @@ fn the_page_speaks_chinese_and_remembers_to() {
     assert_eq!(page.value("document.documentElement.lang"), "zh-CN");
     page.click("编辑 order").fill("count", "-1").click("完成").see("阈值 不能小于 0").click("取消");
     page.click("删除 order").click("检查变更…").see("这将删除该类型的全部规则");
-    page.click("发布").see("1 个实例中 1 个已生效").click("关闭");
+    page.click("我已了解，仍要继续").click("发布").see("1 个实例中 1 个已生效").click("关闭");
     stage.write(Kind::Flow, "[{resource: order, count: 1, limitAp: x}]");
     page.see("第 1 条规则 (order): 未知字段 \"limitAp\" 会被忽略");
     stage.write(Kind::Flow, "[]");
@@ -183,12 +185,15 @@ fn unknown_fields_survive_a_form_and_go_when_they_are_deleted_in_the_text() {
 }
 
 #[test]
-fn a_form_follows_its_table_and_shows_a_field_that_has_no_words() {
+fn a_form_follows_its_table() {
     let stage = Stage::new(Some(&limit(5)), 0);
     let page = stage.open();
-    page.click("Edit order").see("Over the limit").see_no("sampleCount");
-    page.click("Calls in progress").see_no("Over the limit").click("Rate of calls");
-    page.tab_to("clusterMode").press(" ").see("sampleCount");
+    page.click("Edit order").see("Over the limit").see_no("Buckets");
+    page.click("Calls in progress")
+        .see_no("Over the limit")
+        .click("Rate of calls")
+        .fill("count", "5");
+    page.tab_to("clusterMode").press(" ").see("Buckets");
     assert_eq!(
         page.value("document.getElementsByName('clusterConfig.0.sampleCount')[0].value"),
         "10"
@@ -199,4 +204,33 @@ fn a_form_follows_its_table_and_shows_a_field_that_has_no_words() {
         stage.stored(Kind::Flow)[0]["clusterConfig"],
         json!({ "flowId": 7, "sampleCount": 5 })
     );
+}
+
+#[test]
+fn a_gateway_rule_and_its_api_group_are_written_in_their_forms() {
+    let stage = Stage::new(None, 1);
+    let page = stage.open();
+    let is_enforced = |kind, text: &str| {
+        page.publish(1);
+        assert_eq!(stage.instances[0].rules(kind), rules(kind, text));
+    };
+    page.click("API groups").click("Add a rule").fill("apiName", "orders").click("Add a value");
+    page.fill("predicateItems.0.pattern", "/orders/**").click("Ant pattern, such as /orders/**");
+    page.click("Done").see("1 pattern: /orders/**, Ant pattern");
+    is_enforced(
+        Kind::GwApiGroup,
+        "{apiName: orders, predicateItems: [{pattern: /orders/**, matchStrategy: 1}]}",
+    );
+
+    page.click("Gateway").click("Add a rule").fill("resource", "orders").click("An API group");
+    page.fill("count", "5").see_no("A header").tab_to("paramItem").press(" ").click("A header");
+    page.fill("paramItem.0.fieldName", "X-User").click("Done");
+    page.see("5 calls in 1 s · for each value of the header X-User");
+    let rule = "resource: orders, resourceMode: 1, count: 5";
+    is_enforced(
+        Kind::GwFlow,
+        &format!("{{{rule}, paramItem: {{parseStrategy: 2, fieldName: X-User}}}}"),
+    );
+    page.click("Edit orders").tab_to("paramItem").press(" ").click("Done");
+    is_enforced(Kind::GwFlow, &format!("{{{rule}}}"));
 }

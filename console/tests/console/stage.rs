@@ -2,11 +2,11 @@
 
 use std::{sync::mpsc, thread, time::Duration};
 
-use rulecast::{Builder, CommandPort, Rulecast, rule::Kind, source::Naming};
+use rulecast::{Builder, CommandPort, Layout, Rulecast, rule::Kind, source::Naming, store::Store};
 use rulecast_console::{Access, Places};
 use rulecast_tests::{Center, PATIENCE, Product, eventually};
 use serde_json::{Value, json};
-use tokio::runtime::Runtime;
+use tokio::{runtime::Runtime, sync::watch};
 
 use crate::browser::Browser;
 
@@ -52,6 +52,11 @@ impl Console {
         Self { url, _runtime: runtime }
     }
 
+    /// The address of a page about a place.
+    pub fn page(&self, page: &str, (app, env): Place) -> String {
+        format!("{}#/{page}?app={app}&env={env}", self.address())
+    }
+
     /// The URL without the token.
     pub fn address(&self) -> &str {
         self.url.split('#').next().unwrap()
@@ -92,6 +97,14 @@ impl Console {
         self.post(&at(place, "flow/apply"), &self.approval(place, change))
     }
 
+    /// Publishes flow rules.
+    #[track_caller]
+    pub fn publish(&self, place: Place, text: &str) {
+        let change = json!({ "action": "publish", "edit": self.edit(place, text) });
+        let outcome = self.carry_out(place, change);
+        assert!(outcome["version"].is_string(), "{outcome}");
+    }
+
     /// An edit of the flow rules that are stored now.
     pub fn edit(&self, place: Place, text: &str) -> Value {
         json!({ "text": text, "base": self.get(&at(place, "flow/document"))["digest"] })
@@ -127,7 +140,10 @@ impl Stage {
     }
 
     pub fn on(product: Product, flow: Option<&str>, instances: usize) -> Self {
-        let center = Center::start(product);
+        Self::at(Center::start(product), flow, instances)
+    }
+
+    pub fn at(center: Center, flow: Option<&str>, instances: usize) -> Self {
         let console = Console::start(&center.url(), Some(SHOP));
         let mut stage = Self { instances: Vec::new(), console, center };
         flow.inspect(|text| stage.write(Kind::Flow, text));
@@ -142,8 +158,9 @@ impl Stage {
         let builder = Rulecast::builder(&self.center.url(), "shop").env("prod").state_dir(None);
         self.instances.push(adjust(builder.instance(id)).start().unwrap());
         eventually("the instance is listed", || {
-            let status = self.console.get(&at(SHOP, "status"));
-            status["instances"].as_array().unwrap().iter().any(|listed| listed["id"] == id)
+            let fleet = self.console.get(&at(SHOP, "fleet"));
+            let listed = fleet["instances"]["items"].as_array().unwrap();
+            listed.iter().any(|one| one["instance"]["id"] == id)
         });
     }
 
@@ -183,6 +200,20 @@ impl Stage {
         });
         running
     }
+}
+
+/// Lists a record in the fleet of a place, for as long as the result is kept.
+pub fn announce(
+    runtime: &Runtime,
+    store: &Store,
+    (app, env): (&str, &str),
+    record: &Value,
+) -> watch::Sender<String> {
+    let (sender, kept) = watch::channel(record.to_string());
+    let (store, layout) = (store.clone(), Layout::new(app, Some(env)).unwrap());
+    let id = record["id"].as_str().unwrap().to_owned();
+    runtime.spawn(async move { store.announce(layout.fleet(), &id, kept).await });
+    sender
 }
 
 pub fn any_port() -> CommandPort {

@@ -16,9 +16,12 @@ fn an_app_is_typed_or_picked_and_each_empty_page_says_why() {
     page.see("No apps found").fill("app", "../elsewhere").click("Open").see("the app name");
 
     center.write("billing-flow-test", &limit(5));
-    page.click("../elsewhere").click("test").see("billing-flow-test").see("5 calls a second");
+    page.click("Overview").click("billing / test").see("billing-flow-test").see("5 calls a second");
 
-    page.click("billing").fill("app", "new").click("Open").see("new-flow-rules does not exist yet");
+    page.click("Overview")
+        .fill("app", "new")
+        .click("Open")
+        .see("new-flow-rules does not exist yet");
     page.click("Rollouts").see("No rollout is open");
     page.click("Fleet").see("No live instances");
     page.click("Traffic").see("No instance reports its traffic");
@@ -66,4 +69,14 @@ fn a_deleted_key_that_is_still_enforced_is_no_drift() {
         .see("current");
     assert!(!page.text().contains("differs"));
     page.click("中文").see("shop-flow-prod 已被删除，但历史第 1 版仍在生效");
+}
+
+#[test]
+fn a_source_that_is_only_read_and_has_no_presence_offers_no_change_and_claims_no_health() {
+    let stage = Stage::new(Some(&limit(5)), 1);
+    let console = Console::start(&format!("{}?read_only=true", stage.center.url()), Some(SHOP));
+    let page = Browser::open(&console.url);
+    page.see("Read-only").see("5 calls a second").see_no("Add a rule").see_no("Remove");
+    page.click("Fleet").see("The instances are not known").see_no("Every instance runs");
+    page.click("Overview").see("shop / prod The instances are not known – 1");
 }

@@ -1,76 +1,88 @@
-//! The same requests on each store, and with keys of the user's own.
+//! The same work on each store, and with keys of the user's own.
 
-use rulecast::{rule::Kind, source::Naming};
+use rulecast::{Rulecast, rule::Kind, source::Naming};
 use rulecast_console::Access;
 use rulecast_tests::{Center, Login, Product, Setup, eventually};
 use serde_json::json;
 
-use crate::stage::{Console, SHOP, Stage, at, limit};
+use crate::stage::{Console, SHOP, Stage, at};
 
-fn lists_publishes_rolls_out_and_rolls_back(product: Product) {
+fn lists_publishes_merges_and_rolls_out(product: Product) {
     let stage = Stage::on(product, None, 2);
     let console = &stage.console;
-    console.carry_out(SHOP, json!({ "action": "publish", "edit": console.edit(SHOP, &limit(1)) }));
+    let page = stage.open();
+    page.click("Add a rule").fill("resource", "order").fill("count", "1").click("Done").publish(2);
     stage.enforces(&[1, 1]);
 
-    let (edit, who) = (console.edit(SHOP, &limit(2)), json!({ "instances": "web-2" }));
-    let started = console.carry_out(SHOP, json!({ "action": "start", "edit": edit, "who": who }));
-    assert_eq!(started["acks"], json!({ "web-2": { "state": "applied" } }));
+    page.set_threshold("order", 2).see("Unpublished edits");
+    stage.write(Kind::Flow, "[{resource: order, count: 1}, {resource: pay, count: 7}]");
+    page.click("Merge mine into theirs").see_no("Someone else changed");
+    page.click("Review…").click("Canaries first").see("Affects 1 of 2").click("Start the rollout");
+    page.applied_by(1).click("Watch the rollout");
     stage.enforces(&[1, 2]);
-    console.carry_out(SHOP, json!({ "action": "promote" }));
+    page.click("Promote…").click("Promote").applied_by(2).click("Close");
     stage.enforces(&[2, 2]);
-    let stale = json!({ "action": "publish", "edit": edit });
-    assert_eq!(console.post(&at(SHOP, "flow/plan"), &stale)["code"], "edited");
+    assert_eq!(stage.stored(Kind::Flow)[1]["count"], 7.0);
 
     console.carry_out(SHOP, json!({ "action": "rollback", "to": 1 }));
     assert_eq!(stage.stored(Kind::Flow)[0]["count"], 1.0);
-    assert_eq!(console.get(&at(SHOP, "flow/history"))[0]["cause"], "rollback");
+    assert_eq!(
+        console.get(&at(SHOP, "flow/history"))["entries"]["items"][0]["entry"]["cause"],
+        "rollback"
+    );
     assert_eq!(console.get(&at(SHOP, "traffic"))["answered"], 2);
 
     stage.center.write("billing-system-rules", "[]");
-    let places = json!([{ "app": "billing", "env": null }, { "app": "shop", "env": "prod" }]);
-    eventually("both apps are listed", || console.get("places")["places"] == places);
+    let ruleless = Rulecast::builder(&stage.center.url(), "new-app").env("test").state_dir(None);
+    let _instance = ruleless.start().unwrap();
+    let places = json!([
+        { "app": "billing", "env": null },
+        { "app": "new-app", "env": "test" },
+        { "app": "shop", "env": "prod" },
+    ]);
+    eventually("all apps are listed", || console.get("places")["places"] == places);
 }
 
 #[test]
 fn on_files() {
-    lists_publishes_rolls_out_and_rolls_back(Product::Files);
+    lists_publishes_merges_and_rolls_out(Product::Files);
 }
 
 #[test]
 fn on_nacos() {
-    lists_publishes_rolls_out_and_rolls_back(Product::Nacos);
+    lists_publishes_merges_and_rolls_out(Product::Nacos);
 }
 
 #[test]
 fn on_etcd() {
-    lists_publishes_rolls_out_and_rolls_back(Product::Etcd);
+    lists_publishes_merges_and_rolls_out(Product::Etcd);
 }
 
 #[test]
 fn on_zookeeper() {
-    lists_publishes_rolls_out_and_rolls_back(Product::ZooKeeper);
+    lists_publishes_merges_and_rolls_out(Product::ZooKeeper);
 }
 
 #[test]
 fn on_redis() {
-    lists_publishes_rolls_out_and_rolls_back(Product::Redis);
+    lists_publishes_merges_and_rolls_out(Product::Redis);
 }
 
 #[test]
 fn on_consul() {
-    lists_publishes_rolls_out_and_rolls_back(Product::Consul);
+    lists_publishes_merges_and_rolls_out(Product::Consul);
 }
 
 #[test]
 fn no_answer_holds_a_credential() {
     let center = Center::start_with(Product::Etcd, Setup { auth: true, ..Setup::default() });
-    let about_shop =
-        ["status", "traffic", "flow/document", "flow/history"].map(|path| at(SHOP, path));
+    let about_shop = ["status", "fleet", "rollouts", "traffic", "flow/document", "flow/history"]
+        .map(|path| at(SHOP, path));
     for (login, expected) in [(Login::Writer, 200), (Login::Wrong, 502)] {
         let console = Console::start(&center.url_as(login), None);
         let (_, password) = login.credentials().unwrap();
-        for path in about_shop.iter().map(String::as_str).chain(["settings", "places"]) {
+        for path in about_shop.iter().map(String::as_str).chain(["settings", "places", "overview"])
+        {
             let reply = console.request(&format!("api/{path}"), &[], None);
             assert!(!reply.text.contains(password), "{path}: {}", reply.text);
             assert!(path != about_shop[0] || reply.status == expected, "{login:?}: {}", reply.text);

@@ -6,12 +6,12 @@ use std::{
     thread,
 };
 
-use rulecast::Layout;
+use rulecast::{Call, rule::Kind};
 use rulecast_tests::eventually;
-use serde_json::{Value, json};
-use tokio::{runtime::Runtime, sync::watch};
+use serde_json::json;
+use tokio::runtime::Runtime;
 
-use crate::stage::{SHOP, Stage, at};
+use crate::stage::{SHOP, Stage, announce, at, limit};
 
 #[test]
 fn calls_are_summed_and_a_rule_is_unreached_only_if_it_is_everywhere() {
@@ -25,11 +25,11 @@ fn calls_are_summed_and_a_rule_is_unreached_only_if_it_is_everywhere() {
     drop(stage.instances[1].entry("pay").unwrap());
 
     let traffic = stage.console.get(&at(SHOP, "traffic"));
-    let minute = |index: usize| &traffic["resources"][index]["counts"]["minute"];
+    let minute = |index: usize| &traffic["resources"]["items"][index]["counts"]["minute"];
     assert_eq!([&minute(0)["blocked"], &minute(1)["passed"]], [7, 1], "{traffic}");
-    let unreached = traffic["unreached"].as_array().unwrap();
+    let unreached = traffic["unreached"]["items"].as_array().unwrap();
     assert_eq!(unreached.iter().map(|one| &one["rule"]["resource"]).collect::<Vec<_>>(), ["ordr"]);
-    assert_eq!(traffic["silent"], json!({ "no-port": ["no-port"] }));
+    assert_eq!(traffic["silent"]["no-port"]["items"], json!(["no-port"]));
 }
 
 /// No real instance can be made to hang, or to answer without end.
@@ -49,20 +49,17 @@ fn a_port_that_hangs_floods_or_is_another_instances_is_named_and_left_out() {
         (0..100).take_while(|_| stream.write_all(&[b' '; 1 << 20]).is_ok()).count()
     });
     let runtime = Runtime::new().unwrap();
+    let store = stage.center.store();
     let _records = ports.map(|(id, port)| {
-        let (record, kept) =
-            watch::channel(json!({ "format": 1, "id": id, "port": port }).to_string());
-        let (store, layout) = (stage.center.store(), Layout::new("shop", Some("prod")).unwrap());
-        runtime.spawn(async move { store.announce(layout.fleet(), id, kept).await });
-        record
+        announce(&runtime, &store, SHOP, &json!({ "format": 1, "id": id, "port": port }))
     });
-    eventually("all are listed", || {
-        stage.console.get(&at(SHOP, "status"))["instances"][3] != Value::Null
-    });
+    eventually("all are listed", || stage.console.get(&at(SHOP, "status"))["live"] == 4);
 
     let traffic = stage.console.get(&at(SHOP, "traffic"));
-    let silent = json!({ "late": ["hangs"], "unreadable": ["floods"], "someone-else": ["twin"] });
-    assert_eq!((&traffic["silent"], &traffic["answered"]), (&silent, &json!(1)));
+    for (why, id) in [("late", "hangs"), ("unreadable", "floods"), ("someone-else", "twin")] {
+        assert_eq!(traffic["silent"][why]["items"], json!([id]));
+    }
+    assert_eq!(traffic["answered"], 1);
     assert!(flood.join().unwrap() < 100, "the console read the whole flood");
 }
 
@@ -73,7 +70,57 @@ fn the_page_charts_a_resource_and_lists_a_misspelt_rule() {
     let page = stage.open();
     page.click("Traffic").see("Instances counted 2 of 2");
     page.see("Rules not reached 1 ").see("Resource Kind Rule ordr Flow");
-    page.click("order").see("Calls a second: order");
-    let passed = "Number(document.querySelector('.key.passed b').textContent)";
+    page.click("order").see_unscrolled("Calls a second: order");
+    let passed = "Number(document.querySelector('dialog .key.passed b').textContent)";
     page.until("calls in the chart", || page.value(passed).as_f64() > Some(0.0));
+}
+
+#[test]
+fn what_no_instance_runs_is_not_said_to_be_reached() {
+    let stage = Stage::new(Some(&limit(5)), 1);
+    let page = stage.open();
+    drop(stage.instances[0].entry("order"));
+    page.click("Traffic").see("Rules not reached 0 ");
+    stage.write(Kind::Flow, "[{");
+    page.see("Rules not reached – Not known for Flow");
+}
+
+#[test]
+fn an_open_breaker_comes_first_among_hundreds_and_a_filter_stays_with_its_app() {
+    let stage = Stage::new(None, 1);
+    let breaker = "[{resource: zz, grade: 2, count: 1, minRequestAmount: 1, timeWindow: 600}]";
+    stage.write(Kind::Degrade, breaker);
+    let instance = &stage.instances[0];
+    eventually("the breaker opens", || {
+        instance.entry("zz").map(|mut call| call.set_error()).is_err()
+    });
+    (0..300).for_each(|n| drop(instance.entry(&*format!("r{n:03}"))));
+    let page = stage.open();
+    page.click("Traffic").see("Actions zzbreaker open on 1").see("1–50 of 301");
+    page.click("Resource")
+        .see("Actions r000")
+        .fill("Filter by resource", "r29")
+        .see("Actions r290");
+    page.click("Overview").click("Breaker open: zz").see("Actions r290");
+
+    let other =
+        rulecast::Rulecast::builder(&stage.center.url(), "shop").env("test").state_dir(None);
+    let other = other.command_port(crate::stage::any_port()).start().unwrap();
+    drop(other.entry("elsewhere"));
+    page.go_to(&stage.console.page("traffic", ("shop", "test"))).see("Actions elsewhere");
+}
+
+#[test]
+fn the_blocked_are_named_and_a_resource_gets_a_rule_in_one_step() {
+    let stage = Stage::new(Some("[{resource: report, count: 0, limitApp: crawler}]"), 2);
+    for (instance, calls) in stage.instances.iter().zip([3, 4]) {
+        let crawl = || instance.entry(Call::new("report").origin("crawler"));
+        (0..calls).for_each(|_| assert!(crawl().is_err()));
+        drop(instance.entry(Call::new("search").count(calls * 10)));
+    }
+    let page = stage.open();
+    page.click("Traffic").see("report crawler Flow · 0 calls a second · from crawler 7");
+    page.click("Limit… search").see("The busiest instance had 40 calls in a second");
+    page.click("Done").see("added search 60 calls a second").click("Publish").applied_by(2);
+    assert_eq!(stage.stored(Kind::Flow)[1]["count"], 60.0);
 }

@@ -6,6 +6,7 @@ mod heartbeat;
 mod outcome;
 mod roll_call;
 mod run;
+mod steps;
 mod stopwatch;
 mod watch;
 
@@ -13,11 +14,19 @@ use std::time::Duration;
 
 use rulecast_core::rollout::{Limits, State};
 use rulecast_core::store::{Ability, StoreError};
-use rulecast_rules::{rule::Rules, subject::subjects};
+use rulecast_rules::{
+    rule::{Kind, Rules},
+    subject::subjects,
+};
 
-pub use self::outcome::{Failure, Progress};
 use self::{heartbeat::Heartbeat, run::Run};
-use crate::{Control, ControlError, Note, Plan, Receipt, Share, Target, rollout::Terms};
+pub use self::{
+    outcome::{Failure, Progress},
+    steps::{InvalidSteps, Steps},
+};
+use crate::{
+    Control, ControlError, Note, Plan, Receipt, Share, Target, plan::rules_of, rollout::Terms,
+};
 
 /// Unless it is set, a step waits for evidence for so many bakes more, and at least this long.
 const USUAL_WAIT: (u32, Duration) = (4, Duration::from_secs(30));
@@ -91,6 +100,13 @@ impl Guard {
 }
 
 impl Control {
+    /// The rules of this kind's open rollout, with which [`plan_run`](Self::plan_run) resumes it.
+    pub async fn candidate(&self, kind: Kind) -> Result<Rules, ControlError> {
+        let view = self.view(kind).await?;
+        let open = view.open().ok_or(ControlError::NoRollout(kind))?;
+        rules_of(kind, &open.candidate).ok_or(ControlError::InvalidCandidate)
+    }
+
     /// Plans the first step of a guarded rollout of `rules`. If one of the same rules is open, the
     /// plan resumes it; if they are the stable rules already, the plan is empty.
     pub async fn plan_run(&self, rules: &Rules, guard: &Guard) -> Result<Plan, ControlError> {

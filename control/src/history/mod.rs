@@ -7,7 +7,7 @@ mod recorded;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use rulecast_base::{Diagnostic, Digest, Message};
+use rulecast_base::{Diagnostic, Digest, Message, text::json};
 use rulecast_core::{
     history::{Cause, History, IndexEntry},
     store::StoreError,
@@ -20,7 +20,7 @@ use serde::Serialize;
 
 pub(crate) use self::{index::Index, recorded::Recorded};
 use crate::{
-    Control, ControlError,
+    Control, ControlError, Note,
     document::{View, text_of},
     plan::changes,
 };
@@ -90,8 +90,22 @@ pub struct HistoryEntry {
     pub revision: Revision,
     /// What it changed.
     pub changes: Vec<RuleChange>,
-    /// Why a version changed nothing.
+    /// Why a version changed nothing, or why its changes are not known.
     pub problem: Option<Message>,
+    /// Whether it has rules to go back to.
+    pub restorable: bool,
+}
+
+/// Some entries of a history.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HistoryPart {
+    /// Newest first.
+    pub entries: Vec<HistoryEntry>,
+    /// How many the whole history has.
+    pub total: usize,
+    /// The number of the one that stands for what the key holds now, or for its deletion.
+    pub current: Option<u64>,
 }
 
 impl Revision {
@@ -124,19 +138,20 @@ impl Revision {
     /// A history with what each version changed, newest first.
     pub fn with_changes(kind: Kind, history: Vec<Self>) -> Vec<HistoryEntry> {
         let mut in_force = None;
+        let mut is_known = history.first().is_some_and(|first| first.number == 1);
         let entries = history.into_iter().map(|revision| {
-            let (changes, problem) = match revision.rules(kind) {
-                Ok(rules) => {
-                    let changes = changes(kind, in_force.as_ref(), Some(&rules));
-                    if !revision.overwritten {
-                        in_force = Some(rules);
-                    }
-                    (changes, None)
-                }
+            let rules = revision.rules(kind);
+            let restorable = rules.is_ok();
+            let (changes, problem) = match &rules {
+                Ok(rules) if is_known => (changes(kind, in_force.as_ref(), Some(rules)), None),
+                Ok(_) => (Vec::new(), Some(Note::PredecessorGone.into())),
                 Err(Unusable::Step) => (Vec::new(), None),
-                Err(problem) => (Vec::new(), Some(Message::of(&problem))),
+                Err(problem) => (Vec::new(), Some(Message::of(problem))),
             };
-            HistoryEntry { revision, changes, problem }
+            if !revision.overwritten && matches!(rules, Ok(_) | Err(Unusable::TextGone)) {
+                (in_force, is_known) = (rules.ok(), restorable);
+            }
+            HistoryEntry { revision, changes, problem, restorable }
         });
         let mut entries: Vec<_> = entries.collect();
         entries.reverse();
@@ -152,6 +167,39 @@ impl Control {
         let revisions: Vec<_> =
             index.history.entries.iter().map(|entry| self.revision(&view, entry)).collect();
         Ok(stream::iter(revisions).buffered(AT_ONCE).try_collect().await?)
+    }
+
+    /// `count` entries of the history, after the `skip` newest. It reads only the texts that they need.
+    pub async fn history_part(
+        &self,
+        kind: Kind,
+        skip: usize,
+        count: usize,
+    ) -> Result<HistoryPart, ControlError> {
+        let view = self.view(kind).await?;
+        let all = self.index(&view).await?.history.entries;
+        let end = all.len().saturating_sub(skip);
+        let (earlier, wanted) = all[..end].split_at(end.saturating_sub(count));
+        let revisions: Vec<_> = wanted.iter().map(|entry| self.revision(&view, entry)).collect();
+        let mut revisions: Vec<_> = stream::iter(revisions).buffered(AT_ONCE).try_collect().await?;
+        for entry in earlier.iter().rev() {
+            let revision = self.revision(&view, entry).await?;
+            let is_base = !revision.overwritten && revision.rules(kind).is_ok();
+            revisions.insert(0, revision);
+            if is_base {
+                break;
+            }
+        }
+        let mut entries = Revision::with_changes(kind, revisions);
+        entries.truncate(wanted.len());
+        let current = all.iter().rfind(|entry| entry.step.is_none() && !entry.overwritten);
+        Ok(HistoryPart { entries, total: all.len(), current: current.map(|entry| entry.number) })
+    }
+
+    /// Changes whenever the history does, and takes none of its texts to find.
+    pub async fn history_stamp(&self, kind: Kind) -> Result<Digest, ControlError> {
+        let index = self.index(&self.view(kind).await?).await?;
+        Ok(Digest::of(json(&index.history.entries)))
     }
 
     /// The index as the next command will write it, so that its numbers last.

@@ -149,6 +149,13 @@ impl Control {
         Ok(status)
     }
 
+    /// [`status`](Self::status) without the layers that the app inherits, for a list of all apps.
+    pub async fn layer_status(&self) -> Result<FleetStatus, ControlError> {
+        let (mut status, rules) = self.own_status().await?;
+        status.add_limits(&rules);
+        Ok(status)
+    }
+
     /// The status of the app's own layer, and its stable rules.
     pub(crate) async fn own_status(&self) -> Result<(FleetStatus, Vec<Rules>), ControlError> {
         let views = try_join_all(Kind::ALL.map(|kind| self.view(kind)));

@@ -27,6 +27,7 @@ pub enum SwitchRequest {
 
 /// One difference between two documents of switches.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[serde(tag = "change", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SwitchChange {

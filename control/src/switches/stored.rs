@@ -58,6 +58,7 @@ impl Recorded for SwitchView {
 
 /// One write of an app's switches.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 #[non_exhaustive]
 pub struct SwitchRevision {
     /// When, in seconds since 1970, if that is known.

@@ -7,6 +7,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use rulecast_base::Kind;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
 use tokio::time::timeout;
 
 const TIME_LIMIT: Duration = Duration::from_secs(3);
@@ -17,15 +18,46 @@ const MAX_BYTES: usize = 8 << 20;
 pub struct Report {
     instance: String,
     pub resources: Vec<Resource>,
+    #[serde(default)]
     pub kinds: BTreeMap<Kind, Reach>,
+    /// The first release does not say.
+    pub blocks: Option<Vec<Blocks>>,
 }
 
 #[derive(Deserialize)]
 pub struct Resource {
     pub resource: String,
+    #[serde(default)]
     pub second: Counts,
+    #[serde(default)]
     pub minute: Counts,
-    pub breaker: Option<String>,
+    #[serde(default)]
+    pub peak: u64,
+    breaker: Option<String>,
+}
+
+impl Resource {
+    pub fn has_open_breaker(&self) -> bool {
+        self.breaker.as_ref().is_some_and(|state| state != "closed")
+    }
+}
+
+/// The calls of one resource and origin that one rule has blocked.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
+#[non_exhaustive]
+pub struct Blocks {
+    /// The resource.
+    pub resource: String,
+    /// The caller, if it is known.
+    pub origin: Option<String>,
+    /// The name of the rule's kind, or of a slot.
+    pub cause: String,
+    /// The rule, as the instances write it; `None` for a slot.
+    #[cfg_attr(feature = "ts", ts(type = "Rule | null"))]
+    pub rule: Option<Map<String, Value>>,
+    /// How many, in the last minute.
+    pub last_minute: u64,
 }
 
 /// The calls of some period.
@@ -80,12 +112,10 @@ impl Counts {
     }
 }
 
-/// `id` is who the instance is in the fleet of `layer`.
-pub async fn ask(layer: &str, id: &str, port: Option<SocketAddr>) -> Result<Report, Silence> {
-    let request = Request::get(format!(
-        "http://{}/rulecast/traffic?layer={layer}",
-        port.ok_or(Silence::NoPort)?
-    ));
+/// `id` is who the instance is in the fleet of the layer that `query` names.
+pub async fn ask(query: &str, id: &str, port: Option<SocketAddr>) -> Result<Report, Silence> {
+    let port = port.ok_or(Silence::NoPort)?;
+    let request = Request::get(format!("http://{port}/rulecast/traffic?{query}"));
     let report: Report = fetch(request, String::new(), MAX_BYTES).await?;
     if report.instance == id { Ok(report) } else { Err(Silence::SomeoneElse) }
 }

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::{
     browser::Browser,
+    front::{Front, USER},
     stage::{Console, SHOP, Stage, at, limit, send},
 };
 
@@ -117,4 +118,43 @@ fn a_token_that_was_given_is_asked_for() {
     let page = Browser::open(&console.url);
     page.fill("token", "something else").click("Sign in").see("That is not the token.");
     page.fill("token", TOKEN).click("Sign in").see("shop-flow-prod").reload().see("shop-flow-prod");
+}
+
+#[test]
+fn behind_a_login_proxy_with_tls_the_history_names_the_person() {
+    let center = Center::start(Product::Files);
+    center.write("shop-flow-prod", &limit(5));
+    let access = Access::with_token(TOKEN).unwrap();
+    let access = access.behind_proxy(USER.parse().unwrap(), vec!["127.0.0.1/32".parse().unwrap()]);
+    let console = Console::with(&center.url(), Some(SHOP), Naming::default(), access);
+    let front = Front::with_login(&console, "on-call@example.com");
+    let page = Browser::open(&front.url);
+    page.fill("token", TOKEN).click("Sign in").see("on-call@example.com");
+    assert_eq!(page.value("location.protocol"), "https:");
+    page.set_threshold("order", 6).click("Review…").click("Publish").click("Close");
+    page.click("History").see("#2Published on-call@example.com");
+    page.click("Sign out").see("Token").reload().see("Token").see_no("#2");
+
+    // From the proxy's address, but without the name that it should have added.
+    page.go_to(&console.url).fill("token", TOKEN).click("Sign in").see("did not name one person");
+}
+
+#[test]
+fn the_second_token_sees_everything_and_changes_nothing() {
+    let stage = Stage::new(Some(&limit(5)), 1);
+    let access = Access::random().unwrap().with_read_token(TOKEN).unwrap();
+    let console = Console::with(&stage.center.url(), Some(SHOP), Naming::default(), access);
+    let change = json!({ "action": "publish", "edit": console.edit(SHOP, &limit(2)) });
+    let switch = json!({ "change": { "off": true, "scope": {}, "time": "" }, "message": "" });
+    for (path, body) in [("flow", console.approval(SHOP, change)), ("switches", switch)] {
+        let url = format!("{}api/{}", console.address(), at(SHOP, &format!("{path}/apply")));
+        let reply = send(&url, &[JSON, ("rulecast-token", TOKEN)], Some(&body.to_string()));
+        assert_eq!(reply.status, 403, "{}", reply.text);
+    }
+    assert_eq!(stage.stored(Kind::Flow)[0]["count"], 5);
+
+    let page = Browser::open(&format!("{}#token={TOKEN}", console.address()));
+    page.see("this token only reads").see("5 calls a second").see_no("Edit").see_no("Add a rule");
+    page.click("Switches").see("Nothing is switched off").see_no("Switch off…");
+    page.click("Fleet").see("web-1");
 }

@@ -1,0 +1,36 @@
+//! Rollouts under the console's guard.
+
+use serde_json::json;
+
+use crate::stage::{SHOP, Stage, at, limit};
+
+#[test]
+fn the_guard_goes_on_when_the_tab_is_closed() {
+    let stage = Stage::new(Some(&limit(1000)), 2);
+    let _calls = stage.drive("order");
+    let page = stage.open();
+    page.set_threshold("order", 900).click("Review…").click("Under a guard");
+    page.fill("steps", "1,100%").fill("bake", "5s").see("Affects 1 of 2").click("Start the guard");
+    page.click("Watch the rollout").see("This console's guard Step").see("p99 latency");
+    drop(page);
+    rulecast_tests::eventually("it is promoted", || {
+        stage.console.get(&at(SHOP, "rollouts"))[0]["rollout"]["state"] == "promoted"
+    });
+    stage.enforces(&[900, 900]);
+}
+
+#[test]
+fn a_rollout_is_handed_to_the_guard_which_takes_harm_back_and_shows_it() {
+    let stage = Stage::new(Some(&limit(1000)), 2);
+    let _calls = stage.drive("order");
+    let (edit, who) = (stage.console.edit(SHOP, &limit(0)), json!({ "share": "1" }));
+    stage.console.carry_out(SHOP, json!({ "action": "start", "edit": edit, "who": who }));
+    let page = stage.open();
+    page.click("Rollouts").see("Moved by By hand").click("Guard…").click("Start the guard");
+    page.click("Watch the rollout")
+        .see("The guard stopped the rollout")
+        .see("harm")
+        .see("100% (0%)");
+    stage.enforces(&[1000, 1000]);
+    page.click("中文").see("灰度实例的拦截、错误或耗时超出了限度");
+}

@@ -1,0 +1,36 @@
+//! Rules that are inherited, and rules that are for a whole fleet.
+
+use rulecast_tests::{Center, Product};
+use serde_json::json;
+
+use crate::stage::{Stage, limit};
+
+#[test]
+fn inherited_rules_are_listed_overridden_and_shown_as_off() {
+    let mut stage = Stage::new(None, 0);
+    stage.center.write("platform-flow-prod", &limit(5));
+    stage.join("web-1", |builder| builder.inherit("platform"));
+    let page = stage.open();
+    page.see("order 5 calls a second platform").click("Override order").fill("count", "9");
+    page.click("Done").publish(1).see("replaced by shop");
+    stage.enforces(&[9]);
+
+    let off = json!({ "change": { "off": true, "scope": {}, "time": "" }, "message": "" });
+    stage.console.post("layers/platform/switches/apply?env=prod", &off);
+    page.see("platform: Every kind · all resources").click("Fleet").see("inherits platform");
+}
+
+#[test]
+fn a_fleet_wide_rule_is_shown_with_the_state_of_its_backend() {
+    let redis = Center::start(Product::Redis);
+    let rule = "[{resource: order, count: 200, clusterMode: true, clusterConfig: {flowId: 1, thresholdType: 1}}]";
+    let mut stage = Stage::new(Some(rule), 0);
+    for id in ["web-1", "web-2"] {
+        stage.join(id, |builder| builder.cluster(&redis.url()));
+    }
+    let _calls = stage.drive("order");
+    let page = stage.open();
+    page.click("Fleet").see("counting").see("200 100 counted by the backend");
+    redis.kill();
+    page.see("approximate: by shares").see("A fleet-wide limit is not held as it should be");
+}
