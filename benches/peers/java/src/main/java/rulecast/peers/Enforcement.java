@@ -25,7 +25,7 @@ final class Enforcement {
             new SimplePropertyListener<>() {
               @Override
               public void configUpdate(List<FlowRule> rules) {
-                if (rules != null) {
+                if (rules != null && !rules.isEmpty()) {
                   applied.add(new Applied(rules.get(0).getCount(), System.nanoTime()));
                 }
               }
