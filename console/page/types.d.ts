@@ -147,6 +147,8 @@ export type Finding = { "code": "markdown-fence" }
   | { "code": "not-ascii", "params": { detail: string, character: string } }
   | { "code": "look-alike", "params": { cause: Message, line: number, character: string } }
   | { "code": "tab" }
+  | { "code": "unquoted-star" }
+  | { "code": "not-finite", "params": { word: string } }
   | { "code": "second-document" }
   | { "code": "too-deep", "params": { limit: number } }
   | { "code": "circular-alias" }
@@ -205,6 +207,10 @@ export type Finding = { "code": "markdown-fence" }
   | { "code": "exception-with-stray", "params": { value: string } }
   | { "code": "dashboard-interval", "params": { seconds: number } }
   | { "code": "flow-as-gateway" }
+  | { "code": "needs-regex", "params": { pattern: string } }
+  | { "code": "not-an-address", "params": { pattern: string } }
+  | { "code": "not-a-header-name", "params": { name: string } }
+  | { "code": "full-width" }
   | { "code": "needs-api-group" }
   | { "code": "prefix-not-in-java" }
   | { "code": "no-paths" }

@@ -38,6 +38,10 @@ pub enum Finding {
     LookAlike { cause: Box<Message>, line: usize, character: char },
     #[error("a tab stands where YAML takes only spaces")]
     Tab,
+    #[error("a value that starts with * needs quotes, or YAML takes it for an alias of an anchor")]
+    UnquotedStar,
+    #[error("JSON has no number {word}; write a finite one, or leave the field out")]
+    NotFinite { word: &'static str },
     #[error("a second document starts here; write one list")]
     SecondDocument,
     #[error("lists and objects are nested more than {limit} deep")]
@@ -193,6 +197,16 @@ pub enum Finding {
         "is a field of flow rules; this rule is read as a gw-flow rule, which has no use for it"
     )]
     FlowAsGateway,
+    #[error("holds {pattern:?}, which is matched as plain text; a regex needs matchStrategy 2")]
+    NeedsRegex { pattern: String },
+    #[error(
+        "holds {pattern:?}, which is no address and so matches no client; a range needs a regex"
+    )]
+    NotAnAddress { pattern: String },
+    #[error("names the header {name:?}, which no request can have")]
+    NotAHeaderName { name: String },
+    #[error("holds a full-width letter, digit or slash, which is not the same as the plain one")]
+    FullWidth,
     #[error("is matched exactly; for a pattern of paths, name an API group that has it")]
     NeedsApiGroup,
     #[error("matches by prefix, which Java Sentinel lacks: there it limits every value")]

@@ -122,6 +122,8 @@ const MESSAGES = {
   "look-alike": (p) =>
     `${inChinese(p.cause)}；第 ${p.line} 行有 ${character(p.character)}，YAML 会把它当作普通文本`,
   tab: () => "此处 YAML 只接受空格，不能用制表符",
+  "unquoted-star": () => "以 * 开头的值需要加引号，否则 YAML 会把它当作锚点的别名",
+  "not-finite": ({ word }) => `JSON 中没有 ${word} 这样的数字；请写一个有限的数，或去掉该字段`,
   "second-document": () => "此处开始了第二个文档；请只写一个列表",
   "too-deep": ({ limit }) => `列表和对象的嵌套超过了 ${limit} 层`,
   "circular-alias": () => "别名引用了包含它自己的节点",
@@ -138,6 +140,12 @@ const MESSAGES = {
   "dashboard-interval": ({ seconds }) =>
     `已读作 intervalSec ${seconds}，写入时也会如此；Java Sentinel 会忽略它，按 1 秒统计`,
   "flow-as-gateway": () => "是流控规则的字段；这条规则被读作 gw-flow 规则，用不到该字段",
+  "needs-regex": ({ pattern }) =>
+    `中的 ${quoted(pattern)} 会按普通文本匹配；正则表达式需要 matchStrategy 2`,
+  "not-an-address": ({ pattern }) =>
+    `中的 ${quoted(pattern)} 不是 IP 地址，不匹配任何客户端；网段请用正则表达式`,
+  "not-a-header-name": ({ name }) => `指定了请求头 ${quoted(name)}，但请求不可能带有这样的头`,
+  "full-width": () => "含有全角的字母、数字或斜杠，它们与半角字符不同",
   "needs-api-group": () => "按原样精确匹配；要匹配一类路径，请填写包含这些路径的 API 分组名",
   "prefix-not-in-java": () =>
     "按前缀匹配，而 Java Sentinel 没有实现它：在 Java 中每个取值都会被限流",

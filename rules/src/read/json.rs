@@ -69,8 +69,14 @@ fn syntax_error(text: &str, plain: &str, error: &serde_json::Error) -> Diagnosti
     let offset = offset_of(error, plain);
     let message = error.to_string();
     let detail = message.rsplit_once(" at line ").map_or(&*message, |(detail, _)| detail).into();
-    let finding = match text[text.floor_char_boundary(offset)..].chars().next() {
+    let rest = &text[text.floor_char_boundary(offset)..];
+    let finding = match rest.chars().next() {
         _ if error.is_eof() => Finding::EndsEarly,
+        _ if let Some(word) =
+            ["NaN", "Infinity"].into_iter().find(|word| rest.starts_with(word)) =>
+        {
+            Finding::NotFinite { word }
+        }
         Some(character) if !character.is_ascii() && error.is_syntax() => {
             Finding::NotAscii { detail, character }
         }

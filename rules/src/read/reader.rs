@@ -12,8 +12,12 @@ use super::{
     strict::Refusal,
 };
 use crate::{
-    rule::{Kind, Rule, Spec, api_group::API_NAME, names},
-    table::{Cell, Content, Effect, Field, Record, Type, UnusedText},
+    rule::{
+        Kind, PathItem, Rule, Spec,
+        api_group::{API_NAME, NESTED},
+        names,
+    },
+    table::{Cell, Content, Described, Effect, Field, Record, Type, UnusedText},
 };
 
 /// Keys that tell fastjson how to read an object. Written back, they could make it fail.
@@ -173,6 +177,8 @@ impl<'t> Reader<'t> {
             (Type::Name, Some(Content::Text(name))) => {
                 if names::has_strays(name) {
                     self.warn(|| fault(Finding::StrayCharacter));
+                } else if names::has_full_width(name) {
+                    self.warn(|| fault(Finding::FullWidth));
                 }
                 cell.set(Content::Text(name));
             }
@@ -227,7 +233,10 @@ impl<'t> Reader<'t> {
             }
         }
         *record.unused_mut() = self.unused.take();
-        for &Unknown { name, node, .. } in entries.notes() {
+        // An API group warns of a nested one itself.
+        let is_nested_group = |name| name == NESTED && entries.table == PathItem::FIELDS;
+        for &Unknown { name, node, .. } in entries.notes().filter(|one| !is_nested_group(one.name))
+        {
             let Some(field) = dialect::field_of_any_kind(name) else {
                 self.warn(|| {
                     Fault::new(node.at, None, mistakes::unknown(entries.table, name, &node.value))

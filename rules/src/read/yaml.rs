@@ -101,6 +101,9 @@ impl<'a> Tree<'a> {
                     | ErrorKind::TabAtBlockScalarStart
                     | ErrorKind::TabInIndentation
                     | ErrorKind::TabInPlainScalar => self.error(Finding::Tab, self.tab_near(at)),
+                    _ if self.text.as_bytes().get(at) == Some(&b'*') => {
+                        self.error(Finding::UnquotedStar, at)
+                    }
                     _ => self.error(Finding::InvalidYaml { detail: error.info() }, at),
                 })
             }

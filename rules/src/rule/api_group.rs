@@ -7,7 +7,7 @@ use rulecast_base::text::excerpt;
 use super::{
     Kind, Role, Rule, RuleError, Spec, Warn,
     matcher::{Matcher, Patterns, Syntax},
-    names::has_strays,
+    names::{has_full_width, has_strays, looks_like_regex},
 };
 use crate::{
     finding::Finding,
@@ -19,6 +19,8 @@ pub type ApiGroup = Rule<ApiGroupSpec>;
 
 pub(crate) const API_NAME: &str = "apiName";
 pub(crate) const PATHS: &str = "predicateItems";
+/// What a nested group has in place of a pattern.
+pub(crate) const NESTED: &str = "items";
 
 code_enum! {
     /// How a path is compared with a pattern.
@@ -54,8 +56,14 @@ impl PathItem {
         let pattern = excerpt(text).to_owned();
         Some(match self.match_strategy {
             _ if has_strays(text) => Finding::ExceptionWithStray { value: pattern },
+            _ if has_full_width(text) => Finding::FullWidth,
             PathMatch::Regex if text.ends_with("/*") => Finding::WildcardNeedsAnt { pattern },
             PathMatch::Regex => return None,
+            // Ant has regexes within braces, and `/a.*` for any extension.
+            PathMatch::Exact if looks_like_regex(text) => Finding::NeedsRegex { pattern },
+            PathMatch::Ant if text.contains("/.*") && !text.contains('{') => {
+                Finding::NeedsRegex { pattern }
+            }
             _ if !text.starts_with('/') => Finding::PathWithoutSlash { pattern },
             PathMatch::Exact if text.contains(['*', '{']) => Finding::WildcardNeedsAnt { pattern },
             PathMatch::Ant if !text.contains(['*', '?', '{']) => {

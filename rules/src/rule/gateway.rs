@@ -1,12 +1,15 @@
 //! Limits on the HTTP requests of a route or an API group.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, net::IpAddr, sync::Arc};
+
+use rulecast_base::text::excerpt;
 
 use super::{
     ControlBehavior, Grade, Kind, Role, Rule, RuleError, Spec, Warn,
     common::{COUNT, warn_if_under_one_call},
     flow::{BY_CONCURRENCY, BY_RATE},
     matcher::{Patterns, Syntax},
+    names::{has_full_width, has_strays, looks_like_regex},
     param::{CONTROL_BEHAVIOR, QUEUES, REJECTS},
 };
 use crate::{
@@ -79,6 +82,36 @@ record! {
             Field::new("pattern").holding(Type::Text).goes_with(&["parseStrategy", "matchStrategy"]),
         /// How they must match.
         match_strategy: ValueMatch = Field::new("matchStrategy"),
+    }
+}
+
+impl GatewayParamItem {
+    /// The reader has warned of a name with strays.
+    fn doubt_of_name(&self) -> Option<Finding> {
+        let name =
+            self.field_name.as_deref().filter(|name| !has_strays(name) && !has_full_width(name))?;
+        let is_allowed =
+            |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+        (self.parse_strategy == RequestPart::Header && !name.bytes().all(is_allowed))
+            .then(|| Finding::NotAHeaderName { name: excerpt(name).into() })
+    }
+
+    /// Why it may not match the values that its writer had in mind.
+    fn doubt_of_pattern(&self) -> Option<Finding> {
+        let text = self.pattern.as_deref()?;
+        let (pattern, is_address) =
+            (excerpt(text).into(), self.parse_strategy == RequestPart::ClientIp);
+        Some(match self.match_strategy {
+            _ if has_strays(text) => Finding::ExceptionWithStray { value: pattern },
+            _ if has_full_width(text) => Finding::FullWidth,
+            ValueMatch::Regex => return None,
+            _ if looks_like_regex(text) => Finding::NeedsRegex { pattern },
+            ValueMatch::Exact if is_address && text.parse::<IpAddr>().is_err() => {
+                Finding::NotAnAddress { pattern }
+            }
+            ValueMatch::Prefix => Finding::PrefixNotInJava,
+            _ => return None,
+        })
     }
 }
 
@@ -234,9 +267,8 @@ impl Spec for GatewayFlowSpec {
         }
         if let Some(item) = &mut self.param_item {
             item.pattern.take_if(|pattern| pattern.is_empty());
-            if item.pattern.is_some() && item.match_strategy == ValueMatch::Prefix {
-                warn(PARAM_ITEM, Finding::PrefixNotInJava);
-            }
+            let doubts = item.doubt_of_name().into_iter().chain(item.doubt_of_pattern());
+            doubts.for_each(|finding| warn(PARAM_ITEM, finding));
         }
     }
 

@@ -18,6 +18,16 @@ pub(crate) fn has_strays(name: &str) -> bool {
         && (name.trim() != name || name.starts_with(is_curly_quote) || name.contains(is_stray))
 }
 
+/// Whether a name has what a Chinese keyboard types for a letter, a digit or a slash.
+pub(crate) fn has_full_width(name: &str) -> bool {
+    !name.is_ascii() && name.contains(|c| matches!(c, '／'..='９' | 'Ａ'..='Ｚ' | 'ａ'..='ｚ'))
+}
+
+pub(crate) fn looks_like_regex(text: &str) -> bool {
+    let marks = [".*", ".+", r"\d", r"\w", "[^", "]+", "]*"];
+    text.starts_with('^') || marks.iter().any(|mark| text.contains(mark))
+}
+
 /// Finds a route whose method is not spelt as in `POST:/login`.
 pub(crate) fn misspelt_method(resource: &str) -> Option<Finding> {
     const METHODS: [&str; 7] = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS"];
@@ -39,8 +49,7 @@ pub(crate) fn mistaken_pattern(resource: &str, regex: bool) -> Option<Finding> {
         return is_wildcard
             .then(|| Finding::WildcardInPattern { pattern: resource.replace("/*", "/[^/]*") });
     }
-    let marks = [".*", ".+", r"\d", r"\w", "[^", "]+", "]*"];
-    let pattern = if resource.starts_with('^') || marks.iter().any(|mark| resource.contains(mark)) {
+    let pattern = if looks_like_regex(resource) {
         resource.to_owned()
     } else if resource.contains('*') && !resource.contains("{*") && !resource.contains(' ') {
         // A route's `{*rest}`, and a statement's `select *`, are parts of real names.

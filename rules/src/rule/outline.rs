@@ -4,6 +4,7 @@ use rulecast_base::Printable;
 
 use super::{
     AnyRule,
+    api_group::API_NAME,
     common::{REGEX, RESOURCE},
 };
 use crate::table::{Record, Type, Written, contents};
@@ -15,6 +16,7 @@ impl AnyRule {
     pub fn outline(&self) -> String {
         let spec: &dyn Record = for_any_kind!(Self, self, rule => &rule.spec);
         let mut values = Written::whole(spec).to_map();
+        values.remove(API_NAME);
         if let Some(resource) = values.remove(RESOURCE.name) {
             values.insert(REGEX.name.into(), resource);
         }
@@ -28,6 +30,9 @@ impl AnyRule {
                 value.as_f64().map_or_else(|| value.to_string(), |number| number.to_string());
             Some(format!("{} {text}", field.name))
         });
+        let items = if let Self::GwApiGroup(group) = self { &*group.predicate_items } else { &[] };
+        let parts =
+            parts.chain(items.iter().filter_map(|item| item.pattern.as_deref().map(Into::into)));
         let parts = parts.chain(self.role().item.map(|item| format!("for each {item}")));
         Printable(&parts.collect::<Vec<_>>().join(", ")).to_string()
     }

@@ -30,6 +30,14 @@ fn a_syntax_error_has_its_place() {
         (Flow, "[{\"resource\":\"a\",\n\"count\":1/2}]", "line 2, column 10"),
         (Flow, "[{\"resource\":\"a\",\"count\":1},", "ends too early"),
         (Flow, "[{\"resource\":\"a\",\"count\":1},\n  7]", "line 2, column 3: rule 2: expected a"),
+        (Flow, r#"[{"resource":"a","count":NaN}]"#, "column 26: JSON has no number NaN"),
+        (Flow, r#"[{"resource":"a","count":-Infinity}]"#, "JSON has no number Infinity"),
+        (
+            Degrade,
+            "- resource: *\n  count: 1",
+            "column 13: a value that starts with * needs quotes",
+        ),
+        (GwApiGroup, "apiName: a\npredicateItems:\n- pattern: **/a", "needs quotes"),
         (Flow, "- resource: a\n count: 1\n", "line 2, column"),
         (Flow, "- {resource: a, count: 1}\n---\n- {resource: b, count: 1}", "a second document"),
     ]);
@@ -123,6 +131,7 @@ fn an_unknown_or_idle_field_is_a_warning() {
         (Flow, "count: 1, durationInSec: 60", "durationInSec has no effect"),
         (Flow, "count: 1, limitApp: 'a,b'", "write a flow rule for each origin"),
         (Flow, "count: 1, limitApp: Default", "only in lower case"),
+        (Flow, "count: 1, limitApp: ｗｅｂ", "full-width letter"),
         (Degrade, "count: 1, timeWindow: 1, limitApp: web", "limitApp has no effect"),
         (ParamFlow, "count: 1, paramIdx: 0, grade: 0, burstCount: 1", "burstCount has no effect"),
         (System, "qps: 1", "resource has no effect"),

@@ -101,6 +101,9 @@ fn a_pattern_that_is_unlikely_to_match_is_a_warning() {
         ("{pattern: /a, matchStrategy: 1}", "ant-without-wildcard"),
         ("{pattern: 'a/**', matchStrategy: 1}", "path-without-slash"),
         ("{pattern: '/a '}", "exception-with-stray"),
+        ("{pattern: '/v[0-9]+/pay'}", "needs-regex"),
+        ("{pattern: '/a/.*', matchStrategy: 1}", "needs-regex"),
+        ("{pattern: ／ａ}", "full-width"),
         ("{pattern: ''}", "item-without-pattern"),
     ] {
         assert_eq!(
@@ -109,8 +112,19 @@ fn a_pattern_that_is_unlikely_to_match_is_a_warning() {
         );
     }
     assert_eq!(codes(GwFlow, "{resource: '/a/**', count: 1}"), ["needs-api-group"]);
-    let prefix = "{resource: a, count: 1, paramItem: {pattern: '10.', matchStrategy: 1}}";
-    assert_eq!(codes(GwFlow, prefix), ["prefix-not-in-java"]);
+    for (item, code) in [
+        ("pattern: '10.', matchStrategy: 1", "prefix-not-in-java"),
+        ("pattern: 10.0.0.0/8", "not-an-address"),
+        ("parseStrategy: 1, pattern: '.*.shop'", "needs-regex"),
+        ("parseStrategy: 1, pattern: ' shop '", "exception-with-stray"),
+        ("parseStrategy: 2, fieldName: 'X-User:'", "not-a-header-name"),
+        ("parseStrategy: 2, fieldName: ｕａ", "full-width"),
+    ] {
+        assert_eq!(
+            codes(GwFlow, &format!("{{resource: a, count: 1, paramItem: {{{item}}}}}")),
+            [code]
+        );
+    }
     assert_eq!(codes(Degrade, "{resource: '*', count: 9, timeWindow: 1}"), [""; 0]);
 }
 
@@ -118,6 +132,8 @@ fn a_pattern_that_is_unlikely_to_match_is_a_warning() {
 fn a_nested_group_is_kept_and_matches_nothing() {
     let document = "{apiName: a, predicateItems: [{items: [{pattern: /in}]}, {pattern: /out}]}";
     let parsed = read(GwApiGroup, document).value;
+    assert_eq!(codes(GwApiGroup, document), ["item-without-pattern"]);
+    assert_eq!(parsed.get(0).unwrap().outline(), "/out");
     assert_says(parsed.to_json(), r#""items":[{"pattern":"/in"}]"#);
     let Rules::GwApiGroup(groups) = parsed else { unreachable!() };
     assert_eq!(["/in", "/out"].map(|path| groups[0].has_path(path)), [false, true]);
