@@ -23,8 +23,14 @@ enum Part {
     Regex(Pattern),
 }
 
-fn parts(path: &str) -> impl Iterator<Item = &str> + Clone {
+fn parts(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|part| !part.is_empty())
+}
+
+/// The first part of a path, and what follows it.
+fn split_first(path: &str) -> Option<(&str, &str)> {
+    let path = &path[path.bytes().position(|byte| byte != b'/')?..];
+    Some(path.split_at(path.bytes().position(|byte| byte == b'/').unwrap_or(path.len())))
 }
 
 fn is_plain(part: &str) -> bool {
@@ -100,27 +106,27 @@ impl AntPattern {
 
 /// On a mismatch only the latest `**` takes one more part, so the time is at most the product of
 /// the two lengths.
-fn all_match(mut pattern: &[Part], path: &str) -> bool {
-    let (mut rest, mut retry) = (parts(path), None);
+fn all_match(mut pattern: &[Part], mut path: &str) -> bool {
+    let mut retry = None;
     loop {
-        let fits = match (pattern, rest.clone().next()) {
-            ([Part::AnyNumber], _) | ([], None) => return true,
-            ([Part::AnyNumber, after @ ..], _) => {
-                (pattern, retry) = (after, Some((after, rest.clone())));
-                continue;
+        if let [Part::AnyNumber, after @ ..] = pattern {
+            if after.is_empty() {
+                return true;
             }
-            (_, None) => return false,
-            ([], Some(_)) => false,
-            ([Part::Any, ..], Some(_)) => true,
-            ([Part::Plain(own), ..], Some(part)) => **own == *part,
-            ([Part::Regex(regex), ..], Some(part)) => regex.matches(part),
-        };
+            (pattern, retry) = (after, Some((after, path)));
+            continue;
+        }
+        let Some((part, rest)) = split_first(path) else { return pattern.is_empty() };
+        let fits = pattern.first().is_some_and(|own| match own {
+            Part::Plain(text) => **text == *part,
+            Part::Regex(regex) => regex.matches(part),
+            Part::Any | Part::AnyNumber => true,
+        });
         if fits {
-            pattern = &pattern[1..];
-            rest.next();
+            (pattern, path) = (&pattern[1..], rest);
         } else if let Some((after, from)) = &mut retry {
-            from.next();
-            (pattern, rest) = (after, from.clone());
+            *from = split_first(from).map_or("", |(_, rest)| rest);
+            (pattern, path) = (after, from);
         } else {
             return false;
         }
