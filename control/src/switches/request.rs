@@ -113,10 +113,10 @@ fn disable(
 fn enable(switches: &mut Vec<Switch>, scope: &SwitchScope, patterns: &[String]) {
     switches.retain(|switch| !scope.contains(&switch.scope));
     let as_patterns: Vec<_> = patterns.iter().map(|text| scope.clone().resource(text)).collect();
-    let is_authority = scope.kind.as_deref() == Some(Kind::Authority.name());
+    let kind = scope.kind.as_deref().and_then(|kind| kind.parse::<Kind>().ok());
     for switch in switches {
         let is_concerned = as_patterns.iter().chain([scope]).any(|one| one.meets(&switch.scope))
-            && (!is_authority || switch.has_kind(Kind::Authority));
+            && kind.is_none_or(|kind| switch.has_kind(kind));
         if is_concerned && !switch.except.iter().any(|except| except.contains(scope)) {
             switch.except.retain(|except| !scope.contains(except));
             switch.except.push(scope.clone());
