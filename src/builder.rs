@@ -1,23 +1,24 @@
 //! Setting an instance up: its settings, and the wiring of source, engine and side tasks.
 
-use std::{io, mem, net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{io, net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use enum_map::EnumMap;
 use futures_util::{FutureExt, future::join_all};
 use rulecast_cluster::{Census, Cluster};
-use rulecast_core::sync::{Feed, Layer, SwitchOptions, SyncOptions, Syncer};
+use rulecast_core::sync::{Feed, SwitchOptions, SyncOptions, Syncer};
 use rulecast_engine::internal;
+use tokio::sync::watch;
 
 use crate::{
     Engine, Event, Instance, Layout, Rulecast, Setup, SetupError,
     engine::BlockLog,
     event::{Listener, Listeners},
-    instance::{Composer, Reporter, identity, local_switches, report_health},
+    instance::{Composer, Deputy, Pulse, Speaker, identity, local_switches},
     open_store,
     read::Diagnostic,
     rule::{Kind, Rules},
     source::Naming,
-    status::Identity,
+    status::{AgentRole, Identity},
     store::{Ability, Actor, ReadStore, Store, url::UrlError},
 };
 
@@ -40,6 +41,8 @@ pub struct Builder {
     block_log: Option<BlockLog>,
     listeners: Vec<Listener>,
     options: SyncOptions<Rules>,
+    pub(crate) agent: Option<AgentRole>,
+    pub(crate) deputy: Option<Deputy>,
     #[cfg(feature = "metrics")]
     metrics_interval: Option<Duration>,
     #[cfg(feature = "command-port")]
@@ -73,6 +76,8 @@ impl Builder {
             block_log: None,
             listeners: Vec::new(),
             options: SyncOptions::default(),
+            agent: None,
+            deputy: None,
             #[cfg(feature = "metrics")]
             metrics_interval: None,
             #[cfg(feature = "command-port")]
@@ -271,19 +276,20 @@ impl Builder {
             }
             None => port,
         };
-        if store.can(Ability::Presence).await {
-            let mut inherits = layouts[1..].iter().rev().map(|layer| layer.app().into()).collect();
-            for Layer { layout, identity } in layers.clone() {
-                let Some(identity) = identity else { continue };
-                // Only the first record, that of the app's own fleet, says what it inherits.
-                let inherits = mem::take(&mut inherits);
-                let (store, cluster) = (reader.clone(), cluster.status());
-                let reporter = Reporter { store, layout, identity, inherits, port, cluster };
-                companions.push(Box::new(|status| reporter.run(status).boxed()));
+        let speaker = Speaker {
+            engine: engine.clone(),
+            store: store.can(Ability::Presence).await.then(|| reader.clone()),
+            layers: layers.clone(),
+            port,
+            cluster: cluster.status(),
+            agent: self.agent,
+        };
+        companions.push(Box::new(|status| match self.deputy {
+            Some(deputy) => deputy(speaker, status),
+            None => {
+                async move { speaker.speak(status, watch::channel(Pulse::Alive).1).await }.boxed()
             }
-            let (engine, store) = (engine.clone(), reader.clone());
-            companions.push(Box::new(|status| report_health(engine, store, status).boxed()));
-        }
+        }));
 
         if !self.listeners.is_empty() {
             let listeners = Listeners::new(self.listeners);

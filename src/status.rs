@@ -3,7 +3,7 @@
 pub use rulecast_base::{Digest, DocumentName, Message};
 pub use rulecast_cluster::{BackendStatus, ClusterStatus};
 pub use rulecast_core::{
-    fleet::{BackendState, Channel, Identity, IdentityError, Provenance},
+    fleet::{AgentRole, BackendState, Channel, Identity, IdentityError, Provenance},
     switches::{Switch, SwitchScope},
     sync::{Choice, KeyStatus, LayerSwitches, Refusal, Running, Status, SwitchInForce, Trial},
 };

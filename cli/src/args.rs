@@ -6,9 +6,9 @@ use clap::{Parser, Subcommand};
 use rulecast::rule::Kind;
 
 use crate::{
-    console, demo, documents,
+    agent, console, demo, documents, instance,
     options::{Place, RuleFile, Write, kind},
-    record, replay, restore, rollout, switches, tree, watch,
+    record, replay, restore, rollout, switches, tree,
 };
 
 const EXAMPLES: &str = "\
@@ -141,7 +141,9 @@ pub enum Command {
     /// Serve a web page on which to edit, roll out and watch the rules
     Console(console::Options),
     /// Follow the rules as an instance does, and print what happens
-    Watch(watch::Options),
+    Watch(instance::Options),
+    /// Run as the sidecar of a Java service, a proxy, or a service in another language
+    Agent(agent::Options),
     /// Print a completion script for a shell
     Completions {
         /// The shell

@@ -1,11 +1,13 @@
 //! The `rulecast` command.
 
+mod agent;
 mod args;
 mod change;
 mod console;
 mod demo;
 mod documents;
 mod history;
+mod instance;
 mod layers;
 mod options;
 mod output;
@@ -97,6 +99,7 @@ fn run(Cli { command, place, json, .. }: Cli) -> Result<()> {
         }
         Command::History { kind } => block_on(history::show(&place.control()?, kind, out)),
         Command::Watch(options) => block_on(watch::run(&place, options, out)),
+        Command::Agent(options) => block_on(agent::run(&place, options, out)),
         Command::Console(options) => block_on(console::run(place, options, out)),
         Command::Demo(options) => block_on(demo::run(&options, out)),
     }
@@ -113,8 +116,12 @@ fn start_logging(cli: &Cli) {
         // These two print the events themselves.
         Command::Watch(_) => quiet.with_target("rulecast_core::sync::event", LevelFilter::OFF),
         Command::Demo(_) => Targets::new(),
+        Command::Agent(_) => Targets::new().with_target("rulecast", LevelFilter::INFO),
         _ => quiet,
     };
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .with_ansi(false);
     tracing_subscriber::registry().with(lines.without_time()).with(targets).init();
 }

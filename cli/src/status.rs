@@ -141,7 +141,10 @@ fn describe_selector(Selector { instances, labels, cidrs, cutoff }: &Selector) -
     instances.iter().cloned().chain(pool).collect::<Vec<_>>().join(", ")
 }
 
-fn instance_row(Instance { identity, kinds, .. }: &Instance, status: &FleetStatus) -> [String; 4] {
+fn instance_row(
+    Instance { identity, agent, kinds, .. }: &Instance,
+    status: &FleetStatus,
+) -> [String; 4] {
     let own = kinds.iter().map(|(kind, report)| (kind.to_string(), report));
     let inherited = status.inherited.iter().flat_map(|layer| {
         let kinds = layer.instances.get(&identity.id).into_iter().flatten();
@@ -160,7 +163,7 @@ fn instance_row(Instance { identity, kinds, .. }: &Instance, status: &FleetStatu
     });
     let labels = identity.labels.iter().map(|(name, value)| format!("{name}={value}"));
     [
-        identity.id.clone(),
+        identity.id.clone() + &agent.map(|role| format!(" ({role})")).unwrap_or_default(),
         identity.ip.map(|ip| ip.to_string()).unwrap_or_default(),
         labels.collect::<Vec<_>>().join(","),
         runs.reduce(|all, one| format!("{all}, {one}")).unwrap_or_else(|| "no rules".into()),

@@ -1,11 +1,10 @@
 //! `watch`: a real instance that prints its events.
 
-use std::{collections::BTreeMap, net::IpAddr, path::PathBuf, time::SystemTime};
+use std::{collections::BTreeMap, time::SystemTime};
 
 use anyhow::Result;
-use clap::Args;
 use rulecast::{
-    Builder, Event,
+    Event,
     diff::{Printable, diff},
     rule::{Kind, Rules},
     status::{BackendStatus, DocumentName, LayerSwitches, Provenance, SwitchInForce},
@@ -14,7 +13,8 @@ use serde_json::json;
 use tokio::sync::mpsc;
 
 use crate::{
-    options::{self, Place},
+    instance::Options,
+    options::Place,
     output::{self, Output, counted},
     signals,
 };
@@ -22,29 +22,11 @@ use crate::{
 /// How many changes of one reload are printed.
 const CHANGES_SHOWN: usize = 20;
 
-#[derive(Args)]
-pub struct Options {
-    /// Join the fleet under this id, and take part in rollouts
-    #[arg(long, value_name = "ID")]
-    instance: Option<String>,
-    /// A label of this instance
-    #[arg(long, value_name = "K=V", value_parser = options::pair)]
-    label: Vec<(String, String)>,
-    /// The address of this instance
-    #[arg(long)]
-    ip: Option<IpAddr>,
-    /// Where fleet-wide limits are counted: redis://, rediss://, or sentinel:// for Java's token server
-    #[arg(long, value_name = "URL", env = "RULECAST_CLUSTER", hide_env_values = true)]
-    cluster: Option<String>,
-    /// Where snapshots are kept [default: RULECAST_STATE_DIR, else the user's state directory]
-    #[arg(long, value_name = "DIR")]
-    state_dir: Option<PathBuf>,
-}
-
 pub async fn run(place: &Place, options: Options, out: Output) -> Result<()> {
     let (sender, mut events) = mpsc::channel(64);
-    let builder =
-        builder(place, options)?.on_event(move |event| _ = sender.blocking_send(event.clone()));
+    let joins_fleet = options.id.is_some();
+    let builder = (options.builder(place)?.join_fleet(joins_fleet))
+        .on_event(move |event| _ = sender.blocking_send(event.clone()));
     // Events come during the first load, too. The instance lives until another branch ends.
     let following = async {
         let _instance = builder.start_async().await?;
@@ -62,31 +44,6 @@ pub async fn run(place: &Place, options: Options, out: Output) -> Result<()> {
         failed = following => failed,
         failed = printing => failed,
     }
-}
-
-fn builder(place: &Place, options: Options) -> Result<Builder> {
-    let (store, layout) = (place.store()?, place.layout()?);
-    let mut builder = Builder::on_store(store, layout.app()).env(layout.env());
-    if let Some(template) = &place.template {
-        builder = builder.template(template);
-    }
-    builder = place.inherited().into_iter().fold(builder, Builder::inherit);
-    builder = place.keys.iter().fold(builder, |builder, (kind, key)| builder.key(*kind, key));
-    builder =
-        options.label.iter().fold(builder, |builder, (name, value)| builder.label(name, value));
-    if let Some(ip) = options.ip {
-        builder = builder.ip(ip);
-    }
-    if let Some(url) = options.cluster.filter(|url| !url.trim().is_empty()) {
-        builder = builder.cluster(&url);
-    }
-    if options.state_dir.is_some() {
-        builder = builder.state_dir(options.state_dir);
-    }
-    Ok(match options.instance {
-        Some(id) => builder.instance(&id),
-        None => builder.join_fleet(false),
-    })
 }
 
 fn print(

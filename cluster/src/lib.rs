@@ -62,6 +62,7 @@ use self::{
 pub use self::{
     census::Census,
     status::{BackendStatus, ClusterStatus},
+    token::server::{Demand, Issuer, serve_tokens},
 };
 
 /// How long a start waits for the fleet's size and for the backend.

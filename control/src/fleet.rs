@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, net::SocketAddr};
 
 use rulecast_core::{
     fleet::{
-        Channel, ClusterReport, Identity, KindReport, PresenceRecord, Provenance, SwitchReport,
+        AgentRole, Channel, ClusterReport, Identity, KindReport, PresenceRecord, Provenance,
+        SwitchReport,
     },
     store::StoreError,
     versioned,
@@ -24,6 +25,8 @@ pub struct Instance {
     pub identity: Identity,
     /// Its command port, if it has one.
     pub port: Option<SocketAddr>,
+    /// What it does, if it is an agent.
+    pub agent: Option<AgentRole>,
     /// What it says of each kind. One that it has nothing to say of is left out.
     pub kinds: BTreeMap<Kind, InstanceKind>,
     /// What it says of kinds that only a later version of Rulecast knows, by name.
@@ -42,8 +45,16 @@ pub struct Instance {
 
 impl Instance {
     fn of(record: PresenceRecord) -> Self {
-        let PresenceRecord { identity, port, unsaved, inherits, switches, cluster, kinds: reports } =
-            record;
+        let PresenceRecord {
+            identity,
+            port,
+            agent,
+            unsaved,
+            inherits,
+            switches,
+            cluster,
+            kinds: reports,
+        } = record;
         let (mut kinds, mut unknown_kinds) = (BTreeMap::new(), BTreeMap::new());
         for (name, report) in reports {
             match name.parse() {
@@ -54,6 +65,7 @@ impl Instance {
         Self {
             identity,
             port,
+            agent,
             kinds,
             unknown_kinds,
             unsaved,

@@ -64,6 +64,15 @@ pub enum Note {
     NoSuchInstance { id: String },
     #[error("a shadow: they only count what these rules would block")]
     Shadow,
+    #[error(
+        "{instances} of the instances are Java services: they cannot count what rules would block, and \
+         a guard sees only each resource's totals there"
+    )]
+    JavaSeesLess { instances: usize },
+    #[error(
+        "{instances} of the instances are agents without --sentinel: nothing tells how their services fare"
+    )]
+    AgentsSeeNothing { instances: usize },
     #[error("they are all in already; widening never takes anyone out")]
     AllInAlready,
     #[error("this adds no live instance")]

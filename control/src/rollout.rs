@@ -2,6 +2,7 @@
 
 use rulecast_base::Digest;
 use rulecast_core::{
+    fleet::AgentRole,
     rollout::{Census, LAST_BUCKET, Limits, Rollout, Selector, State},
     versioned,
 };
@@ -248,6 +249,13 @@ impl Control {
             false => absent.map(|id| Note::NoSuchInstance { id: id.clone() }).collect(),
         };
         notes.extend(rollout.shadow.then_some(Note::Shadow));
+        let agents = |role| {
+            let selected = fleet.instances.iter().filter(|one| rollout.selects(&one.identity));
+            Some(selected.filter(|one| one.agent == Some(role)).count()).filter(|&count| count > 0)
+        };
+        notes.extend(agents(AgentRole::Java).map(|instances| Note::JavaSeesLess { instances }));
+        notes
+            .extend(agents(AgentRole::Files).map(|instances| Note::AgentsSeeNothing { instances }));
         let affected = fleet.ids(|instance| rollout.selects(instance) && !so_far.selects(instance));
         notes
             .extend((before.guard.is_some() && rollout.guard.is_none()).then_some(Note::Unguarded));

@@ -185,6 +185,24 @@ pub struct ClusterReport {
     pub lacks_size: bool,
 }
 
+/// What an instance does that is an agent, and so what it can see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(feature = "ts", derive(ts_rs::TS))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum AgentRole {
+    /// It answers checks. It sees calls begin, and never end.
+    #[strum(serialize = "agent for checks")]
+    Checks,
+    /// It is linked to a Java service, which tells it each resource's counts and mean latency.
+    #[strum(serialize = "agent for Java")]
+    Java,
+    /// It writes files or hands out tokens, and hears nothing back.
+    #[serde(other)]
+    #[strum(serialize = "agent for files")]
+    Files,
+}
+
 /// An instance's presence record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PresenceRecord {
@@ -194,6 +212,9 @@ pub struct PresenceRecord {
     /// Its command port, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub port: Option<std::net::SocketAddr>,
+    /// What it does, if it is an agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentRole>,
     /// Whether it failed to write a snapshot.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unsaved: bool,
@@ -305,6 +326,7 @@ mod tests {
             let record = PresenceRecord {
                 identity,
                 port,
+                agent: Some(AgentRole::Checks),
                 unsaved: true,
                 inherits,
                 switches: Some(switches.clone()),

@@ -8,7 +8,7 @@ use crate::{
     fleet::Fleet,
     http::GroupIndex,
     meter::Meter,
-    rules::{Table, Texts},
+    rules::{Coverage, Table, Texts},
     slots::{self, Check, Services, with_kinds},
     switches::{RuleUse, Switching},
 };
@@ -65,6 +65,12 @@ macro_rules! rule_book {
                     $(Kind::$kind => self.$field.reach().collect(),)+
                     _ => unreachable!(),
                 }
+            }
+
+            /// Takes all the rules of a resource for reached, as its calls are not seen one by one.
+            pub fn mark_reached(&self, name: &str) {
+                let coverage = Coverage::Name(name.into());
+                $(self.$field.select(&coverage).iter().for_each(|loaded| loaded.mark_reached());)+
             }
 
             /// Whether a rule or a switch spells out this resource's name.

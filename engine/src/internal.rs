@@ -25,9 +25,11 @@ pub use crate::{
     clock::Nanos,
     entry::Watched,
     fleet::{Claim, Decision, Fleet, Pending, Purpose, Quota, Refused, Share, Value, Verdict},
+    http::plain_path,
     meter::Reading,
     offers::Supplier,
     recorder::Recorder,
+    remote::{count_remote, is_counted, take_tokens},
     rules::PatternIndex,
     switches::{RuleUse, Switchboard},
 };

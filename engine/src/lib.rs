@@ -44,6 +44,7 @@ mod panics;
 mod pool;
 mod recorder;
 mod registry;
+mod remote;
 mod resource;
 mod route;
 mod rules;

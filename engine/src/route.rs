@@ -51,7 +51,7 @@ macro_rules! steps {
             }
 
             #[inline]
-            fn admits(&self, attempt: &mut Attempt<'_>) -> bool {
+            pub fn admits(&self, attempt: &mut Attempt<'_>) -> bool {
                 match self {
                     $(Self::$kind(check) => check.admits(attempt),)+
                     Self::Custom(slot) => slot.admits(attempt.call),

@@ -18,8 +18,8 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
+use super::{Pulse, Speaker};
 use crate::{
-    Engine,
     rule::Rules,
     status::{Channel, Status},
     store::{Key, Store},
@@ -34,21 +34,23 @@ const FIRST_RECOUNT: Duration = Duration::from_secs(300);
 
 /// Reports on the rollouts of each key whose fleet this instance is in, until `status` closes.
 pub(crate) async fn report_health(
-    engine: Engine,
-    store: Store,
-    status: watch::Receiver<Status<Rules>>,
+    speaker: &Speaker,
+    store: &Store,
+    status: &watch::Receiver<Status<Rules>>,
+    pulse: &watch::Receiver<Pulse>,
 ) {
     let keys = status.borrow().keys.clone();
     let observers = keys.iter().filter_map(|known| {
         let (id, status) = (&known.identity.as_ref()?.id, status.clone());
-        Some(Observer { engine: &engine, store: &store, id, key: &known.key, status })
+        Some(Observer { speaker, store, pulse, id, key: &known.key, status })
     });
     join_all(observers.map(Observer::run)).await;
 }
 
 struct Observer<'a> {
-    engine: &'a Engine,
+    speaker: &'a Speaker,
     store: &'a Store,
+    pulse: &'a watch::Receiver<Pulse>,
     id: &'a str,
     key: &'a Key,
     status: watch::Receiver<Status<Rules>>,
@@ -71,7 +73,7 @@ impl Observer<'_> {
 
     /// Meters one rollout to its end, and keeps a report listed whenever one is wanted.
     async fn observe(&mut self, trial: Trial<Rules>) {
-        let (engine, rollout) = (self.engine.clone(), trial.rollout.clone());
+        let (engine, rollout) = (self.speaker.engine.clone(), trial.rollout.clone());
         let start = move || {
             let (kind, none) = (trial.candidate.kind(), Rules::empty(trial.candidate.kind()));
             let stable = trial.stable.as_deref().unwrap_or(&none);
@@ -80,6 +82,7 @@ impl Observer<'_> {
         };
         let Ok((is_wide, metering)) = spawn_blocking(start).await else { return sleep(TICK).await };
         let mut ledger = Ledger::new(metering, is_wide, self.id, rollout);
+        ledger.head.agent = self.speaker.agent;
         let (store, reports, id) = (self.store, self.key.reports(), self.id);
         while self.advance(&mut ledger, None).await {
             if ledger.is_wanted {
@@ -103,9 +106,12 @@ impl Observer<'_> {
         let tick = ledger.read_at + TICK;
         let due = if record.is_some() { ledger.report_due.min(tick) } else { tick };
         let is_stopping = ledger.first_step.is_some() && self.stops_before(due).await;
-        ledger.read();
+        let pulse = *self.pulse.borrow();
+        ledger.read(pulse);
         if is_stopping {
-            if let Some(record) = record.filter(|_| ledger.is_guarded_canary()) {
+            if let Some(record) =
+                record.filter(|_| ledger.is_guarded_canary() && pulse != Pulse::Dead)
+            {
                 ledger.head.leaving = true;
                 record.send_replace(ledger.report());
                 sleep(FAREWELL).await;
@@ -189,9 +195,11 @@ impl Ledger {
         self.rollout.is_guarded() && self.head.channel == Channel::Candidate
     }
 
-    fn read(&mut self) {
+    fn read(&mut self, pulse: Pulse) {
         let tick = mem::replace(&mut self.read_at, Instant::now()).elapsed();
-        self.head.ms += tick.min(LONGEST_TICK).as_millis() as u64;
+        if pulse == Pulse::Alive {
+            self.head.ms += tick.min(LONGEST_TICK).as_millis() as u64;
+        }
         let reading = self.metering.read();
         for (tallies, added) in
             [(&mut self.rules, reading.rules), (&mut self.resources, reading.resources)]

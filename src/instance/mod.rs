@@ -4,7 +4,11 @@ mod compose;
 mod health;
 pub(crate) mod identity;
 mod report;
+mod speaker;
 mod switchboard;
 
-pub use self::switchboard::local_switches;
-pub(crate) use self::{compose::Composer, health::report_health, report::Reporter};
+pub(crate) use self::compose::Composer;
+pub use self::{
+    speaker::{Deputy, Pulse, Speaker},
+    switchboard::{Board, local_switches},
+};

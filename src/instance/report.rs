@@ -11,7 +11,7 @@ use tokio::{
 use crate::{
     Layout,
     rule::Rules,
-    status::{ClusterStatus, Identity, KeyStatus, LayerSwitches, Status},
+    status::{AgentRole, ClusterStatus, Identity, KeyStatus, LayerSwitches, Status},
     store::Store,
 };
 
@@ -28,6 +28,7 @@ pub(crate) struct Reporter {
     pub inherits: Vec<String>,
     pub port: Option<SocketAddr>,
     pub cluster: watch::Receiver<ClusterStatus>,
+    pub agent: Option<AgentRole>,
 }
 
 impl Reporter {
@@ -76,6 +77,7 @@ impl Reporter {
             identity: (*self.identity).clone(),
             inherits: self.inherits.clone(),
             port: self.port,
+            agent: self.agent,
             unsaved: status.keys.iter().any(|key| key.snapshot_error.is_some()),
             switches: self.switches(status).map(Into::into),
             cluster: (&*self.cluster.borrow()).into(),

@@ -18,9 +18,8 @@ pub fn local_switches(state_dir: &Path) -> Result<Store, UrlError> {
 }
 
 /// The switches of each layer, the app's own first.
-pub(super) struct Board {
+pub struct Board {
     layers: Vec<LayerSwitches>,
-    /// The resources that a switch or an exception names.
     names: HashSet<String>,
 }
 
@@ -32,6 +31,11 @@ impl Board {
         let scopes = switches.flat_map(|one| one.switch.except.iter().chain([&one.switch.scope]));
         let names = scopes.filter_map(|scope| scope.resource.clone()).collect();
         Some(Self { layers: layers.to_vec(), names })
+    }
+
+    /// The resources that a switch or an exception names.
+    pub fn named(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
     }
 
     /// The app's own switches are about all that it runs, and an inherited layer's about its rules.

@@ -45,11 +45,19 @@ pub(super) enum Decision {
 }
 
 impl Mapping {
-    pub fn admit(&self, engine: &Engine, request: &mut Parts) -> Result<Decision, Blocked> {
+    /// A request that `is_proxied` has yet to reach a server, which will tidy its path.
+    pub fn admit(
+        &self,
+        engine: &Engine,
+        request: &mut Parts,
+        is_proxied: bool,
+    ) -> Result<Decision, Blocked> {
         let reads_path = self.arguments.iter().any(|source| matches!(source, ArgSource::Path(_)));
         let parameters = if reads_path { route::parameters(request) } else { Vec::new() };
         let request = &*request;
         let (route, path) = (route::matched(request), request.uri.path());
+        let tidied = is_proxied.then(|| internal::plain_path(path)).flatten();
+        let path = tidied.as_deref().unwrap_or(path);
         if self.skipped.iter().any(|skipped| skipped == path || Some(&**skipped) == route)
             || route.is_none_or(|route| route == path) && protocol::is_health_check(request)
         {

@@ -45,6 +45,8 @@ mod protocol;
 mod route;
 mod server;
 
+#[doc(hidden)]
+pub use self::protocol::retry_after;
 pub use self::{
     body::ResponseBody,
     client::{AnyProtocol, ClientLayer, ClientService, Http},

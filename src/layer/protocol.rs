@@ -74,12 +74,16 @@ fn grpc_refusal<B: Default>(
     Some(response)
 }
 
-/// Gives a 429 that has none its `Retry-After`: a second at least, and where the time is unknown.
+/// Gives a 429 that has none its `Retry-After`.
 pub(super) fn add_retry_after<B>(response: &mut Response<B>, blocked: &Blocked) {
     if response.status() == StatusCode::TOO_MANY_REQUESTS {
-        let seconds = rounded_up(blocked.retry_after().unwrap_or_default(), Duration::from_secs(1));
-        response.headers_mut().entry(RETRY_AFTER).or_insert(seconds.max(1).into());
+        response.headers_mut().entry(RETRY_AFTER).or_insert_with(|| retry_after(blocked));
     }
+}
+
+/// The `Retry-After` of a blocked request: a second at least, and where the time is unknown.
+pub fn retry_after(blocked: &Blocked) -> HeaderValue {
+    rounded_up(blocked.retry_after().unwrap_or_default(), Duration::from_secs(1)).max(1).into()
 }
 
 fn rounded_up(time: Duration, unit: Duration) -> u64 {

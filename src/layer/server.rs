@@ -160,6 +160,15 @@ impl<R> RulecastLayer<R> {
         RulecastLayer { engine: self.engine, mapping: self.mapping, on_block }
     }
 
+    /// Decides a request that a proxy asks the agent about. The call ends as soon as it is let in.
+    #[doc(hidden)]
+    pub async fn decide_for_proxy(&self, request: &mut Parts) -> Result<(), Blocked> {
+        match self.mapping.admit(&self.engine, request, true)? {
+            Decision::Later(entry) => entry.await.map(drop),
+            Decision::Now(_) | Decision::Skipped => Ok(()),
+        }
+    }
+
     /// Hands an admitted request to `service`.
     fn run<S, In, Out>(
         &self,
@@ -224,7 +233,7 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (mut parts, body) = request.into_parts();
-        let state = match self.layer.mapping.admit(&self.layer.engine, &mut parts) {
+        let state = match self.layer.mapping.admit(&self.layer.engine, &mut parts, false) {
             Ok(Decision::Skipped) => {
                 State::Skipped { response: self.inner.call(Request::from_parts(parts, body)) }
             }

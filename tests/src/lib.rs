@@ -39,7 +39,8 @@ use std::{
 pub use self::{
     center::{Backup, Center},
     drivers::{ApolloApi, NacosApi, is_official_nacos, is_real_apollo},
-    process::Process,
+    ports::Ports,
+    process::{Process, cached, java},
     proxy::{Proxy, Sent},
     setup::{Feature, Login, Product, Setup, TOKEN_LIFE},
 };

@@ -10,14 +10,19 @@ pub const NACOS_OFFSET: u16 = 1000;
 
 /// The ports of one server. A lock file reserves them, against other test processes too.
 pub struct Ports {
+    /// For clients.
     pub plain: u16,
+    /// For clients that use TLS.
     pub secure: u16,
+    /// For the other nodes.
     pub peer: u16,
+    /// For their elections.
     pub election: u16,
     _lock: File,
 }
 
 impl Ports {
+    /// Four that are free.
     pub fn reserve() -> Self {
         let start = (std::process::id() % u32::from(BLOCKS)) as u16;
         let mut blocks = (0..BLOCKS).map(|block| FIRST + (start + block) % BLOCKS * 2);

@@ -1,6 +1,7 @@
 //! Java Sentinel's token server as the backend. It has the rules itself, and knows them by `flowId`.
 
 mod client;
+pub(crate) mod server;
 mod wire;
 
 use std::{fmt, sync::Arc, time::Duration};

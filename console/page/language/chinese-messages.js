@@ -253,6 +253,10 @@ const MESSAGES = {
   "replaces-malformed-rollout": () => "灰度文档已损坏，将被替换",
   "no-such-instance": ({ id }) => `没有 ID 为 ${id} 的在线实例`,
   shadow: () => "影子模式：这些实例只统计新规则会拦截的请求",
+  "java-sees-less": ({ instances }) =>
+    `其中 ${instances} 个实例是 Java 服务：它们无法统计新规则会拦截的请求，守护也只能看到各资源的总量`,
+  "agents-see-nothing": ({ instances }) =>
+    `其中 ${instances} 个实例是未设置 --sentinel 的代理：无法得知其服务的状况`,
   "all-in-already": () => "这些实例已在灰度中；扩大范围不会移出任何实例",
   unacknowledged: () => "该数据源没有实例在线信息，因此无法得知哪些实例参与，以及它们的状况",
   "adds-nobody": () => "这一步不会加入任何在线实例",
@@ -322,6 +326,7 @@ const MESSAGES = {
   "totals-ignored": () => "此版本的 Rulecast 不能分摊总阈值，因此各自执行完整的总阈值",
   "duplicate-id": () => "多个进程使用同一 ID；请为每个进程设置不同的 RULECAST_INSTANCE",
   "unreadable-records": ({ count }) => `${count} 个实例的记录无法读取`,
+  "needs-ends": ({ rules }) => `应答检查的代理看不到请求结束，因此这些规则在那里不起作用：${rules.join("、")}`,
   "no-presence": () => `该数据源无法${ABILITIES.presence}`,
   "on-gray-release": ({ runs, expected }) =>
     `${running(runs)}，而不是 ${expected}；请在配置中心全量发布或放弃该灰度`,

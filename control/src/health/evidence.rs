@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use rulecast_base::Tally;
 use rulecast_core::{
-    fleet::Channel,
+    fleet::{AgentRole, Channel},
     rollout::{Report, Rollout, Row},
 };
 
@@ -12,20 +12,28 @@ use rulecast_core::{
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Sample {
     pub tally: Tally,
+    /// The calls that passed where nobody sees them end. The tally does not have them.
+    pub unended: u64,
     /// For how long they were counted, summed over the instances.
     pub seconds: f64,
 }
 
 impl Sample {
-    fn add(&mut self, tally: &Tally, ms: u64) {
-        if tally.calls() > 0 {
+    fn add(&mut self, tally: &Tally, ms: u64, agent: Option<AgentRole>) {
+        if tally.calls() == 0 {
+            return;
+        }
+        self.seconds += ms as f64 / 1000.0;
+        if agent == Some(AgentRole::Checks) {
+            self.unended = self.unended.saturating_add(tally.finished());
+            self.tally += &Tally { errors: 0, latencies: Vec::new(), ..*tally };
+        } else {
             self.tally += tally;
-            self.seconds += ms as f64 / 1000.0;
         }
     }
 
     pub fn calls(&self) -> u64 {
-        self.tally.calls()
+        self.tally.calls().saturating_add(self.unended)
     }
 }
 
@@ -40,6 +48,8 @@ pub(crate) struct Group {
 pub(crate) struct Sides {
     pub canaries: Group,
     pub stable: Group,
+    /// In a shadow, the calls that Java services have had. They cannot try those on the candidate.
+    pub unshadowed: u64,
 }
 
 #[derive(Debug, Default)]
@@ -71,9 +81,13 @@ impl Evidence {
             for (all, rows) in both {
                 for Row(name, now, before) in rows {
                     let sides = all.entry(name.clone()).or_default();
+                    if is_canary && rollout.shadow && report.agent == Some(AgentRole::Java) {
+                        sides.unshadowed = sides.unshadowed.saturating_add(now.calls());
+                        continue;
+                    }
                     let group = if is_canary { &mut sides.canaries } else { &mut sides.stable };
-                    group.now.add(now, report.ms);
-                    group.before.add(before, report.before_ms);
+                    group.now.add(now, report.ms, report.agent);
+                    group.before.add(before, report.before_ms, report.agent);
                 }
             }
         }
@@ -90,7 +104,7 @@ impl Memory {
     /// Learns from `evidence`, and gives it what it lacks.
     pub fn complete(&mut self, evidence: &mut Evidence, enough: u64) {
         for (known, all) in self.0.iter_mut().zip([&mut evidence.rules, &mut evidence.resources]) {
-            for (name, Sides { canaries, stable }) in all {
+            for (name, Sides { canaries, stable, .. }) in all {
                 let known = known.entry(name.clone()).or_default();
                 let best =
                     std::cmp::max_by_key(&canaries.before, &stable.before, |sample| sample.calls());

@@ -56,7 +56,7 @@ pub(super) struct Judge<'a> {
 impl Judge<'_> {
     /// `rule` is `None` for a resource that no changed rule is about as a whole.
     pub fn compare(&self, name: &str, rule: Option<&Subject>, sides: &Sides) -> Assessment {
-        let Sides { canaries, stable } = sides;
+        let Sides { canaries, stable, .. } = sides;
         let standard = match (rule, self.limits.min_calls) {
             (None, _) | (_, Some(0)) => Standard::NoSuspicion,
             _ if self.limits.accepted.contains(name) => Standard::NoSuspicion,
@@ -65,7 +65,12 @@ impl Judge<'_> {
         let assess =
             |against, measures| self.assess(name, rule, sides, against, standard, measures);
         if self.is_shadow {
-            return assess(Baseline::SameCalls, &[Measure::Blocks]);
+            let seen = assess(Baseline::SameCalls, &[Measure::Blocks]);
+            let lacks_calls = matches!(seen.verdict, Verdict::TooFewCalls | Verdict::NoBaseline);
+            return match lacks_calls && sides.unshadowed > canaries.now.calls() {
+                true => Assessment { verdict: Verdict::NoShadow, ..seen },
+                false => seen,
+            };
         } else if stable.now.calls() < MANY_CALLS.min(canaries.before.calls()) {
             return assess(Baseline::Before, &Measure::ALL);
         }
@@ -89,7 +94,7 @@ impl Judge<'_> {
         standard: Standard,
         measures: &[Measure],
     ) -> Assessment {
-        let Sides { canaries, stable } = sides;
+        let Sides { canaries, stable, .. } = sides;
         let (sample, baseline) = match against {
             Baseline::SameCalls => (&as_if_in_force(&canaries.now), &canaries.now),
             Baseline::StableInstances => (&canaries.now, &stable.now),
@@ -101,7 +106,10 @@ impl Judge<'_> {
         let test = |measure: Measure| {
             let (limit, shown_limit) = self.limit(measure, name, rule)?;
             let has_calls = |sample| measure.calls(sample) >= FEW_CALLS;
-            if measure.is_latency() && !(has_calls(sample) && has_calls(baseline)) {
+            let is_unseen = |sample: &Sample| measure.calls(sample) == 0 && sample.unended > 0;
+            if measure.is_latency() && !(has_calls(sample) && has_calls(baseline))
+                || is_unseen(sample)
+            {
                 return None;
             }
             if rule.is_none() && measure.value(sample) - measure.value(baseline) <= limit {
@@ -164,10 +172,10 @@ impl Judge<'_> {
 }
 
 /// A shadow's calls, as many of them blocked as its candidate would have.
-fn as_if_in_force(Sample { tally, seconds }: &Sample) -> Sample {
-    let blocked = tally.would_block.min(tally.calls());
-    let tally = Tally { blocked, latencies: vec![tally.calls() - blocked], ..Tally::default() };
-    Sample { tally, seconds: *seconds }
+fn as_if_in_force(sample: &Sample) -> Sample {
+    let blocked = sample.tally.would_block.min(sample.calls());
+    let tally = Tally { blocked, ..Tally::default() };
+    Sample { tally, unended: sample.calls() - blocked, seconds: sample.seconds }
 }
 
 /// Leaves out what the canaries were worse than the others by when all ran the stable rules, as

@@ -112,6 +112,8 @@ pub enum Verdict {
     TooFewCalls,
     /// The stable rules have had too few calls to compare with.
     NoBaseline,
+    /// Its calls are in Java services, which cannot shadow it. The later steps judge it.
+    NoShadow,
     /// The operator does without its calls, and those that it has show no harm.
     Accepted,
     /// It is within its limits.
@@ -163,14 +165,14 @@ impl Outcomes {
         let tally = &sample.tally;
         let (tried, errors) =
             (Measure::Errors.calls(sample), tally.errors.saturating_add(tally.tripped));
-        Self { calls: tally.calls(), blocked: tally.blocked, tried, errors, p50, p95, p99 }
+        Self { calls: sample.calls(), blocked: tally.blocked, tried, errors, p50, p95, p99 }
     }
 }
 
 impl Verdict {
     /// Whether a rollout may go on with it.
     pub fn passes(&self) -> bool {
-        matches!(self, Self::Healthy | Self::Accepted)
+        matches!(self, Self::Healthy | Self::Accepted | Self::NoShadow)
     }
 
     fn urgency(&self) -> u8 {
@@ -178,7 +180,7 @@ impl Verdict {
             Self::Harm(_) => 0,
             Self::Unclear(_) | Self::Widespread(_) => 1,
             Self::TooFewCalls | Self::NoBaseline => 2,
-            Self::Accepted | Self::Healthy => 3,
+            Self::NoShadow | Self::Accepted | Self::Healthy => 3,
         }
     }
 }

@@ -87,6 +87,9 @@ impl fmt::Display for Assessment {
             Verdict::NoBaseline => {
                 write!(f, "{} calls on the stable rules are too few to compare with", other.calls)
             }
+            Verdict::NoShadow => {
+                f.write_str("not judged, as Java cannot count what it would block")
+            }
             Verdict::Accepted if calls == 0 => f.write_str("accepted with no calls"),
             Verdict::Accepted | Verdict::Healthy => {
                 let [blocked, stable_blocked] =

@@ -62,11 +62,8 @@ pub struct BackendUse {
 impl FleetStatus {
     /// Adds the fleet-wide rules of these layers, each of which outranks the next.
     pub(super) fn add_limits(&mut self, layers: &[Rules]) {
-        let in_force = |kind| {
-            let layers = layers.iter().filter(|rules| rules.kind() == kind);
-            layers.fold(Rules::empty(kind), |upper, lower| upper.over(lower)).fleet_wide()
-        };
-        let rules = Kind::ALL.into_iter().flat_map(in_force);
+        let rules =
+            Kind::ALL.into_iter().flat_map(|kind| super::in_force(layers, kind).fleet_wide());
         self.limits = rules.filter_map(|rule| limit(rule, &self.instances)).collect();
         self.backends = backends(&self.instances);
 

@@ -1,5 +1,6 @@
 //! Who runs what, and what about that needs attention.
 
+mod agents;
 mod inherited;
 mod limits;
 mod problems;
@@ -140,12 +141,19 @@ pub enum Mover {
     LostGuard,
 }
 
+/// The rules of one kind that these layers come to, each of which outranks the next.
+fn in_force(layers: &[Rules], kind: Kind) -> Rules {
+    let layers = layers.iter().filter(|rules| rules.kind() == kind);
+    layers.fold(Rules::empty(kind), |upper, lower| upper.over(lower))
+}
+
 impl Control {
     /// Reads every key and every instance's record, in each layer that the app has.
     pub async fn status(&self) -> Result<FleetStatus, ControlError> {
         let (mut status, mut rules) = self.own_status().await?;
         self.add_inherited(&mut status, &mut rules).await?;
         status.add_limits(&rules);
+        status.add_futile_rules(&rules);
         Ok(status)
     }
 

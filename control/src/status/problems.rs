@@ -50,6 +50,8 @@ pub enum ProblemType {
     SwitchedOff,
     /// A fleet-wide limit is not held as it should be.
     FleetLimit,
+    /// Rules cannot work where they are meant to.
+    Futile,
     /// An edit of the stable key has overtaken the open rollout.
     Superseded,
     /// The open rollout's canaries are over a limit.
@@ -200,6 +202,11 @@ pub enum Trouble {
         "enforcing the whole of each fleet-wide total, as this version of Rulecast cannot share one"
     )]
     TotalsIgnored,
+    #[error(
+        "an agent that answers checks never sees a call end, so these cannot work there: {}",
+        .rules.join(", ")
+    )]
+    NeedsEnds { rules: Vec<String> },
     #[error("several processes have one id; give each its own RULECAST_INSTANCE")]
     DuplicateId,
     #[error("{count} instances have records that cannot be read")]
@@ -241,6 +248,7 @@ impl Trouble {
             | Self::SeveralBackends
             | Self::SizeUnknown
             | Self::TotalsIgnored => ProblemType::FleetLimit,
+            Self::NeedsEnds { .. } => ProblemType::Futile,
             Self::Unsaved => ProblemType::Unsaved,
             Self::DuplicateId => ProblemType::DuplicateId,
             Self::UnreadableRecords { .. } => ProblemType::UnreadableRecords,

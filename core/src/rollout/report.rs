@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Rollout, bucket};
 use crate::{
-    fleet::Channel,
+    fleet::{AgentRole, Channel},
     store::RECORD_LIMIT,
     versioned::{self, Versioned},
 };
@@ -95,6 +95,9 @@ pub struct Report {
     /// Whether it is stopping, of its own accord.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub leaving: bool,
+    /// What the instance does, if it is an agent. That limits what its figures can tell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentRole>,
     /// The changed rules that have had calls.
     pub rules: Vec<Row>,
     /// The other resources.

@@ -7,7 +7,10 @@ use rulecast_rules::rule::Kind;
 use smallvec::SmallVec;
 
 pub(crate) use self::path::{GroupIndex, Path};
-pub use self::request::{HttpCall, HttpRequest};
+pub use self::{
+    path::plain_path,
+    request::{HttpCall, HttpRequest},
+};
 use crate::{
     admission::Admission,
     blocked::Blocked,

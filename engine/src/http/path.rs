@@ -16,13 +16,18 @@ pub(crate) struct Path<'a> {
 
 impl<'a> Path<'a> {
     pub fn new(sent: &'a str) -> Self {
-        let is_odd = |pair: &[u8]| matches!(pair, [_, b'%' | b';'] | [b'/', b'/' | b'.']);
-        Self { sent, plain: sent.as_bytes().windows(2).any(is_odd).then(|| plain(sent)) }
+        Self { sent, plain: plain_path(sent) }
     }
 
     fn spellings(&self) -> impl Iterator<Item = &str> {
         [self.sent].into_iter().chain(self.plain.as_deref())
     }
+}
+
+/// A path as a server would understand it, unless it has nothing to be tidied.
+pub fn plain_path(sent: &str) -> Option<String> {
+    let is_odd = |pair: &[u8]| matches!(pair, [_, b'%' | b';'] | [b'/', b'/' | b'.']);
+    sent.as_bytes().windows(2).any(is_odd).then(|| plain(sent))
 }
 
 /// Decodes a path, and resolves `.`, `..`, doubled slashes and the `;parameters` of its parts.

@@ -66,6 +66,16 @@ impl Counter {
         }
     }
 
+    /// Counts calls that have been counted elsewhere.
+    pub fn add(&self, tally: &Tally) {
+        let counts = [(&self.blocked, &tally.blocked), (&self.errors, &tally.errors)];
+        for (count, added) in counts.into_iter().chain(self.latencies.iter().zip(&tally.latencies))
+        {
+            count.fetch_add(*added, Relaxed);
+        }
+        self.taken.fetch_max(1, Relaxed);
+    }
+
     pub fn count_tripped(&self, weight: u64) {
         self.tripped.fetch_add(weight, Relaxed);
     }

@@ -65,6 +65,10 @@ impl Metered {
     fn counter(&self) -> &Arc<Counter> {
         self.counter.get_or_init(Arc::default)
     }
+
+    fn is_all_of(&self, resource: &str) -> bool {
+        *self.name == *resource && !self.subject.rule.is_pattern()
+    }
 }
 
 impl Meter {
@@ -106,6 +110,24 @@ impl Meter {
                 .collect(),
             resources: resources.iter().filter_map(|(name, counter)| read(name, counter)).collect(),
         }
+    }
+
+    /// Adds calls that are known only by their resource, or with `None` as all the inbound ones.
+    /// A subject that is a small part of a resource's calls gets none, as they could hide its harm.
+    pub fn add(&self, resource: Option<&str>, tally: &Tally) {
+        let name: Arc<str> = resource.unwrap_or_default().into();
+        let subjects = match resource {
+            None if self.kind != Kind::System => return,
+            _ => self.subjects_on(&Coverage::Name(name.clone()), resource.is_none()),
+        };
+        if resource.is_some() && !subjects.iter().any(|one| one.is_all_of(&name)) {
+            self.counter_of(&name).add(tally);
+        }
+        let is_narrow = |subject: &Subject| subject.is_about_callers() || subject.value.is_some();
+        subjects
+            .iter()
+            .filter(|one| !is_narrow(&one.subject))
+            .for_each(|one| one.counter().add(tally));
     }
 
     /// The changed rules that cover a name.

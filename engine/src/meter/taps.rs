@@ -62,9 +62,7 @@ impl Taps {
         let mut taps = (!meters.is_empty()).then(Box::<Self>::default)?;
         for meter in meters {
             let subjects = meter.subjects_on(coverage, call.inbound);
-            let is_whole =
-                |one: &&Arc<Metered>| one.name == *resource && !one.subject.rule.is_pattern();
-            if !subjects.iter().any(is_whole) {
+            if !subjects.iter().any(|one| one.is_all_of(resource)) {
                 taps.always.push((meter.counter_of(resource), meter.kind));
             }
             for one in subjects {

@@ -254,6 +254,17 @@ impl Node {
         self.stripes.writer().add(|stripe| &stripe.blocked, count.into());
     }
 
+    /// Counts calls that another process has decided.
+    pub fn add(&self, counts: Counts, now: Nanos) {
+        self.advance(now);
+        self.tokens.add(counts.passed);
+        let writer = self.stripes.writer();
+        writer.add(|stripe| &stripe.blocked, counts.blocked);
+        writer.add(|stripe| &stripe.completed, counts.completed);
+        writer.add(|stripe| &stripe.errors, counts.errors);
+        writer.add(|stripe| &stripe.rt_micros, counts.rt_micros);
+    }
+
     pub fn total_blocked(&self) -> u64 {
         self.stripes.sum(|stripe| &stripe.blocked)
     }

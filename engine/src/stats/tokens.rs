@@ -65,7 +65,7 @@ impl Tokens {
         _ = self.0.fetch_update(Relaxed, Relaxed, |word| Some((word & !LEASED | flag) - unspent));
     }
 
-    /// Counts tokens that were promised earlier. The caller holds the node's lock.
+    /// Counts tokens that were promised earlier, or spent elsewhere.
     pub fn add(&self, count: u64) {
         self.0.fetch_add(count, Relaxed);
     }

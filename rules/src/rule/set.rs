@@ -115,6 +115,12 @@ impl Rules {
         self.len() == 0
     }
 
+    /// Whether the two are clones of one another. It takes no time, unlike `==`.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let address = |all: &Self| for_any_kind!(Self, all, rules => Arc::as_ptr(rules).addr());
+        address(self) == address(other)
+    }
+
     /// The rule at this place.
     pub fn get(&self, place: usize) -> Option<AnyRule> {
         for_any_kind!(Self, self, rules => rules.get(place).cloned().map(Into::into))

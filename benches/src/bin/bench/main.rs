@@ -1,5 +1,6 @@
 //! Runs Rulecast and its peers on the same work, in turns, and prints the table.
 
+mod agent;
 mod apply;
 mod calls;
 mod chart;
@@ -65,6 +66,7 @@ fn works() -> Vec<Work> {
         ("macro", Box::new(calls::through_the_macro)),
         ("metering", Box::new(metering::run)),
         ("axum", Box::new(server::under_wrk)),
+        ("agent", Box::new(agent::run)),
         ("centers", Box::new(|effort| rows_of("centers", effort, &[]))),
         ("apply", Box::new(apply::run)),
         ("fleet-idle", Box::new(|_| fleet::idle())),

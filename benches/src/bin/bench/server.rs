@@ -34,11 +34,11 @@ pub fn under_wrk(effort: Effort) -> Result<Vec<Row>> {
         Ok(url)
     };
     let urls = [serve(layered)?, serve(plain)?, serve(empty)?];
-    nanos_per_request(&urls[0])?;
+    nanos_per_request(&urls[0], &[])?;
     let mut times = [const { Vec::new() }; 3];
     for _ in 0..effort.rounds * TURNS_A_ROUND {
         for (url, times) in urls.iter().zip(&mut times) {
-            times.push(nanos_per_request(url)?);
+            times.push(nanos_per_request(url, &[])?);
         }
     }
     ensure!(engine.flow().unreached().is_empty(), "the rule saw no request");
@@ -50,8 +50,10 @@ pub fn under_wrk(effort: Effort) -> Result<Vec<Row>> {
     ])
 }
 
-fn nanos_per_request(url: &str) -> Result<f64> {
-    let report = output(Command::new("wrk").args(["-t1", "-c32", "-d1s", url]))?;
+/// What a request takes of a server that wrk keeps busy for a second.
+pub fn nanos_per_request(url: &str, headers: &[&str]) -> Result<f64> {
+    let headers = headers.iter().flat_map(|header| ["-H", header]);
+    let report = output(Command::new("wrk").args(["-t1", "-c32", "-d1s", url]).args(headers))?;
     ensure!(!report.contains("Non-2xx"), "{report}");
     let rate = report.lines().find_map(|line| line.strip_prefix("Requests/sec:"));
     Ok(1e9 / rate.context("wrk gave no rate")?.trim().parse::<f64>()?)

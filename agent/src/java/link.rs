@@ -1,0 +1,158 @@
+//! Keeping a service's rules what they should be, through its command port.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use enum_map::EnumMap;
+use rulecast::{Engine, rule::Kind, status::Digest};
+use serde_json::json;
+
+use super::{
+    Documents,
+    calls::Readings,
+    document::Document,
+    loaded,
+    port::{JavaAddress, Port, Reply, Silence},
+    voice::Fault,
+};
+
+/// How long Java waits for a token, in ms. The agent itself may wait for its backend for 20.
+const TOKEN_TIMEOUT: u64 = 40;
+
+pub(super) struct Link {
+    port: Port,
+    token_port: Option<SocketAddr>,
+    readings: Readings,
+    /// What is known of the service's process. Whatever hints at another one starts it over.
+    known: Known,
+    /// How many times the rules of some kind have been read back.
+    audits: usize,
+}
+
+#[derive(Default)]
+struct Known {
+    /// Whether it is set up to ask for tokens, once that has been tried.
+    asks_for_tokens: Option<bool>,
+    kinds: EnumMap<Kind, Option<Given>>,
+}
+
+/// A document that the service was given, and what it made of that.
+struct Given {
+    document: Digest,
+    listing: Digest,
+    fault: Option<String>,
+}
+
+impl Link {
+    pub fn new(address: JavaAddress, token_port: Option<SocketAddr>) -> Self {
+        let (readings, known, audits) = Default::default();
+        Self { port: Port::new(address), token_port, readings, known, audits }
+    }
+
+    /// Gives the service whatever it lacks and, once a second, takes its calls.
+    pub async fn exchange(
+        &mut self,
+        engine: &Engine,
+        documents: &Documents,
+    ) -> Result<Vec<Fault>, Silence> {
+        // A kind that has no document anywhere is left to the rules that the service loads itself.
+        let managed: Vec<_> = (documents.iter())
+            .filter_map(|(kind, document)| Some((kind, document.as_ref()?)))
+            .filter(|(_, document)| document.is_managed)
+            .collect();
+        let exchange = async {
+            self.catch_up(engine, &managed).await?;
+            if self.readings.is_due(engine) {
+                self.audit(&managed).await?;
+                self.catch_up(engine, &managed).await?;
+                self.readings.take(&self.port, engine).await?;
+            }
+            Ok(())
+        };
+        if let Err(silence) = exchange.await {
+            (self.known, self.readings) = Default::default();
+            return Err(silence);
+        }
+        Ok(managed.iter().filter_map(|&(kind, document)| self.fault(kind, document)).collect())
+    }
+
+    async fn catch_up(
+        &mut self,
+        engine: &Engine,
+        managed: &[(Kind, &Document)],
+    ) -> Result<(), Silence> {
+        if let (None, Some(token_port)) = (self.known.asks_for_tokens, self.token_port) {
+            self.known.asks_for_tokens = Some(self.make_client_of(token_port).await?);
+        }
+        for &(kind, document) in managed {
+            if self.known.kinds[kind].as_ref().is_none_or(|had| had.document != document.digest) {
+                self.known.kinds[kind] = Some(self.give(kind, document).await?);
+                self.readings.note_change(engine);
+            }
+        }
+        Ok(())
+    }
+
+    async fn give(&self, kind: Kind, document: &Document) -> Result<Given, Silence> {
+        let taken = self.port.set_rules(kind, &document.text).await?;
+        let listing = self.port.rules(kind, document.text.len()).await?;
+        let fault = match taken.as_ref().and(listing.as_ref()) {
+            Ok(listing) => loaded::difference(&document.text, listing),
+            Err(_) if document.is_empty => None,
+            Err(words) if words.starts_with("Unknown command") => {
+                Some(format!("the service lacks Sentinel's module for {kind} rules"))
+            }
+            Err(words) => Some(format!("the service turned the rules down: {words:.200}")),
+        };
+        Ok(Given { document: document.digest, listing: digest_of(&listing), fault })
+    }
+
+    /// Reads back the next kind. Someone may have changed it, or the service may have restarted.
+    async fn audit(&mut self, managed: &[(Kind, &Document)]) -> Result<(), Silence> {
+        self.audits += 1;
+        let Some(&(kind, document)) = managed.get(self.audits % managed.len().max(1)) else {
+            return Ok(());
+        };
+        let listing = self.port.rules(kind, document.text.len()).await?;
+        let Some(given) = &mut self.known.kinds[kind] else { return Ok(()) };
+        let digest = digest_of(&listing);
+        if std::mem::replace(&mut given.listing, digest) != digest
+            && !listing.is_ok_and(|listing| loaded::difference(&document.text, &listing).is_none())
+        {
+            tracing::warn!(%kind, "the service has other rules than it was given; giving them again");
+            self.known = Known::default();
+        }
+        Ok(())
+    }
+
+    /// Has the service ask the agent for tokens, and tells whether it can.
+    async fn make_client_of(&self, token_port: SocketAddr) -> Result<bool, Silence> {
+        let host = match token_port.ip() {
+            ip if ip == Ipv4Addr::UNSPECIFIED => Ipv4Addr::LOCALHOST.into(),
+            ip if ip == Ipv6Addr::UNSPECIFIED => Ipv6Addr::LOCALHOST.into(),
+            ip => ip,
+        };
+        let server = json!({
+            "serverHost": host, "serverPort": token_port.port(), "requestTimeout": TOKEN_TIMEOUT,
+        });
+        let named = self.port.post("cluster/client/modifyConfig", &server.to_string()).await?;
+        Ok(named.is_ok() && self.port.get("setClusterMode?mode=0").await?.is_ok())
+    }
+
+    fn fault(&self, kind: Kind, document: &Document) -> Option<Fault> {
+        if let Some(reason) = self.known.kinds[kind].as_ref()?.fault.clone() {
+            return Some(Fault { kind, reason, is_refusal: true });
+        }
+        (document.needs_tokens && self.known.asks_for_tokens == Some(false)).then(|| Fault {
+            kind,
+            reason:
+                "the service lacks sentinel-cluster-client-default, so it cannot ask for tokens"
+                    .into(),
+            is_refusal: false,
+        })
+    }
+}
+
+fn digest_of(reply: &Reply) -> Digest {
+    let (Ok(text) | Err(text)) = reply;
+    Digest::of(text)
+}

@@ -1,0 +1,192 @@
+//! One agent beside one Java service.
+
+use std::{fs, process::Stdio};
+
+use rulecast_tests::{Process, eventually};
+
+use crate::{
+    service::Service,
+    stage::{Agent, Stage},
+};
+
+fn linked(stage: &Stage) -> (Service, Agent) {
+    let mut service = Service::new("java-1");
+    let agent = service.agent(stage, "");
+    service.start(stage, None);
+    stage.until_listed(1);
+    (service, agent)
+}
+
+#[test]
+fn the_stock_file_source_gets_shared_rules_switches_and_the_last_good_rules() {
+    let stage = Stage::new();
+    stage.run("publish flow RULES --app platform", "{resource: login, count: 7}", 0, &[]);
+    stage.publish("flow", "{resource: pay, count: 5}");
+    let (options, file) = ("--dir out --inherit platform", stage.path("out/flow.json"));
+    let agent = stage.agent("java-1", options);
+    assert_eq!(fs::read_to_string(stage.path("out/degrade.json")).unwrap(), "[]\n");
+    let mut service = Service::new("java-1");
+    service.start(&stage, Some(&file));
+    assert_eq!([service.threshold("pay"), service.threshold("login")], [Some(5.0), Some(7.0)]);
+
+    stage.until_listed(1);
+    stage.run("disable flow --resource login --yes", "", 0, &["1 of 1 applied"]);
+    eventually("Java drops the rule", || service.threshold("login").is_none());
+    let good = fs::read_to_string(&file).unwrap();
+    fs::remove_file(&file).unwrap();
+    eventually("the file is back", || fs::read_to_string(&file).is_ok_and(|text| text == good));
+
+    // A new agent that has no snapshot, beside a key that is broken and has no history.
+    drop(agent);
+    fs::remove_dir_all(&stage.source).and_then(|()| fs::create_dir(&stage.source)).unwrap();
+    fs::write(stage.path("center/shop-flow-rules.json"), "[{oops").unwrap();
+    let agent = stage.agent("java-2", options);
+    assert_eq!((agent.get("/live").status, agent.get("/ready").status), (200, 503));
+    assert_eq!(fs::read_to_string(&file).unwrap(), good);
+}
+
+#[test]
+fn a_service_is_listed_while_it_lives_and_always_gets_its_rules_back() {
+    let stage = Stage::new();
+    stage.publish("flow", "{resource: pay, count: 5}");
+    let mut service = Service::new("java-1");
+    let agent = service.agent(&stage, "");
+    eventually("it says why", || agent.get("/ready").text.contains("is closed"));
+    stage.until_listed(0);
+
+    service.start(&stage, None);
+    assert_eq!(stage.until_listed(1)["instances"][0]["agent"], "java");
+    assert_eq!((agent.get("/ready").status, service.threshold("pay")), (200, Some(5.0)));
+    assert!(stage.publish("flow", "{resource: pay, count: 6}").contains("1 of 1 applied"));
+    assert_eq!(service.threshold("pay"), Some(6.0));
+
+    service.command("setRules?type=flow&data=%5B%5D");
+    eventually("an edit is undone", || service.threshold("pay") == Some(6.0));
+    service.kill();
+    stage.until_listed(0);
+    assert_eq!(agent.get("/ready").status, 503);
+    stage.publish("flow", "{resource: pay, count: 7}");
+    service.start(&stage, None);
+    eventually("a new process has the rules", || service.threshold("pay") == Some(7.0));
+    stage.until_listed(1);
+}
+
+#[test]
+fn what_java_drops_or_has_no_module_for_is_a_refusal() {
+    let (stage, mut service) = (Stage::new(), Service::new("java-1"));
+    service.lacks = Some("sentinel-api-gateway");
+    let _agent = service.agent(&stage, "");
+    service.start(&stage, None);
+    stage.until_listed(1);
+    let said = ["java-1 refused: the service lacks Sentinel's module for gw-flow"];
+    stage.run("publish gw-flow RULES --wait 60s", "{resource: a, count: 5}", 1, &said);
+    assert!(stage.publish("gw-flow", "").contains("1 of 1 applied"));
+
+    // `publish` would refuse a pattern that Java cannot compile.
+    let rules =
+        r#"[{"resource": "(?P<n>a)", "regex": true, "count": 5}, {"resource": "b", "count": 5}]"#;
+    fs::write(stage.path("center/shop-flow-rules.json"), rules).unwrap();
+    stage.until(|status| {
+        status["problems"].to_string().contains("Java did not load a rule on (?P<n>a)")
+    });
+    assert_eq!(service.threshold("b"), Some(5.0));
+    assert!(stage.publish("flow", "{resource: a, count: 5}").contains("1 of 1 applied"));
+}
+
+#[test]
+fn every_kind_arrives_and_does_what_it_would_in_rust() {
+    let stage = Stage::new();
+    let (mut service, _agent) = linked(&stage);
+    let breaker = "grade: 2, timeWindow: 600, minRequestAmount: 1, statIntervalMs: 600000";
+    let documents = [
+        ("flow", "{resource: '订单+100%', count: 0}, {resource: 'shut/.*', regex: true, count: 0}"),
+        (
+            "degrade",
+            &format!(
+                "{{resource: '*', count: 1, {breaker}}}, {{resource: own.1, count: 99, {breaker}}}"
+            ),
+        ),
+        (
+            "param-flow",
+            "{resource: item, paramIdx: -1, count: 0, paramFlowItemList: [{object: vip, count: 9}]}",
+        ),
+        ("system", "{qps: 100000, maxThread: 100}, {qps: 200000}"),
+        (
+            "authority",
+            "{resource: admin, limitApp: 'ops, web'}, {resource: admin, limitApp: web, strategy: 1}",
+        ),
+        (
+            "gw-api-group",
+            "{apiName: api, predicateItems: [{pattern: /b}, {pattern: '/a/**', matchStrategy: 1}]}",
+        ),
+        (
+            "gw-flow",
+            "{resource: api, resourceMode: 1, count: 5, interval: 2, intervalUnit: 1, paramItem: {parseStrategy: 0}}",
+        ),
+    ];
+    for (kind, rules) in documents {
+        assert!(stage.publish(kind, rules).contains("1 of 1 applied"), "{kind}");
+    }
+    assert!(service.command("gateway/getRules").contains(r#""intervalSec":120"#));
+    let calls = [
+        ("订单+100% web x", 0),
+        ("shut/a web x", 0),
+        ("any web fail", 2),
+        ("ownX1 web fail", 2),
+        ("own.1 web fail", 5),
+        ("item web x", 0),
+        ("item web vip", 5),
+        ("admin ops x", 5),
+        ("admin web x", 0),
+    ];
+    for (call, passes) in calls {
+        assert_eq!(service.passes(5, call), passes, "{call}");
+    }
+
+    let mut open = |command: &str| {
+        stage.run(&format!("{command} --yes"), "", 0, &["1 of 1 applied"]);
+        ["shut/a web x", "shut/b web x"].map(|call| service.passes(1, call))
+    };
+    assert_eq!(open("disable flow --resource shut/a"), [1, 0]);
+    assert_eq!(open("disable --all"), [1, 1]);
+    assert_eq!(open("enable flow --resource shut/a"), [0, 1]);
+    stage.until(|status| {
+        status["problems"].as_array().unwrap().iter().all(|one| one["type"] == "switched-off")
+    });
+}
+
+#[test]
+fn java_s_calls_reach_the_metrics_and_a_guard_says_that_it_sees_no_shadow() {
+    let stage = Stage::new();
+    stage.publish("flow", "{resource: pay, count: 5000}, {resource: shut, count: 0}");
+    let (mut service, agent) = linked(&stage);
+    service.load("pay", 100);
+    service.load("shut", 10);
+    eventually("the blocks are counted", || {
+        let is_blocks =
+            |line: &&str| line.contains(r#"resource="shut""#) && line.contains(r#"kind="java""#);
+        agent.get("/metrics").text.lines().find(is_blocks).is_some_and(|line| !line.ends_with(" 0"))
+    });
+    let rules = "{resource: pay, count: 4000}, {resource: shut, count: 0}";
+    let said = ["cannot count what", "pay: not judged", "promoted"];
+    stage.run("rollout run flow RULES --bake 3s", rules, 0, &said);
+    assert_eq!(service.threshold("pay"), Some(4000.0));
+}
+
+#[test]
+fn a_canary_whose_service_dies_has_crashed() {
+    let stage = Stage::new();
+    stage.publish("flow", "{resource: pay, count: 5000}");
+    let (mut service, _agent) = linked(&stage);
+    let _other = stage.agent("other", "");
+    stage.until_listed(2);
+    let line = "rollout run flow RULES --instance java-1 --steps 1,100% --bake 100s";
+    let mut guard = stage.command(line, "{resource: pay, count: 4000}");
+    let log = fs::File::create(stage.path("guard.log")).unwrap();
+    let mut guard = Process::spawn(guard.stdout(Stdio::null()).stderr(log));
+    stage.until(|status| status["kinds"][0]["rollout"]["health"]["reporting"] == 1);
+    service.kill();
+    eventually("the guard ends", || guard.has_exited());
+    let said = fs::read_to_string(stage.path("guard.log")).unwrap();
+    assert!(said.contains("crashed") && said.contains("java-1"), "{said}");
+}
