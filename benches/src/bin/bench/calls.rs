@@ -10,17 +10,17 @@ use rulecast_benches::{
     timing::{median, nanos_per_call},
 };
 
-use crate::{Effort, output, peers::Contest, sibling};
+use crate::{Effort, output, peers::Contest, sibling, traffic};
 
 const RESOURCE: &str = "GET:/api/orders";
-const QPS: (Kind, &str) = (Kind::Flow, "count: OPEN");
-const BREAKER: (Kind, &str) = (Kind::Degrade, "grade: 1, count: 0.5, timeWindow: 10");
-const PARAM: (Kind, &str) = (Kind::ParamFlow, "paramIdx: 0, count: OPEN");
+pub const QPS: (Kind, &str) = (Kind::Flow, "count: OPEN");
+pub const BREAKER: (Kind, &str) = (Kind::Degrade, "grade: 1, count: 0.5, timeWindow: 10");
+pub const PARAM: (Kind, &str) = (Kind::ParamFlow, "paramIdx: 0, count: OPEN");
 
 pub fn contests() -> Vec<Contest> {
     let contest = |work, target, ours| Contest::new(work, "ns", target, ours);
     vec![
-        contest("entry", 10.0, |span| by_name(1, span, QPS)),
+        contest("entry", 15.0, |span| by_name(1, span, QPS)),
         Contest {
             targets: vec![("sentinel", 10.0), ("governor", 1.0)],
             ..contest("entry-2-threads", 10.0, |span| by_name(2, span, QPS))
@@ -28,17 +28,21 @@ pub fn contests() -> Vec<Contest> {
         contest("blocked", 20.0, blocked),
         contest("many-resources", 10.0, many_resources),
         Contest { targets: vec![("governor", 1.0 / 2.5)], ..contest("handle", 0.0, handle) },
-        contest("breaker", 5.0, |span| by_name(1, span, BREAKER)),
-        contest("hot-param", 5.0, hot_param),
-        contest("warm-up", 5.0, |span| {
+        contest("breaker", 10.0, |span| by_name(1, span, BREAKER)),
+        contest("hot-param", 10.0, hot_param),
+        contest("warm-up", 10.0, |span| {
             by_name(1, span, (Kind::Flow, "count: 2e8, controlBehavior: 1"))
         }),
-        contest("queueing", 5.0, |span| {
+        contest("queueing", 10.0, |span| {
             by_name(1, span, (Kind::Flow, "count: OPEN, controlBehavior: 2"))
         }),
-        contest("regex", 5.0, regex),
-        contest("origins", 5.0, origins),
-        contest("all-kinds", 5.0, all_kinds),
+        contest("regex", 10.0, regex),
+        contest("origins", 10.0, origins),
+        contest("all-kinds", 10.0, all_kinds),
+        contest("routes", 10.0, traffic::routes),
+        contest("ruled-routes", 10.0, traffic::ruled_routes),
+        contest("users", 10.0, traffic::users),
+        contest("scan", 2.0, traffic::scan),
         // The other Sentinels keep 10 s of statistics, where Java and Rulecast keep a minute.
         Contest {
             work: "memory",
@@ -50,7 +54,7 @@ pub fn contests() -> Vec<Contest> {
 }
 
 /// An engine with these rules on the one resource.
-fn engine_with(rules: &[(Kind, &str)]) -> Engine {
+pub fn engine_with(rules: &[(Kind, &str)]) -> Engine {
     let engine = Engine::new();
     for same_kind in rules.chunk_by(|a, b| a.0 == b.0) {
         let lines =
@@ -65,12 +69,12 @@ fn engine_with(rules: &[(Kind, &str)]) -> Engine {
 }
 
 #[inline(always)]
-fn pass(engine: &Engine, call: Call<'_>) {
+pub fn pass(engine: &Engine, call: Call<'_>) {
     assert!(engine.entry(call).is_ok());
 }
 
 /// The name is opaque, so that nothing about it is worked out at compile time.
-fn one_resource<'a>() -> Call<'a> {
+pub fn one_resource<'a>() -> Call<'a> {
     Call::new(black_box(RESOURCE))
 }
 
@@ -95,22 +99,14 @@ fn handle(span: Duration) -> f64 {
     nanos_per_call(1, span, |_| assert!(black_box(&handle).entry().is_ok()))
 }
 
-const KEYS: usize = 1 << 20;
-
-/// Keys below a million, skewed to the small ones, from splitmix64 with seed 42.
+/// Keys below a million, skewed to the small ones.
 fn skewed_keys() -> Vec<i64> {
-    let key = |index: u64| {
-        let mut bits = 42_u64.wrapping_add(index.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        1e6_f64.powf(((bits ^ bits >> 31) >> 11) as f64 / (1_u64 << 53) as f64) as i64
-    };
-    (1..=KEYS as u64).map(key).collect()
+    traffic::fractions(42).map(|fraction| 1e6_f64.powf(fraction) as i64).collect()
 }
 
 fn hot_param(span: Duration) -> f64 {
     let (engine, keys) = (engine_with(&[PARAM]), skewed_keys());
-    nanos_per_call(1, span, |turn| pass(&engine, one_resource().args(&[keys[turn % KEYS].into()])))
+    nanos_per_call(1, span, |turn| pass(&engine, one_resource().args(&[keys[turn % traffic::PICKS].into()])))
 }
 
 fn regex(span: Duration) -> f64 {
@@ -141,7 +137,7 @@ fn all_kinds(span: Duration) -> f64 {
     let keys = skewed_keys();
     nanos_per_call(1, span, |turn| {
         let call = one_resource().context(black_box("web")).origin(black_box("app-0")).inbound();
-        pass(&engine, call.args(&[keys[turn % KEYS].into()]));
+        pass(&engine, call.args(&[keys[turn % traffic::PICKS].into()]));
     })
 }
 

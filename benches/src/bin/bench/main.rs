@@ -10,6 +10,7 @@ mod peers;
 mod reloads;
 mod server;
 mod tools;
+mod traffic;
 
 use std::{
     env,

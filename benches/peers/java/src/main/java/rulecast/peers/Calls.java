@@ -94,7 +94,7 @@ public final class Calls {
 
     @Setup
     public void loadRules() {
-      Rules.loadBreaker();
+      Rules.loadBreakers(Rules.RESOURCE);
     }
 
     @Benchmark
@@ -200,7 +200,7 @@ public final class Calls {
     @Setup
     public void loadRules() {
       Rules.loadOpenQps(Rules.RESOURCE);
-      Rules.loadBreaker();
+      Rules.loadBreakers(Rules.RESOURCE);
       Rules.loadOpenParam();
       Rules.loadOpenSystem();
       Rules.loadAllowList("app-0,app-1");

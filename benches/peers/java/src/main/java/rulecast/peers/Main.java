@@ -52,6 +52,10 @@ public final class Main {
       case "regex" -> calls(Calls.Regex.class, 1, millis);
       case "origins" -> calls(Calls.Origins.class, 1, millis);
       case "all-kinds" -> calls(Calls.AllKinds.class, 1, millis);
+      case "routes" -> calls(Traffic.Routes.class, 1, millis);
+      case "ruled-routes" -> calls(Traffic.RuledRoutes.class, 1, millis);
+      case "users" -> calls(Traffic.Users.class, 1, millis);
+      case "scan" -> calls(Traffic.Scan.class, 1, millis);
       case "memory" -> new Figure(Memory.bytesPerResource(), "bytes");
       case "load-10k" -> new Figure(Load.medianMillis(10_000, millis), "ms");
       case "load-100k" -> new Figure(Load.medianMillis(100_000, millis), "ms");

@@ -44,14 +44,16 @@ final class Rules {
     loadFlow(Arrays.stream(resources).map(Rules::openQps).toArray(FlowRule[]::new));
   }
 
-  static void loadBreaker() {
-    DegradeRuleManager.loadRules(
-        List.of(
-            new DegradeRule(RESOURCE)
-                .setGrade(RuleConstant.DEGRADE_GRADE_EXCEPTION_RATIO)
-                .setCount(0.5)
-                .setTimeWindow(10)));
-    AssertUtil.assertState(DegradeRuleManager.hasConfig(RESOURCE), "breaker refused");
+  static void loadBreakers(String... resources) {
+    DegradeRuleManager.loadRules(Arrays.stream(resources).map(Rules::breaker).toList());
+    AssertUtil.assertState(DegradeRuleManager.hasConfig(resources[0]), "breaker refused");
+  }
+
+  private static DegradeRule breaker(String resource) {
+    return new DegradeRule(resource)
+        .setGrade(RuleConstant.DEGRADE_GRADE_EXCEPTION_RATIO)
+        .setCount(0.5)
+        .setTimeWindow(10);
   }
 
   static void loadOpenParam() {
