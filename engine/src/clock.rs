@@ -1,3 +1,5 @@
+//! The time: exactly, or roughly at a tenth of the cost.
+
 use std::{
     sync::{
         Arc,
@@ -11,8 +13,6 @@ pub type Nanos = u64;
 
 pub(crate) const MILLISECOND: Nanos = 1_000_000;
 pub(crate) const SECOND: Nanos = 1000 * MILLISECOND;
-
-const SCALE_BITS: u32 = 40;
 
 /// A clock that moves only when told to, for tests and for replaying traffic. Clones share it.
 ///
@@ -49,34 +49,52 @@ impl Default for ManualClock {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Clock {
-    /// The CPU's counter, set against the wall clock once. Later steps of that do not move it.
+    /// The monotonic clock, set against the wall clock once. Later steps of that do not move it.
     System {
-        counter: quanta::Clock,
-        started: u64,
-        started_at: Nanos,
-        /// The nanoseconds in 2^[`SCALE_BITS`] ticks. Scaling here is quicker than asking quanta.
-        scale: u64,
+        offset: Nanos,
+        tick: u32,
     },
     Manual(ManualClock),
 }
 
 impl Clock {
     pub fn system() -> Self {
-        let counter = quanta::Clock::new();
-        let started_at = nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        let scale = counter.delta_as_nanos(0, 1 << SCALE_BITS);
-        Self::System { started: counter.raw(), counter, started_at, scale }
+        let wall = nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        Self::System { offset: wall.wrapping_sub(monotonic::exactly()), tick: monotonic::tick() }
     }
 
     #[inline]
     pub fn now(&self) -> Nanos {
+        self.read(monotonic::exactly)
+    }
+
+    /// The time as of the kernel's last [`tick`](Self::tick). It needs no timer of ours.
+    #[inline]
+    pub fn roughly(&self) -> Nanos {
+        self.read(monotonic::roughly)
+    }
+
+    #[inline(always)]
+    fn read(&self, monotonic: impl FnOnce() -> Nanos) -> Nanos {
         match self {
-            Self::System { counter, started, started_at, scale } => {
-                let ticks = counter.raw().saturating_sub(*started);
-                started_at + ((u128::from(ticks) * u128::from(*scale)) >> SCALE_BITS) as Nanos
-            }
+            Self::System { offset, .. } => monotonic().wrapping_add(*offset),
             Self::Manual(clock) => clock.0.load(Relaxed),
         }
+    }
+
+    /// The steps in which the rough time moves; 0 where it is the exact one.
+    #[inline]
+    pub fn tick(&self) -> Nanos {
+        match self {
+            Self::System { tick, .. } => (*tick).into(),
+            Self::Manual(_) => 0,
+        }
+    }
+
+    /// The most that the rough time is behind. The kernel adds whole ticks, and may be late with one.
+    #[inline]
+    pub fn lag(&self) -> Nanos {
+        3 * self.tick()
     }
 
     /// How long a wait really takes on this clock, if any time at all.
@@ -89,4 +107,46 @@ impl Clock {
 /// Capped at about 290 years, which leaves room to add any rule's times.
 fn nanos(duration: Duration) -> Nanos {
     duration.as_nanos().min(u128::from(u64::MAX / 2)) as Nanos
+}
+
+#[cfg(target_os = "linux")]
+mod monotonic {
+    use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
+
+    use super::{Nanos, SECOND};
+
+    #[inline]
+    fn nanos(time: Timespec) -> Nanos {
+        time.tv_sec as Nanos * SECOND + time.tv_nsec as Nanos
+    }
+
+    #[inline]
+    pub fn exactly() -> Nanos {
+        nanos(clock_gettime(ClockId::Monotonic))
+    }
+
+    #[inline]
+    pub fn roughly() -> Nanos {
+        nanos(clock_gettime(ClockId::MonotonicCoarse))
+    }
+
+    pub fn tick() -> u32 {
+        nanos(clock_getres(ClockId::MonotonicCoarse)) as u32
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod monotonic {
+    use std::{sync::LazyLock, time::Instant};
+
+    pub use exactly as roughly;
+
+    pub fn exactly() -> super::Nanos {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        super::nanos(START.elapsed())
+    }
+
+    pub fn tick() -> u32 {
+        0
+    }
 }

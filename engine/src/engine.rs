@@ -178,7 +178,6 @@ impl Inner {
 
     #[inline(never)]
     fn walk_route(&self, attempt: &mut Attempt<'_>) -> (HeldRoute, Result<(), usize>) {
-        attempt.now = attempt.services.clock.now();
         let route = lookup::route(&self.registry, attempt.call, attempt.now);
         let verdict = route.decide(attempt);
         (route, verdict)
@@ -209,7 +208,7 @@ impl Inner {
         let needs_name = route.is_shared && !attempt.services.slots.is_empty();
         let mut entry = Entry::new(route, attempt);
         if needs_name || spared_by.is_some() || !mirrored.is_empty() || !tickets.is_empty() {
-            let extras = entry.extras.get_or_insert_default();
+            let extras = entry.observed();
             (extras.name, extras.shadows) = (needs_name.then(|| call.resource.into()), mirrored);
             (extras.tickets, extras.is_spared) = (tickets, spared_by.is_some());
         }
@@ -233,7 +232,7 @@ impl Inner {
             };
             let entry = blamed.is_none_or(|by| by == Some(kind)).then(enter).flatten();
             if let (None, Some(taps)) = (&entry, &route.taps) {
-                taps.would_block(kind, attempt.call, attempt.now);
+                taps.would_block(kind, attempt.call, attempt.stopwatch.lot);
             }
             entry
         };

@@ -10,7 +10,6 @@ use pin_project_lite::pin_project;
 
 use crate::{
     blocked::Blocked,
-    call::Call,
     clock::Nanos,
     fleet::Refused,
     meter::Sample,
@@ -18,6 +17,7 @@ use crate::{
     recorder::Ticket,
     route::Route,
     slots::{Attempt, Ending, HeldValues},
+    stopwatch::{Lap, Stopwatch},
     thread_cache::HeldRoute,
 };
 
@@ -35,7 +35,7 @@ thread_local! {
 #[must_use = "the call ends when its entry is dropped"]
 pub struct Entry {
     pub(crate) route: HeldRoute,
-    started: Nanos,
+    stopwatch: Stopwatch,
     pub(crate) wait: Nanos,
     count: u32,
     /// See [`Attempt::borrows`].
@@ -72,20 +72,28 @@ impl Extras {
     }
 
     #[inline(never)]
-    fn sampled(route: &Route, call: &Call<'_>, now: Nanos) -> Option<Box<Self>> {
-        let samples = route.taps.as_ref()?.samples(call, now);
-        (!samples.is_empty()).then(|| Box::new(Self { samples, ..Self::default() }))
+    fn sampled(route: &Route, attempt: &mut Attempt<'_>) -> Option<Box<Self>> {
+        let samples = route.taps.as_ref()?.samples(attempt.call, attempt.stopwatch.lot);
+        (!samples.is_empty()).then(|| {
+            attempt.stopwatch.sharpen(&route.clock);
+            Box::new(Self { samples, ..Self::default() })
+        })
     }
 }
 
 impl Entry {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(route: HeldRoute, attempt: &mut Attempt<'_>) -> Self {
-        let &mut Attempt { call, now: started, wait, borrows, .. } = attempt;
-        let held = std::mem::take(&mut attempt.held);
-        let extras =
-            if route.has_choosy_taps { Extras::sampled(&route, call, started) } else { None };
-        Self { route, started, wait, count: call.count, borrows, outcome: None, held, extras }
+        let extras = if route.has_choosy_taps { Extras::sampled(&route, attempt) } else { None };
+        let &mut Attempt { call, wait, borrows, stopwatch, .. } = attempt;
+        let (count, held) = (call.count, std::mem::take(&mut attempt.held));
+        Self { route, stopwatch, wait, count, borrows, outcome: None, held, extras }
+    }
+
+    /// The extras of a call that has only just begun, for those who need its exact response time.
+    pub(crate) fn observed(&mut self) -> &mut Extras {
+        self.stopwatch.sharpen(&self.route.clock);
+        self.extras.get_or_insert_default()
     }
 
     /// Does the call's work, and ends the call: as an error if the work gives one, or panics.
@@ -148,8 +156,8 @@ impl Entry {
 
     /// Ends the call's response time, but not the call.
     pub(crate) fn mark_answered(&mut self) {
-        let elapsed = self.route.clock.now().saturating_sub(self.started);
-        self.route.steps.iter().for_each(|step| step.hear_answer(self.started, elapsed));
+        let elapsed = self.stopwatch.lap(&self.route.clock).elapsed;
+        self.route.steps.iter().for_each(|step| step.hear_answer(self.stopwatch.decided, elapsed));
         let extras = self.extras.get_or_insert_default();
         extras.answered_after = Some(elapsed);
         extras.copies().for_each(Self::mark_answered);
@@ -165,7 +173,7 @@ impl Entry {
     /// Turns a call that was counted as passed into one that was blocked.
     pub(crate) fn retract(&mut self) {
         for (index, gate) in self.route.gates.iter().enumerate() {
-            gate.uncount(self.count, self.started, self.borrows >> index & 1 == 1);
+            gate.uncount(self.count, self.stopwatch.decided, self.borrows >> index & 1 == 1);
             gate.node.count_blocked(self.count);
         }
         self.set_outcome(Outcome::Blocked);
@@ -192,28 +200,50 @@ impl Entry {
             outcome
         }
     }
-}
 
-impl Drop for Entry {
-    fn drop(&mut self) {
-        let (route, outcome, started) = (&*self.route, self.final_outcome(), self.started);
-        let now = route.clock.now();
-        let answered_after = self.extras.as_ref().and_then(|extras| extras.answered_after);
-        let elapsed = answered_after.unwrap_or(now.saturating_sub(started));
-        route.gates.iter().for_each(|gate| gate.leave(now, self.count, elapsed, outcome));
+    #[inline(never)]
+    fn end_unusually(&mut self, outcome: Outcome, lap: Lap) {
+        self.end(outcome, lap);
+    }
+
+    #[inline(always)]
+    fn end(&mut self, outcome: Outcome, Lap { now, elapsed }: Lap) {
+        let (route, stopwatch) = (&*self.route, self.stopwatch);
+        let elapsed =
+            self.extras.as_ref().and_then(|extras| extras.answered_after).unwrap_or(elapsed);
+        let counted = stopwatch.part_of_the_sum(elapsed, &route.clock);
+        for gate in &route.gates {
+            gate.leave(now, self.count, counted, outcome);
+        }
+        if route.times_all_inbound && outcome != Outcome::Blocked {
+            route.gates.last().into_iter().for_each(|all| all.node.note_response_time(elapsed));
+        }
         if let Some(taps) = &route.taps {
             let is_spared = self.extras.as_ref().is_some_and(|extras| extras.is_spared);
             let outcome = if is_spared { Outcome::Blocked } else { outcome };
-            taps.end(started, outcome, elapsed);
+            taps.end(&stopwatch, outcome, elapsed);
             let samples = self.extras.iter().flat_map(|extras| &extras.samples);
             samples.for_each(|sample| sample.end(outcome, elapsed));
         }
+        let started = stopwatch.decided;
         let ending = || Ending { resource: self.resource(), outcome, started, elapsed, now };
         route.release(&self.held, route.steps.len(), ending);
         if let Some(extras) = &mut self.extras {
             extras.copies().for_each(|copy| copy.set_outcome(outcome));
             let ran = Duration::from_nanos(elapsed.saturating_sub(self.wait));
             extras.tickets.iter().for_each(|ticket| ticket.end(ran, outcome));
+        }
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        let (outcome, lap) = (self.final_outcome(), self.stopwatch.lap(&self.route.clock));
+        // With these known, the compiler leaves little of `end`.
+        if outcome == Outcome::Success && lap.elapsed == 0 && self.extras.is_none() {
+            self.end(outcome, lap);
+        } else {
+            self.end_unusually(outcome, lap);
         }
     }
 }

@@ -50,6 +50,7 @@ mod route;
 mod rules;
 mod slots;
 mod stats;
+mod stopwatch;
 mod switches;
 mod thread_cache;
 

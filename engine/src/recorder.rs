@@ -23,8 +23,11 @@ impl Ticket {
         route: &Route,
         attempt: &Attempt<'_>,
     ) -> Vec<Self> {
+        if recorders.is_empty() {
+            return Vec::new();
+        }
         let shared = route.is_shared.then_some(&*route.resource);
-        Self::issue_at(recorders, attempt.call, shared, Duration::from_nanos(attempt.now))
+        Self::issue_at(recorders, attempt.call, shared, Duration::from_nanos(route.clock.now()))
     }
 
     /// `shared` is the resource that counts the call, if its name has none of its own.

@@ -63,7 +63,6 @@ pub async fn take_tokens(engine: &Engine, rule: &AnyRule, call: Call<'_>) -> boo
     let asked = {
         let registry = &engine.inner.registry;
         let mut attempt = Attempt::new(&call, registry.services(), Waiting::LeftToCaller);
-        attempt.now = attempt.services.clock.now();
         let route = lookup::route(registry, &call, attempt.now);
         // A rule that is switched off has no step.
         let step = route.steps.iter().find(|step| step.rule().as_ref() == Some(rule));

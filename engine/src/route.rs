@@ -13,6 +13,7 @@ use std::{
 };
 
 use rulecast_rules::rule::{AnyRule, Kind};
+use smallvec::SmallVec;
 
 use crate::{
     arg::Arg,
@@ -26,6 +27,7 @@ use crate::{
         ValuesInFlight, limited_value, with_kinds,
     },
     stats::Gate,
+    stopwatch::MOST_HALVINGS,
     switches::RuleUse,
 };
 
@@ -50,7 +52,7 @@ macro_rules! steps {
                 steps.into()
             }
 
-            #[inline]
+            #[inline(never)]
             pub fn admits(&self, attempt: &mut Attempt<'_>) -> bool {
                 match self {
                     $(Self::$kind(check) => check.admits(attempt),)+
@@ -61,6 +63,22 @@ macro_rules! steps {
             fn hears_outcomes(&self) -> bool {
                 match self {
                     $(Self::$kind(_) => slots::$check::HEARS_OUTCOMES,)+
+                    Self::Custom(_) => true,
+                }
+            }
+
+            #[inline(always)]
+            fn plainly_admits(&self, count: u32) -> bool {
+                match self {
+                    Self::Flow(check) => check.plainly_admits(count),
+                    Self::Degrade(check) => check.is_closed(),
+                    _ => false,
+                }
+            }
+
+            fn times_calls(&self) -> bool {
+                match self {
+                    $(Self::$kind(check) => check.times_calls(),)+
                     Self::Custom(_) => true,
                 }
             }
@@ -134,30 +152,37 @@ fn compile<C: Check>(rules: &[Bound<C>], unchecked: &[Bound<C>], draft: &mut Dra
 
 /// All threads share a route. A thread's cache may keep it after its engine is gone, so it holds
 /// nothing large, and of the user's code only custom slots.
+///
+/// What each call reads comes first.
+#[repr(C)]
 pub(crate) struct Route {
-    /// The name of the resource that counts its calls.
-    pub resource: Arc<str>,
+    /// The counters of the resource and, if there are any, of the origin, the context and all
+    /// inbound calls.
+    pub gates: SmallVec<[Gate; 2]>,
+    pub steps: Box<[Step]>,
+    pub clock: Clock,
+    /// The counters of the rollouts that are under way.
+    pub taps: Option<Box<Taps>>,
+    /// The steps from here on want to know how a call ends.
+    first_observer: usize,
+    /// How often the sample of calls that are timed exactly may be halved.
+    most_halvings: u8,
+    /// Whether its calls are inbound, and each is timed exactly.
+    pub times_all_inbound: bool,
+    /// Whether those have to see each call as it begins.
+    pub has_choosy_taps: bool,
     /// Whether that resource counts other names too, and so is not the name that was called.
     pub is_shared: bool,
     pub inbound: bool,
-    pub clock: Clock,
-    pub steps: Box<[Step]>,
-    /// The counters of the resource and, if there are any, of the origin, the context and all
-    /// inbound calls.
-    pub gates: Box<[Gate]>,
-    /// The counters of the rollouts that are under way.
-    pub taps: Option<Box<Taps>>,
-    /// Whether those have to see each call as it begins.
-    pub has_choosy_taps: bool,
+    is_withdrawn: AtomicBool,
+    /// The name of the resource that counts its calls.
+    pub resource: Arc<str>,
     /// For each step that has blocked a call, the count of its blocks.
     blocks: Box<[OnceLock<Arc<BlockCounter>>]>,
     /// The origin as statistics list it.
     origin: Option<Arc<str>>,
     block_table: Weak<BlockTable>,
-    /// The steps from here on want to know how a call ends.
-    first_observer: usize,
     values_in_flight: Arc<ValuesInFlight>,
-    is_withdrawn: AtomicBool,
 }
 
 impl Route {
@@ -168,7 +193,10 @@ impl Route {
         is_shared: bool,
     ) -> Self {
         let steps = Step::compile_all(binding, &mut draft);
+        let times_all = draft.services.clock.tick() == 0 || steps.iter().any(Step::times_calls);
         Self {
+            times_all_inbound: times_all && draft.inbound_gate.is_some(),
+            most_halvings: if times_all { 0 } else { MOST_HALVINGS },
             resource: draft.resource.clone(),
             is_shared,
             inbound: draft.inbound_gate.is_some(),
@@ -178,7 +206,7 @@ impl Route {
             origin: Some(draft.listed_origin).filter(|origin| !origin.is_empty()).map(Into::into),
             block_table: Arc::downgrade(&draft.services.block_table),
             steps,
-            gates: draft.gates.into(),
+            gates: draft.gates.into_iter().collect(),
             has_choosy_taps: taps.as_deref().is_some_and(Taps::look_at_calls),
             taps,
             values_in_flight: draft.services.values_in_flight.clone(),
@@ -198,24 +226,66 @@ impl Route {
     /// Decides a call and counts it, or gives the step that blocks it.
     #[inline(always)]
     pub fn decide(&self, attempt: &mut Attempt<'_>) -> Result<(), usize> {
+        // The usual route gets code of its own, with no loops.
+        match &*self.gates {
+            gates @ [_] => self.decide_at(gates, attempt),
+            gates => self.decide_at(gates, attempt),
+        }
+    }
+
+    #[inline(always)]
+    fn decide_at(&self, gates: &[Gate], attempt: &mut Attempt<'_>) -> Result<(), usize> {
+        let (count, lag, mut halvings) = (attempt.call.count, self.clock.lag(), self.most_halvings);
+        if !gates.iter().all(|gate| gate.node.is_surely_at(attempt.now, lag)) {
+            self.advance(attempt);
+            halvings = 0;
+        }
+        let objects = |step: &Step| !step.plainly_admits(count) && !step.admits(attempt);
+        if let Some(step) = self.steps.iter().position(objects) {
+            return Err(self.count_block(step, step, attempt));
+        }
+        for (index, gate) in gates.iter().enumerate() {
+            let entered = match attempt.borrows_at(index) {
+                true => gate.enter_early(count, attempt.now),
+                false => gate.enter(count),
+            };
+            if let Err(step) = entered {
+                return Err(self.lose_race(index, step, attempt));
+            }
+            // Of each half-second, a resource keeps 2^11 exact times, and an origin or context 2^5.
+            let kept = if index == Draft::RESOURCE_GATE { 11 } else { 5 };
+            halvings = halvings.min(gate.node.magnitude().saturating_sub(kept));
+        }
+        attempt.start_stopwatch(halvings);
+        Ok(())
+    }
+
+    /// Near the edge of a half-second, only the exact time tells which one a call is in.
+    #[inline(never)]
+    fn advance(&self, attempt: &mut Attempt<'_>) {
+        attempt.now = attempt.exactly();
+        self.gates.iter().for_each(|gate| gate.node.advance(attempt.now));
+    }
+
+    /// Blocks a call that the limit of `step` had no room for after all, at the gate of this `index`.
+    #[cold]
+    fn lose_race(&self, index: usize, step: usize, attempt: &Attempt<'_>) -> usize {
+        for (index, gate) in self.gates[..index].iter().enumerate() {
+            gate.undo(attempt.call.count, attempt.now, attempt.borrows_at(index));
+        }
+        self.count_block(step, self.steps.len(), attempt)
+    }
+
+    /// Counts a call as blocked by `step`, and gives that back.
+    #[inline(never)]
+    fn count_block(&self, step: usize, steps_passed: usize, attempt: &Attempt<'_>) -> usize {
         let (count, now) = (attempt.call.count, attempt.now);
-        self.gates.iter().for_each(|gate| gate.node.advance(now));
-
-        let objection = self.steps.iter().position(|step| !step.admits(attempt));
-        let (step, steps_passed) = match objection {
-            Some(step) => (step, step),
-            None => match self.count_in(count, now, attempt.borrows) {
-                Ok(()) => return Ok(()),
-                Err(step) => (step, self.steps.len()),
-            },
-        };
-
         self.gates.iter().for_each(|gate| gate.node.count_blocked(count));
         if !self.blocks[step].get().is_some_and(|counter| counter.count_quietly(count, now)) {
             self.report_refusal(step, attempt);
         }
         if let Some(taps) = &self.taps {
-            taps.blocked(attempt.call, now, || self.steps[step].kind());
+            taps.blocked(attempt.call, attempt.stopwatch.lot, || self.steps[step].kind());
         }
         self.release(&attempt.held, steps_passed, || Ending {
             resource: attempt.call.resource,
@@ -224,7 +294,7 @@ impl Route {
             elapsed: 0,
             now,
         });
-        Err(step)
+        step
     }
 
     #[cold]
@@ -253,22 +323,6 @@ impl Route {
         block_table.report(counter, count, value, now);
     }
 
-    /// Counts the call at every gate or at none. On failure, gives the step whose limit it lost a
-    /// race for.
-    #[inline]
-    fn count_in(&self, count: u32, now: Nanos, borrows: u8) -> Result<(), usize> {
-        let is_early = |gate: usize| borrows >> gate & 1 == 1;
-        for (index, gate) in self.gates.iter().enumerate() {
-            let entered =
-                if is_early(index) { gate.enter_early(count, now) } else { gate.enter(count) };
-            if let Err(step) = entered {
-                (0..index).for_each(|gate| self.gates[gate].undo(count, now, is_early(gate)));
-                return Err(step);
-            }
-        }
-        Ok(())
-    }
-
     /// Gives back what a call held, and tells the first `steps_passed` steps how it ended.
     #[inline(always)]
     pub fn release<'a>(
@@ -282,9 +336,9 @@ impl Route {
         }
         if self.first_observer < steps_passed {
             let ending = ending();
-            self.steps[self.first_observer..steps_passed]
-                .iter()
-                .for_each(|step| step.finish(&ending));
+            for step in &self.steps[self.first_observer..steps_passed] {
+                step.finish(&ending);
+            }
         }
     }
 }

@@ -17,9 +17,9 @@ use crate::route::Route;
 
 /// Any thread may have this many places.
 const MIN_PLACES: usize = 128;
-const MAX_PLACES: usize = 8192;
+const MAX_PLACES: usize = 32_768;
 /// The places that all threads together may have beyond their minimum.
-const MAX_EXTRA_PLACES: usize = 16 * MAX_PLACES;
+const MAX_EXTRA_PLACES: usize = 4 * MAX_PLACES;
 /// A key's shortcut is in one of this many neighbouring places.
 const WINDOW: usize = 8;
 /// When its window is full, one key in this many takes a place, so that a scan evicts little.
@@ -83,6 +83,7 @@ fn same(a: &[u8], b: &[u8]) -> bool {
             17..=32 => same_ends::<16>(a, b),
             4..=7 => same_ends::<4>(a, b),
             0 => true,
+            33..=64 => same_ends::<32>(a, b),
             _ => a == b,
         }
 }
@@ -291,7 +292,7 @@ impl Drop for HeldRoute {
 mod tests {
     #[test]
     fn names_that_differ_in_any_one_byte_are_told_apart() {
-        for length in 0..40 {
+        for length in 0..70 {
             let name = vec![b'a'; length];
             assert!(super::same(&name, &name.clone()));
             for at in 0..length {

@@ -20,6 +20,7 @@ use crate::{
     entry::Entry,
     outcome::Outcome,
     slots::Waiting,
+    stopwatch::Lot,
 };
 
 type Calls<'a> = SmallVec<[Call<'a>; 4]>;
@@ -86,12 +87,12 @@ impl Inner {
         }
         let mut decision = self.admit_each(&calls, waiting);
         for meter in book.meters.iter().filter(|meter| meter.kind == Kind::GwApiGroup) {
-            let samples = meter.samples_of(path, self.registry.services().clock.now());
+            let samples = meter.samples_of(path, Lot::draw());
             let copy = self.mirror_groups(path, model, own, waiting, decision.as_ref().err());
             samples.iter().filter(|_| copy.is_err()).for_each(|sample| sample.would_block());
             match &mut decision {
                 Ok(admission) => {
-                    let extras = admission.entry_mut().extras.get_or_insert_default();
+                    let extras = admission.entry_mut().observed();
                     extras.samples.extend(samples);
                     extras.shadows.extend(copy.ok().flatten());
                 }

@@ -12,18 +12,6 @@ use crate::{clock::Nanos, outcome::Outcome};
 const EXACT_CALLS: u32 = 1024;
 const BATCH: u32 = 256;
 
-/// Decides which counters take a call. It comes from the time, as a clock's last digits are noise.
-#[derive(Clone, Copy)]
-pub(super) struct Lot(u64);
-
-impl Lot {
-    #[inline]
-    pub fn at(time: Nanos) -> Self {
-        let mixed = time.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        Self((mixed ^ mixed >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32)
-    }
-}
-
 /// The most used fields come first, to share a cache line with the shortest latencies.
 #[repr(C)]
 pub(super) struct Counter {
@@ -44,12 +32,10 @@ impl Default for Counter {
 }
 
 impl Counter {
-    /// For how many calls this one stands, if it is to be counted.
+    /// How often its sample has been halved by now.
     #[inline]
-    pub fn weight(&self, lot: Lot) -> Option<u64> {
-        let halvings = self.taken.load(Relaxed).saturating_sub(EXACT_CALLS - BATCH) / BATCH;
-        let weight = 1 << halvings.min(24);
-        (lot.0 & (weight - 1) == 0).then_some(weight)
+    pub fn halvings(&self) -> u8 {
+        (self.taken.load(Relaxed).saturating_sub(EXACT_CALLS - BATCH) / BATCH).min(24) as u8
     }
 
     #[inline]

@@ -20,9 +20,9 @@ use rulecast_rules::{
 use self::counter::Counter;
 pub(crate) use self::taps::{Sample, Taps};
 use crate::{
-    clock::Nanos,
     http::{GroupIndex, Path},
     rules::{Coverage, PatternIndex},
+    stopwatch::Lot,
 };
 
 /// How many resources are metered one by one, and how long their names may be.
@@ -138,9 +138,9 @@ impl Meter {
 
     /// The counters of API groups that take a request. They go by its path and not by a route, since
     /// the instances that lack a group must count its requests too.
-    pub fn samples_of(&self, path: &Path<'_>, now: Nanos) -> Vec<Sample> {
+    pub fn samples_of(&self, path: &Path<'_>, lot: Lot) -> Vec<Sample> {
         let counters = self.groups.matching(path).map(|(place, _)| self.subjects[place].counter());
-        counters.filter_map(|counter| Sample::take(counter, now)).collect()
+        counters.filter_map(|counter| Sample::take(counter, lot)).collect()
     }
 
     /// The subjects whose rules apply to a resource.

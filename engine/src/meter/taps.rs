@@ -8,12 +8,15 @@ use rulecast_rules::{
 };
 use smallvec::SmallVec;
 
-use super::{
-    Meter, Metered,
-    counter::{Counter, Lot},
-};
+use super::{Meter, Metered, counter::Counter};
 use crate::{
-    arg::Arg, call::Call, clock::Nanos, outcome::Outcome, rules::Coverage, slots::limited_value,
+    arg::Arg,
+    call::Call,
+    clock::Nanos,
+    outcome::Outcome,
+    rules::Coverage,
+    slots::limited_value,
+    stopwatch::{Lot, Stopwatch},
 };
 
 /// A counter that takes only the calls of this subject.
@@ -32,8 +35,8 @@ pub(crate) struct Taps {
 pub(crate) struct Sample(Arc<Counter>, u64);
 
 impl Sample {
-    pub(super) fn take(counter: &Arc<Counter>, now: Nanos) -> Option<Self> {
-        counter.weight(Lot::at(now)).map(|weight| Self(counter.clone(), weight))
+    pub(super) fn take(counter: &Arc<Counter>, lot: Lot) -> Option<Self> {
+        lot.weight(counter.halvings()).map(|weight| Self(counter.clone(), weight))
     }
 
     /// Ends it as blocked by a rule of this kind, in a rollout of API groups.
@@ -83,11 +86,16 @@ impl Taps {
         !self.sometimes.is_empty()
     }
 
-    /// Counts the end of a call for the counters that take all the route's calls.
+    /// Counts the end of a call for the counters that take all the route's calls. Their sample is
+    /// within that of the calls which are timed exactly.
     #[inline]
-    pub fn end(&self, started: Nanos, outcome: Outcome, elapsed: Nanos) {
+    pub fn end(&self, stopwatch: &Stopwatch, outcome: Outcome, elapsed: Nanos) {
+        let Stopwatch { lot, halvings, .. } = *stopwatch;
+        if lot.weight(halvings).is_none() {
+            return;
+        }
         for (counter, _) in &self.always {
-            if let Some(weight) = counter.weight(Lot::at(started)) {
+            if let Some(weight) = lot.weight(halvings.max(counter.halvings())) {
                 counter.count(weight, outcome, elapsed);
             }
         }
@@ -95,10 +103,10 @@ impl Taps {
 
     /// The other counters that take this call.
     #[inline]
-    pub fn samples(&self, call: &Call<'_>, now: Nanos) -> Vec<Sample> {
+    pub fn samples(&self, call: &Call<'_>, lot: Lot) -> Vec<Sample> {
         let mut samples = Vec::new();
         for (counter, _, one) in &self.sometimes {
-            if let Some(weight) = counter.weight(Lot::at(now))
+            if let Some(weight) = lot.weight(counter.halvings())
                 && covers(&one.subject, call)
             {
                 samples.push(Sample(counter.clone(), weight));
@@ -109,9 +117,9 @@ impl Taps {
 
     /// Gives `count` each counter that takes this call, with its weight and its rollout's kind.
     #[inline]
-    fn each_taker(&self, call: &Call<'_>, now: Nanos, count: impl Fn(&Counter, u64, Kind)) {
+    fn each_taker(&self, call: &Call<'_>, lot: Lot, count: impl Fn(&Counter, u64, Kind)) {
         let offer = |counter: &Counter, kind| {
-            if let Some(weight) = counter.weight(Lot::at(now)) {
+            if let Some(weight) = lot.weight(counter.halvings()) {
                 count(counter, weight, kind);
             }
         };
@@ -127,15 +135,15 @@ impl Taps {
 
     /// Counts a call that a step blocked.
     #[inline(never)]
-    pub fn blocked(&self, call: &Call<'_>, now: Nanos, by: impl Fn() -> Option<Kind>) {
-        self.each_taker(call, now, |counter, weight, kind| {
+    pub fn blocked(&self, call: &Call<'_>, lot: Lot, by: impl Fn() -> Option<Kind>) {
+        self.each_taker(call, lot, |counter, weight, kind| {
             count_block(counter, weight, kind, by())
         });
     }
 
     /// Counts a call that would be blocked if the shadow of `shadowed` were in force.
-    pub fn would_block(&self, shadowed: Kind, call: &Call<'_>, now: Nanos) {
-        self.each_taker(call, now, |counter, weight, kind| {
+    pub fn would_block(&self, shadowed: Kind, call: &Call<'_>, lot: Lot) {
+        self.each_taker(call, lot, |counter, weight, kind| {
             if kind == shadowed {
                 counter.count_would_block(weight);
             }

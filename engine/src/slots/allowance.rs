@@ -65,14 +65,13 @@ fn take_tokens(
     burst: u64,
     attempt: &mut Attempt<'_>,
 ) -> Option<Bucket> {
-    let now = attempt.now / MILLISECOND;
     let capacity = threshold + burst;
     let count = u64::from(attempt.call.count);
-    let old = bucket.unwrap_or(Bucket { spent: 0, stamp: now });
+    let old = bucket.unwrap_or_else(|| Bucket { spent: 0, stamp: attempt.exactly() / MILLISECOND });
     let Bucket { mut spent, mut stamp } = old;
-    let idle = now.saturating_sub(stamp);
-    if idle > duration_ms {
-        let refill = idle.saturating_mul(threshold) / duration_ms;
+    if attempt.has_reached((stamp + duration_ms + 1).saturating_mul(MILLISECOND)) {
+        let now = attempt.exactly() / MILLISECOND;
+        let refill = now.saturating_sub(stamp).saturating_mul(threshold) / duration_ms;
         (spent, stamp) = (spent.min(capacity).saturating_sub(refill), now);
     }
     if spent + count <= capacity {
@@ -99,7 +98,7 @@ fn take_turn(
     // Java's whole milliseconds would round a cost under one to a wrong rate, or to no limit.
     let unit = if cost >= 1.0 { MILLISECOND } else { 1 };
     let cost = ((cost * (MILLISECOND / unit) as f64).round() as u64).saturating_mul(unit);
-    let now = (attempt.now + attempt.wait) / unit * unit;
+    let now = (attempt.exactly() + attempt.wait) / unit * unit;
     // A wait must be shorter than the maximum.
     let patience = if attempt.may_wait() { max_wait.saturating_sub(1) } else { 0 };
     let turn_after = |stamp: Nanos| stamp.saturating_add(cost).max(now);

@@ -138,8 +138,12 @@ impl Check for BreakerCheck {
     fn admits(&self, attempt: &mut Attempt<'_>) -> bool {
         match self.breaker.blocks_until.load(Acquire) {
             0 => true,
-            until => attempt.now >= until && self.admit_probe(attempt.now),
+            until => attempt.has_reached(until) && self.admit_probe(attempt.exactly(), attempt.now),
         }
+    }
+
+    fn times_calls(&self) -> bool {
+        self.slow_from.is_some()
     }
 
     /// While a probe is in flight, its outcome decides.
@@ -177,10 +181,15 @@ impl Check for BreakerCheck {
 }
 
 impl BreakerCheck {
+    #[inline(always)]
+    pub fn is_closed(&self) -> bool {
+        self.breaker.blocks_until.load(Acquire) == 0
+    }
+
     /// A probe that has not ended after another `timeWindow` is joined by the next, unless it is a
     /// stream that has run for that long. That one closes the breaker.
     #[cold]
-    fn admit_probe(&self, now: Nanos) -> bool {
+    fn admit_probe(&self, now: Nanos, decided: Nanos) -> bool {
         let mut phase = self.breaker.phase.lock();
         if phase.state == BreakerState::Closed {
             return true;
@@ -193,7 +202,7 @@ impl BreakerCheck {
             return true;
         }
         if phase.state == BreakerState::Open {
-            phase.since = now;
+            phase.since = decided;
         }
         self.change(phase, BreakerState::HalfOpen, retry_time(&self.loaded.rule, now));
         true

@@ -15,6 +15,7 @@ use crate::{
     outcome::Outcome,
     rules::Loaded,
     stats::{Gate, Node},
+    stopwatch::Stopwatch,
 };
 
 /// One rule, as it applies to the calls of one route.
@@ -71,6 +72,11 @@ pub(crate) trait Check: Sized {
 
     fn admits(&self, attempt: &mut Attempt<'_>) -> bool;
 
+    /// Whether it needs the exact response time of every call.
+    fn times_calls(&self) -> bool {
+        false
+    }
+
     /// From when it would admit a call if no other came, where the time alone decides that.
     fn admits_from(&self, _: Retry) -> Option<Nanos> {
         None
@@ -95,6 +101,7 @@ pub(crate) struct Retry {
 pub(crate) struct Ending<'a> {
     pub resource: &'a str,
     pub outcome: Outcome,
+    /// The time by which it was decided.
     pub started: Nanos,
     /// Its response time, which for a stream ends before the call does.
     pub elapsed: Nanos,
@@ -162,7 +169,12 @@ impl Draft<'_> {
 pub(crate) struct Attempt<'a> {
     pub call: &'a Call<'a>,
     pub services: &'a Services,
+    /// The time, which may be rough but is in the right half-second. A check that needs more asks
+    /// [`has_reached`](Self::has_reached) or [`exactly`](Self::exactly).
     pub now: Nanos,
+    /// The exact time, once that has been read; else 0.
+    exact: Nanos,
+    pub stopwatch: Stopwatch,
     pub waiting: Waiting,
     /// The waits that queueing rules have given it so far.
     pub wait: Nanos,
@@ -203,7 +215,9 @@ impl<'a> Attempt<'a> {
         Self {
             call,
             services,
-            now: 0,
+            now: services.clock.roughly(),
+            exact: 0,
+            stopwatch: Stopwatch::new(),
             waiting,
             wait: 0,
             held: HeldValues::new(),
@@ -212,6 +226,32 @@ impl<'a> Attempt<'a> {
             asked: None,
             borrows: 0,
         }
+    }
+
+    #[inline]
+    pub fn exactly(&mut self) -> Nanos {
+        if self.exact == 0 {
+            self.exact = self.services.clock.now();
+        }
+        self.exact
+    }
+
+    /// Starts to time the call, exactly if it is in a sample that has been halved so often.
+    #[inline]
+    pub fn start_stopwatch(&mut self, halvings: u8) {
+        let (exact, clock) = (self.exact, &self.services.clock);
+        self.stopwatch.start(self.now, halvings, || if exact == 0 { clock.now() } else { exact });
+    }
+
+    /// Whether `time` has come. It reads the exact time only if that is near.
+    #[inline]
+    pub fn has_reached(&mut self, time: Nanos) -> bool {
+        self.now + self.services.clock.lag() >= time && (self.now >= time || self.exactly() >= time)
+    }
+
+    #[inline]
+    pub fn borrows_at(&self, gate: usize) -> bool {
+        self.borrows >> gate & 1 == 1
     }
 
     #[inline]
@@ -224,7 +264,7 @@ impl<'a> Attempt<'a> {
     pub fn claim(&mut self, quota: &dyn Quota, step: usize, value: Option<Value<'_>>) -> bool {
         let claim = Claim {
             count: self.call.count,
-            now: self.now,
+            now: self.exactly(),
             value,
             may_wait: self.may_wait() && !self.services.joins_late,
             is_tentative: self.asked.is_some(),

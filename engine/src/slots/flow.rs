@@ -73,11 +73,17 @@ impl FlowCheck {
     /// Lets a prioritized call wait for the next half-second, if that has a token for it.
     #[cold]
     fn may_borrow(&self, most: u64, attempt: &mut Attempt<'_>) -> bool {
-        let wait = self.node.wait_to_borrow(attempt.call.count, most, attempt.now);
+        let wait = self.node.wait_to_borrow(attempt.call.count, most, attempt.exactly());
         let Some(wait) = wait.filter(|_| attempt.may_wait()) else { return false };
         attempt.wait = attempt.wait.max(wait);
         attempt.borrows |= self.gate.map_or(0, |gate| 1 << gate);
         true
+    }
+
+    /// Whether it is a plain rate that has room, which is quicker to tell than all that it admits.
+    #[inline(always)]
+    pub fn plainly_admits(&self, count: u32) -> bool {
+        matches!(self.control, Control::Rate(most) if self.gate.is_some() && self.node.surely_has_room(count, most))
     }
 
     /// Has the gate of this check's node hold its limit against racing callers.

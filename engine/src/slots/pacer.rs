@@ -60,7 +60,7 @@ impl Pacer {
             return false;
         }
         let cost = pace.cost(attempt.call.count);
-        let now = attempt.now + attempt.wait;
+        let now = attempt.exactly() + attempt.wait;
         let now = if pace.in_whole_millis { now - now % MILLISECOND } else { now };
         let latest = now + if attempt.may_wait() { max_wait } else { 0 };
         let turn_after = |last: Nanos| last.saturating_add(cost).max(now);

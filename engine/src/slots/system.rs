@@ -87,6 +87,10 @@ impl Check for SystemCheck {
         }
     }
 
+    fn times_calls(&self) -> bool {
+        matches!(self.limit, Limit::AverageRt(_) | Limit::Load(_))
+    }
+
     fn admits_from(&self, retry: Retry) -> Option<Nanos> {
         let Limit::Rate(most) = self.limit else { return None };
         self.inbound.has_room_from(retry.count, retry.now, |_| most)

@@ -32,6 +32,12 @@ type Limit = (u64, usize);
 pub(crate) struct Gate {
     pub node: Arc<Node>,
     passes: Limit,
+    /// Boxed, so that a route's gates share a cache line.
+    rarer: Option<Box<RarerLimits>>,
+}
+
+#[derive(Default)]
+struct RarerLimits {
     moving: Vec<(Arc<MovingLimit>, usize)>,
     in_flight: Option<InFlightLimit>,
 }
@@ -46,7 +52,7 @@ struct InFlightLimit {
 impl Gate {
     pub fn new(node: Arc<Node>) -> Self {
         node.unlimited_gates.fetch_add(1, Relaxed);
-        Self { node, passes: (u64::MAX, 0), moving: Vec::new(), in_flight: None }
+        Self { node, passes: (u64::MAX, 0), rarer: None }
     }
 
     pub fn limit_passes(&mut self, most: u64, step: usize) {
@@ -54,24 +60,30 @@ impl Gate {
     }
 
     pub fn limit_passes_by(&mut self, limit: Arc<MovingLimit>, step: usize) {
-        self.moving.push((limit, step));
+        self.rarer.get_or_insert_default().moving.push((limit, step));
     }
 
     pub fn limit_in_flight(&mut self, most: u64, weighs_batches: bool, step: usize) {
         self.stop_being_unlimited();
         let limit =
-            self.in_flight.map_or((most, step), |tightest| tightest.limit.min((most, step)));
-        self.in_flight = Some(InFlightLimit { limit, weighs_batches });
+            self.in_flight().map_or((most, step), |tightest| tightest.limit.min((most, step)));
+        self.rarer.get_or_insert_default().in_flight =
+            Some(InFlightLimit { limit, weighs_batches });
+    }
+
+    #[inline]
+    fn in_flight(&self) -> Option<InFlightLimit> {
+        self.rarer.as_ref()?.in_flight
     }
 
     fn stop_being_unlimited(&self) {
-        if self.in_flight.is_none() {
+        if self.in_flight().is_none() {
             self.node.unlimited_gates.fetch_sub(1, Release);
         }
     }
 
     /// Counts a call as passed and in flight, or gives the step whose limit has no room for it.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&self, count: u32) -> Result<(), usize> {
         self.enter_by(count, |writer, limit| self.node.count_passed(writer, count, limit))
     }
@@ -88,15 +100,17 @@ impl Gate {
         count: u32,
         pass: impl FnOnce(Writer<'_>, u64) -> bool,
     ) -> Result<(), usize> {
-        let most = self.in_flight.map(|InFlightLimit { limit: (most, _), weighs_batches }| {
+        let most = self.in_flight().map(|InFlightLimit { limit: (most, _), weighs_batches }| {
             if weighs_batches { most.saturating_add(1).saturating_sub(count.into()) } else { most }
         });
         let writer = self.node.stripes.writer();
         if !self.node.enter(writer, most) {
-            return Err(self.in_flight.map_or(0, |in_flight| in_flight.limit.1));
+            return Err(self.in_flight().map_or(0, |in_flight| in_flight.limit.1));
         }
-        let moving = self.moving.iter().map(|(limit, step)| (limit.get() as u64, *step));
-        let (limit, step) = moving.fold(self.passes, Ord::min);
+        let (mut limit, mut step) = self.passes;
+        for (moving, its_step) in self.rarer.as_ref().map_or(&[][..], |rarer| &rarer.moving) {
+            (limit, step) = (limit, step).min((moving.get() as u64, *its_step));
+        }
         if !pass(writer, limit) {
             self.node.leave(most.is_some(), count, 0, Outcome::Blocked);
             return Err(step);
@@ -108,7 +122,7 @@ impl Gate {
     #[cold]
     pub fn undo(&self, count: u32, entered_at: Nanos, was_early: bool) {
         self.uncount(count, entered_at, was_early);
-        self.node.leave(self.in_flight.is_some(), count, 0, Outcome::Blocked);
+        self.node.leave(self.in_flight().is_some(), count, 0, Outcome::Blocked);
     }
 
     /// Takes back the passes of a call, which stays in flight.
@@ -119,10 +133,10 @@ impl Gate {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn leave(&self, now: Nanos, count: u32, elapsed: Nanos, outcome: Outcome) {
         self.node.advance(now);
-        self.node.leave(self.in_flight.is_some(), count, elapsed, outcome);
+        self.node.leave(self.in_flight().is_some(), count, elapsed, outcome);
     }
 }
 

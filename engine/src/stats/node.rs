@@ -4,7 +4,7 @@
 //! half-second *bucket* by subtracting the totals at its start.
 
 use std::sync::atomic::{
-    AtomicBool,
+    AtomicBool, AtomicU8,
     Ordering::{Acquire, Relaxed, Release},
 };
 
@@ -23,9 +23,14 @@ const BUCKET: Nanos = 500 * MILLISECOND;
 /// Counters that are idle for this long hold nothing, and may be dropped.
 pub(crate) const STATISTICS_MEMORY: Nanos = 61 * SECOND;
 
+/// What each call reads comes first, to share a cache line.
+#[repr(C)]
 pub(crate) struct Node {
     bucket_end: AtomicU64,
     tokens: Tokens,
+    /// The binary logarithm of the calls that ended in the previous bucket.
+    magnitude: AtomicU8,
+    pub(super) stripes: Stripes,
     /// The calls in flight that a concurrency limit let in. The others are in the stripes.
     limited_in_flight: AtomicU64,
     /// How many gates have no concurrency limit. A call keeps its gate until it ends, so while this
@@ -38,7 +43,6 @@ pub(crate) struct Node {
     min_rt_micros: AtomicU64,
     /// The calls that were let in, and that a rule which is switched off would have blocked.
     would_block: AtomicU64,
-    pub(super) stripes: Stripes,
     ledger: Mutex<Ledger>,
     is_retired: AtomicBool,
 }
@@ -63,6 +67,7 @@ impl Node {
         Self {
             bucket_end: AtomicU64::new((bucket + 1) * BUCKET),
             tokens: Tokens::default(),
+            magnitude: AtomicU8::new(0),
             limited_in_flight: AtomicU64::new(0),
             unlimited_gates: AtomicU64::new(0),
             completed_before_window: AtomicU64::new(0),
@@ -81,6 +86,18 @@ impl Node {
                 history: History::default(),
             }),
         }
+    }
+
+    /// Whether the window is right for a time that is `rough`, or up to `lag` later.
+    #[inline]
+    pub fn is_surely_at(&self, rough: Nanos, lag: Nanos) -> bool {
+        let left = self.bucket_end.load(Acquire).wrapping_sub(rough);
+        left > lag && left <= BUCKET
+    }
+
+    #[inline]
+    pub fn magnitude(&self) -> u8 {
+        self.magnitude.load(Relaxed)
     }
 
     /// Moves the window up to `now`. Everything else here takes that to have been done.
@@ -117,6 +134,7 @@ impl Node {
         self.tokens.add(std::mem::take(&mut ledger.borrowed));
         self.tokens.forget(ledger.previous.passed + closed.passed - kept.passed);
         self.stripes.start_bucket();
+        self.magnitude.store(kept.completed.max(1).ilog2() as u8, Relaxed);
         ledger.bucket = bucket;
         ledger.before = ledger.before + closed;
         ledger.previous = kept;
@@ -131,16 +149,26 @@ impl Node {
         let totals = Counts {
             passed: ledger.before.passed + self.tokens.taken() - ledger.previous.passed,
             blocked: self.stripes.sum(|stripe| &stripe.blocked),
-            completed: self.stripes.sum(|stripe| &stripe.completed),
+            completed: self.completed(),
             errors: self.stripes.sum(|stripe| &stripe.errors),
             rt_micros: self.stripes.sum(|stripe| &stripe.rt_micros),
         };
         totals - ledger.before
     }
 
+    fn completed(&self) -> u64 {
+        self.stripes.sum(|stripe| &stripe.ended) + self.stripes.sum(|stripe| &stripe.completed)
+    }
+
     fn recall_leases(&self, _locked: &Ledger, scarce: bool) {
         let unspent = self.stripes.owned().map(|stripe| stripe.credit.swap(0, Relaxed)).sum();
         self.tokens.recall(unspent, scarce);
+    }
+
+    /// As [`has_room`](Self::has_room), but `false` where that would take a recall of the leases.
+    #[inline(always)]
+    pub fn surely_has_room(&self, count: u32, limit: u64) -> bool {
+        self.tokens.taken() + u64::from(count) <= limit
     }
 
     /// Whether `count` more passes would stay within `limit`.
@@ -275,7 +303,8 @@ impl Node {
 
     fn unlimited_in_flight(&self) -> u64 {
         // In this order, no call is seen to leave without being seen to enter.
-        let left = self.stripes.sum(|stripe| &stripe.left);
+        let left =
+            self.stripes.sum(|stripe| &stripe.left) + self.stripes.sum(|stripe| &stripe.ended);
         self.stripes.sum(|stripe| &stripe.entered).wrapping_sub(left)
     }
 
@@ -303,33 +332,44 @@ impl Node {
         self.limited_in_flight.fetch_update(Acquire, Relaxed, enter).is_ok()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn leave(&self, was_limited: bool, count: u32, elapsed: Nanos, outcome: Outcome) {
         let writer = self.stripes.writer();
-        if was_limited {
-            self.limited_in_flight.fetch_sub(1, Release);
+        let has_run = outcome != Outcome::Blocked;
+        if has_run && count == 1 && !was_limited {
+            writer.add(|stripe| &stripe.ended, 1);
         } else {
-            writer.add(|stripe| &stripe.left, 1);
-        }
-        if outcome == Outcome::Blocked {
-            return;
+            if was_limited {
+                self.limited_in_flight.fetch_sub(1, Release);
+            } else {
+                writer.add(|stripe| &stripe.left, 1);
+            }
+            if !has_run {
+                return;
+            }
+            writer.add(|stripe| &stripe.completed, count.into());
         }
         let micros = elapsed / 1000;
-        writer.add(|stripe| &stripe.completed, count.into());
-        writer.add(|stripe| &stripe.rt_micros, micros);
+        if micros > 0 {
+            writer.add(|stripe| &stripe.rt_micros, micros);
+        }
         if matches!(outcome, Outcome::Error | Outcome::Abandoned) {
             writer.add(|stripe| &stripe.errors, count.into());
         }
-        if micros < self.min_rt_micros.load(Relaxed) {
-            self.min_rt_micros.fetch_min(micros, Relaxed);
+    }
+
+    /// Takes note of an exact response time, for [`capacity`](Self::capacity).
+    #[inline]
+    pub fn note_response_time(&self, elapsed: Nanos) {
+        if elapsed / 1000 < self.min_rt_micros.load(Relaxed) {
+            self.min_rt_micros.fetch_min(elapsed / 1000, Relaxed);
         }
     }
 
     /// Whether the window's mean response time is over `limit_ms`.
     pub fn is_slower_than(&self, limit_ms: u64) -> bool {
         let (completed, rt) = (&self.completed_before_window, &self.rt_before_window);
-        let completed =
-            self.stripes.sum(|stripe| &stripe.completed).saturating_sub(completed.load(Relaxed));
+        let completed = self.completed().saturating_sub(completed.load(Relaxed));
         let rt = self.stripes.sum(|stripe| &stripe.rt_micros).saturating_sub(rt.load(Relaxed));
         completed > 0 && u128::from(rt) > u128::from(limit_ms) * 1000 * u128::from(completed)
     }
@@ -338,7 +378,7 @@ impl Node {
     /// times its shortest response time.
     pub fn capacity(&self) -> f64 {
         let ledger = self.ledger.lock();
-        let current = self.stripes.sum(|stripe| &stripe.completed) - ledger.before.completed;
+        let current = self.completed() - ledger.before.completed;
         let best_rate = 2 * current.max(ledger.previous.completed).max(1);
         let min_rt_ms = self.min_rt_micros.load(Relaxed).min(ledger.previous_min_rt_micros) / 1000;
         best_rate as f64 * min_rt_ms.clamp(1, 5000) as f64 / 1000.0

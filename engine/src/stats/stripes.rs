@@ -66,15 +66,18 @@ fn claim_lane() {
 }
 
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Stripe {
     /// The unspent part of a lane's lease. Unlike the rest, other threads may take this away.
     pub credit: AtomicU64,
-    pub blocked: AtomicU64,
-    pub completed: AtomicU64,
-    pub errors: AtomicU64,
-    pub rt_micros: AtomicU64,
     pub entered: AtomicU64,
+    /// Counts the usual call as both `left` and `completed`.
+    pub ended: AtomicU64,
+    pub rt_micros: AtomicU64,
+    pub blocked: AtomicU64,
+    pub errors: AtomicU64,
     pub left: AtomicU64,
+    pub completed: AtomicU64,
 }
 
 #[derive(Default)]
@@ -102,12 +105,13 @@ impl Writer<'_> {
 }
 
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Stripes {
     by_lane: OnceLock<Box<[CacheLine; LANES]>>,
-    shared: Stripe,
     /// Roughly how often `shared` was used in this bucket. Racing threads lose counts.
     shared_uses: AtomicU32,
     were_used: AtomicBool,
+    shared: Stripe,
 }
 
 impl Stripes {

@@ -14,6 +14,7 @@ mod races;
 mod reloads;
 mod retrying;
 mod switching;
+mod timing;
 mod waiting;
 
 use std::time::Duration;

@@ -106,7 +106,9 @@ fn skewed_keys() -> Vec<i64> {
 
 fn hot_param(span: Duration) -> f64 {
     let (engine, keys) = (engine_with(&[PARAM]), skewed_keys());
-    nanos_per_call(1, span, |turn| pass(&engine, one_resource().args(&[keys[turn % traffic::PICKS].into()])))
+    nanos_per_call(1, span, |turn| {
+        pass(&engine, one_resource().args(&[keys[turn % traffic::PICKS].into()]))
+    })
 }
 
 fn regex(span: Duration) -> f64 {

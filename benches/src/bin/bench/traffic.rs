@@ -27,7 +27,8 @@ fn shuffled(values: &[String], seed: u64) -> Vec<&str> {
 }
 
 fn route_names() -> Vec<String> {
-    let name = |n| format!("GET:/api/v2/tenants/{{tenant}}/projects/{{project}}/collection-{n}/{{id}}");
+    let name =
+        |n| format!("GET:/api/v2/tenants/{{tenant}}/projects/{{project}}/collection-{n}/{{id}}");
     (0..400).map(name).collect()
 }
 

@@ -1,0 +1,134 @@
+//! Timing calls. Each is timed exactly unless its resource is busy, and then a sample is.
+//!
+//! The others are timed roughly, in whole ticks of the clock. That is right on average, but says
+//! little of a call that is shorter than a tick. So each call answers for what it takes beyond its
+//! first tick, and the sample for the first tick of all. A rare slow call thus always counts.
+
+use std::cell::Cell;
+
+use crate::clock::{Clock, Nanos};
+
+/// The sample is never less than one call in 2 to the power of this.
+pub(crate) const MOST_HALVINGS: u8 = 6;
+
+/// A call is in each sample that has been halved no more than this many times.
+#[derive(Clone, Copy)]
+pub(crate) struct Lot(u8);
+
+impl Lot {
+    /// Steps of the golden ratio fall in with no rhythm of the calls, and give each sample its share
+    /// more evenly than chance would.
+    #[inline]
+    pub fn draw() -> Self {
+        thread_local!(static TURN: Cell<u64> = const { Cell::new(0) });
+        TURN.set(TURN.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
+        Self(TURN.get().leading_zeros() as u8)
+    }
+
+    /// For how many calls this one stands in a sample, if it is in that.
+    #[inline]
+    pub fn weight(self, halvings: u8) -> Option<u64> {
+        (self.0 >= halvings).then(|| 1 << halvings)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Stopwatch {
+    /// The time by which the call was decided, which is rough unless `halvings` is 0.
+    pub decided: Nanos,
+    /// The exact time, if the call is timed exactly; else 0.
+    started: Nanos,
+    pub lot: Lot,
+    pub halvings: u8,
+}
+
+/// The end of a call.
+#[derive(Clone, Copy)]
+pub(crate) struct Lap {
+    pub now: Nanos,
+    /// How long it took, exactly or roughly.
+    pub elapsed: Nanos,
+}
+
+impl Stopwatch {
+    /// One for a call that is yet to be decided.
+    #[inline]
+    pub fn new() -> Self {
+        Self { decided: 0, started: 0, lot: Lot::draw(), halvings: 0 }
+    }
+
+    #[inline]
+    pub fn start(&mut self, decided: Nanos, halvings: u8, exactly: impl FnOnce() -> Nanos) {
+        let started = if self.lot.weight(halvings).is_some() { exactly() } else { 0 };
+        *self = Self { decided, started, halvings, ..*self };
+    }
+
+    /// Times a call exactly that has only just begun, whether or not it is in the sample.
+    pub fn sharpen(&mut self, clock: &Clock) {
+        if self.started == 0 {
+            self.started = clock.now();
+        }
+    }
+
+    #[inline]
+    pub fn lap(&self, clock: &Clock) -> Lap {
+        let (began, now) = match self.started {
+            0 => (self.decided, clock.roughly()),
+            started => (started, clock.now()),
+        };
+        Lap { now, elapsed: now.saturating_sub(began) }
+    }
+
+    /// What a call that took so long adds to a sum of response times.
+    #[inline]
+    pub fn part_of_the_sum(&self, elapsed: Nanos, clock: &Clock) -> Nanos {
+        let first_tick = elapsed.min(clock.tick());
+        elapsed - first_tick + first_tick * self.lot.weight(self.halvings).unwrap_or(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TICK: Nanos = 4_000_000;
+
+    /// The sum of some calls' times as it is counted, over the true one.
+    fn ratio(halvings: u8, mut length: impl FnMut(u64) -> Nanos) -> f64 {
+        let (clock, mut random) =
+            (Clock::System { offset: 0, tick: TICK as u32 }, fastrand::Rng::with_seed(1));
+        let (mut counted, mut truth) = (0, 0);
+        // A second of a resource whose sample has only just been halved so often.
+        for turn in 0..4096 << halvings {
+            let (began, length) = (random.u64(..1000 * TICK), length(turn));
+            let stopwatch = Stopwatch { halvings, ..Stopwatch::new() };
+            let elapsed = match stopwatch.lot.weight(halvings) {
+                Some(_) => length,
+                None => ((began + length) / TICK - began / TICK) * TICK,
+            };
+            (counted, truth) =
+                (counted + stopwatch.part_of_the_sum(elapsed, &clock), truth + length);
+        }
+        counted as f64 / truth as f64
+    }
+
+    #[test]
+    fn a_second_s_sum_is_within_two_percent_for_calls_of_any_length() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for halvings in 0..=MOST_HALVINGS {
+            for mean in [1e4, 1e6, 4e6, 6e6, 1e8] {
+                let even = ratio(halvings, |_| (mean * (0.5 + random.f64())) as Nanos);
+                let in_rhythm =
+                    ratio(halvings, |turn| mean as Nanos * if turn % 16 == 0 { 10 } else { 1 });
+                let with_a_tail =
+                    ratio(
+                        halvings,
+                        |turn| if turn % 4096 == 0 { 1_000_000_000 } else { mean as Nanos },
+                    );
+                for ratio in [even, in_rhythm, with_a_tail] {
+                    assert!((ratio - 1.0).abs() < 0.02, "{halvings}, {mean}: {ratio}");
+                }
+            }
+        }
+    }
+}
