@@ -56,8 +56,8 @@ impl Server {
                 None => text(StatusCode::OK, "ready"),
             },
             "/metrics" => {
-                let metrics = self.metrics.clone();
-                let page = tokio::task::spawn_blocking(move || metrics.render()).await;
+                let (metrics, is_ready) = (self.metrics.clone(), self.unreadiness().is_none());
+                let page = tokio::task::spawn_blocking(move || page_of(&metrics, is_ready)).await;
                 typed(StatusCode::OK, "text/plain; version=0.0.4", page.unwrap_or_default())
             }
             _ => text(StatusCode::NOT_FOUND, "there are /check, /auth, /ready, /live and /metrics"),
@@ -74,6 +74,23 @@ impl Server {
             None => Some(format!("the rules are not known: {}", lacking.join(", "))),
         }
     }
+}
+
+/// The instance's metrics, as far as they are true of an agent.
+fn page_of(metrics: &PrometheusHandle, is_ready: bool) -> String {
+    let (page, mut kept) = (metrics.render(), String::new());
+    for line in page.split_inclusive('\n') {
+        let name = line.trim_start_matches("# TYPE ").split(['{', ' ']).next();
+        match (name, line.rsplit_once(' ')) {
+            // An agent sees no call end.
+            (Some("rulecast_in_flight" | "rulecast_breaker_state"), _) => {}
+            (Some("rulecast_ready"), Some((series, _))) if !line.starts_with('#') => {
+                kept += &format!("{series} {}\n", u8::from(is_ready));
+            }
+            _ => kept += line,
+        }
+    }
+    kept
 }
 
 /// An answer of one line, which may quote the request.

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use axum::http::HeaderName;
-use clap::Args;
+use clap::{Args, error::ErrorKind};
 use ipnet::IpNet;
 use rulecast::diff::Printable;
 use rulecast_agent::{Agent, JavaAddress, Settings};
@@ -33,6 +33,7 @@ pub struct Options {
     #[arg(long, value_name = "HOST:PORT")]
     sentinel: Option<JavaAddress>,
     /// Hand out the tokens of fleet-wide limits, in Java's protocol; a bare port is on loopback
+    /// [default: with --sentinel and --cluster, a free one]
     #[arg(long, value_name = "PORT", value_parser = address)]
     token_port: Option<SocketAddr>,
     /// Where the console, `record` and `restore` reach this agent [default: a free port on loopback]
@@ -52,13 +53,22 @@ fn network(text: &str) -> Result<IpNet, AddrParseError> {
 }
 
 pub async fn run(place: &Place, options: Options, out: Output) -> Result<()> {
+    // A service that asked for no tokens would take its share on top of what the backend counts.
+    let needs_tokens = options.instance.has_backend() && options.token_port.is_none();
+    if needs_tokens && options.dir.is_some() && options.sentinel.is_none() {
+        let message =
+            "with --cluster, --dir needs --sentinel or --token-port for Java to count too";
+        return Err(clap::Error::raw(ErrorKind::MissingRequiredArgument, message).into());
+    }
+    let any_port =
+        (needs_tokens && options.sentinel.is_some()).then_some((Ipv4Addr::LOCALHOST, 0).into());
     let settings = Settings {
         listen: options.listen,
         trusted_proxies: options.trust_proxy,
         origin_header: options.origin_header,
         directory: options.dir,
         sentinel: options.sentinel,
-        token_port: options.token_port,
+        token_port: options.token_port.or(any_port),
         command_port: options.command_port,
     };
     let serving = async {

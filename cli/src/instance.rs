@@ -30,6 +30,10 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn has_backend(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|url| !url.trim().is_empty())
+    }
+
     pub fn builder(self, place: &Place) -> Result<Builder> {
         let (store, layout) = (place.store()?, place.layout()?);
         let mut builder = Builder::on_store(store, layout.app()).env(layout.env());
@@ -43,8 +47,8 @@ impl Options {
         if let Some(ip) = self.ip {
             builder = builder.ip(ip);
         }
-        if let Some(url) = self.cluster.filter(|url| !url.trim().is_empty()) {
-            builder = builder.cluster(&url);
+        if let Some(url) = self.cluster.as_ref().filter(|_| self.has_backend()) {
+            builder = builder.cluster(url);
         }
         if self.state_dir.is_some() {
             builder = builder.state_dir(self.state_dir);

@@ -123,5 +123,9 @@ fn start_logging(cli: &Cli) {
         .with_writer(io::stderr)
         .with_target(false)
         .with_ansi(false);
-    tracing_subscriber::registry().with(lines.without_time()).with(targets).init();
+    let log = tracing_subscriber::registry().with(targets);
+    match cli.command {
+        Command::Agent(_) => log.with(lines).init(),
+        _ => log.with(lines.without_time()).init(),
+    }
 }

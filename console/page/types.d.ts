@@ -15,6 +15,8 @@ export type Ack = { "state": "applied" }
 
 export type Acks = { [key in string]: Ack };
 
+export type AgentRole = "checks" | "java" | "files";
+
 export type ApiError = { type: ErrorType, code: string, params: unknown, message: string };
 
 export type AppBreakers = { place: Place, open: Slice<string>, silent: number };
@@ -26,6 +28,7 @@ export type Assessment = { name: string, canaries: Outcomes, baseline: Outcomes,
   | { "verdict": "widespread", "excess": Excess }
   | { "verdict": "too-few-calls" }
   | { "verdict": "no-baseline" }
+  | { "verdict": "no-shadow" }
   | { "verdict": "accepted" }
   | { "verdict": "healthy" });
 
@@ -245,7 +248,7 @@ export type HistoryView = { entries: Slice<EntryView>, per_page: number, current
 
 export type InheritedView = { layer: string, kind: Kind, rule: Rule, replaced_by: string | null };
 
-export type Instance = { port: string | null, kinds: { [key in Kind]?: InstanceKind }, unknown_kinds: { [key in string]: InstanceKind }, unsaved: boolean, inherits: Array<string>, standings: { [key in Kind]?: Standing }, id: string, ip?: string | null, labels?: { [key in string]: string } };
+export type Instance = { port: string | null, agent: AgentRole | null, kinds: { [key in Kind]?: InstanceKind }, unknown_kinds: { [key in string]: InstanceKind }, unsaved: boolean, inherits: Array<string>, standings: { [key in Kind]?: Standing }, id: string, ip?: string | null, labels?: { [key in string]: string } };
 
 export type InstanceKind = { runs: string | null, from: Provenance | null, channel: Channel, refused: string | null, reason: string | null, behind: boolean, sequence: number | null };
 
@@ -296,6 +299,9 @@ export type Note = { "code": "goes-back", "params": { number: number } }
   | { "code": "replaces-malformed-rollout" }
   | { "code": "no-such-instance", "params": { id: string } }
   | { "code": "shadow" }
+  | { "code": "java-sees-less", "params": { instances: number } }
+  | { "code": "agents-see-nothing", "params": { instances: number } }
+  | { "code": "leaves-no-groups", "params": { names: Array<string> } }
   | { "code": "all-in-already" }
   | { "code": "adds-nobody" }
   | { "code": "shadow-for-baseline" }
@@ -335,7 +341,7 @@ export type Plan = { layer: string, kind: Kind, key: Key, base: Digest | null, c
 
 export type Position = { line: number, column: number };
 
-export type ProblemType = "invalid" | "deleted-but-enforced" | "split" | "switched-off" | "fleet-limit" | "superseded" | "harm" | "lost-guard" | "no-canaries" | "promoting" | "refused" | "drift" | "store" | "unsaved" | "duplicate-id" | "unreadable-records" | "no-presence";
+export type ProblemType = "invalid" | "deleted-but-enforced" | "split" | "switched-off" | "fleet-limit" | "futile" | "superseded" | "harm" | "lost-guard" | "no-canaries" | "promoting" | "refused" | "drift" | "store" | "unsaved" | "duplicate-id" | "unreadable-records" | "no-presence";
 
 export type ProblemView = { concerned: number, type: ProblemType, layer: string | null, kind: Kind | null, instances: Array<string>, code: string, params: unknown, message: string };
 
@@ -442,6 +448,8 @@ export type Trouble = { "code": "invalid-document", "params": { key: Key, reason
   | { "code": "several-backends" }
   | { "code": "size-unknown" }
   | { "code": "totals-ignored" }
+  | { "code": "needs-ends", "params": { rules: Array<string> } }
+  | { "code": "no-such-groups", "params": { names: Array<string> } }
   | { "code": "duplicate-id" }
   | { "code": "unreadable-records", "params": { count: number } }
   | { "code": "no-presence" }

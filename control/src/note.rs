@@ -73,6 +73,11 @@ pub enum Note {
         "{instances} of the instances are agents without --sentinel: nothing tells how their services fare"
     )]
     AgentsSeeNothing { instances: usize },
+    #[error(
+        "gateway rules are on API groups that this app will not have, and limit nothing without them: {}",
+        .names.join(", ")
+    )]
+    LeavesNoGroups { names: Vec<String> },
     #[error("they are all in already; widening never takes anyone out")]
     AllInAlready,
     #[error("this adds no live instance")]

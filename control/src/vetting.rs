@@ -7,7 +7,9 @@ use rulecast_rules::{
     rule::{Kind, Rules},
 };
 
-use crate::{Control, ControlError, Note, Place, document::View, enforced::Enforced};
+use crate::{
+    Control, ControlError, Note, Place, document::View, enforced::Enforced, status::missing_groups,
+};
 
 /// What a document leaves free of the store's limit, for the rollout that may come to hold it.
 const ROLLOUT_ROOM: usize = 16 << 10;
@@ -72,7 +74,22 @@ impl Control {
         let mut notes = warnings(view, enforced, rules);
         notes.extend(self.if_new(view, enforced).await.into_iter().flatten());
         notes.extend(self.switches_over(enforced.rules.as_ref(), rules).await);
+        notes.extend(self.if_groups_are_missing(rules).await.map(Message::from));
         notes
+    }
+
+    /// Gateway rules and their groups are two documents, and a name can go wrong in either.
+    async fn if_groups_are_missing(&self, new: &Rules) -> Option<Note> {
+        let stored = async |kind| {
+            let view = self.view(kind).await.ok()?;
+            Some(view.rules().cloned().unwrap_or_else(|| Rules::empty(kind)))
+        };
+        let names = match new.kind() {
+            Kind::GwFlow => missing_groups(new, &stored(Kind::GwApiGroup).await?),
+            Kind::GwApiGroup => missing_groups(&stored(Kind::GwFlow).await?, new),
+            _ => None,
+        };
+        Some(Note::LeavesNoGroups { names: names? })
     }
 
     /// Says so if this app and environment have neither a key nor an instance, as after a misspelling.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rulecast::{Engine, engine::Counts};
 use rulecast_engine::internal;
+use serde_json::Value;
 
 use super::port::{Port, Silence};
 
@@ -14,6 +15,8 @@ use super::port::{Port, Silence};
 const LAG: Duration = Duration::from_millis(2500);
 /// Older seconds are not made up for, as they would look like a burst.
 const MOST_SECONDS_BEHIND: u64 = 10;
+/// After so many seconds without a line, Java is asked whether it has had calls.
+const SUSPICIOUS_AFTER: u64 = 5;
 const ALL_INBOUND: &str = "__total_inbound_traffic__";
 const NOT_CALLS: [&str; 2] = ["__system_load__", "__cpu_usage__"];
 
@@ -26,6 +29,10 @@ pub(super) struct Readings {
     next: u64,
     /// When the service's rules last changed. Calls up to then say nothing of those in force.
     changed: u64,
+    /// For how many readings there has been no line.
+    lull: u64,
+    /// The length of the lull when Java was first seen to have calls in it.
+    had_calls_at: Option<u64>,
 }
 
 /// The last second that Java has surely written.
@@ -46,6 +53,11 @@ impl Readings {
         self.changed = engine.now().as_secs();
     }
 
+    /// Whether Java has had calls, and long since should have written their lines.
+    pub fn are_lost(&self) -> bool {
+        self.had_calls_at.is_some_and(|at| self.lull >= at + SUSPICIOUS_AFTER)
+    }
+
     pub async fn take(&mut self, port: &Port, engine: &Engine) -> Result<(), Silence> {
         let last = written(engine);
         let oldest = last.saturating_sub(MOST_SECONDS_BEHIND);
@@ -55,11 +67,21 @@ impl Readings {
         let wanted = self.next..=last;
         let command = format!("metric?startTime={}000&endTime={last}000", self.next);
         let lines = port.get(&command).await?.unwrap_or_default();
+        self.lull += 1;
         let lines = lines.lines().filter_map(parse);
         for (second, resource, counts) in lines.filter(|(second, ..)| wanted.contains(second)) {
-            self.next = self.next.max(second + 1);
+            (self.next, self.lull, self.had_calls_at) = (self.next.max(second + 1), 0, None);
             let resource = Some(resource).filter(|&name| name != ALL_INBOUND);
             internal::count_remote(engine, resource, counts, second > self.changed);
+        }
+        if self.lull > 0
+            && self.lull.is_multiple_of(SUSPICIOUS_AFTER)
+            && self.had_calls_at.is_none()
+        {
+            let nodes = port.get("clusterNode?type=notZero").await?.unwrap_or_default();
+            let nodes: Vec<Value> = serde_json::from_str(&nodes).unwrap_or_default();
+            let has_calls = nodes.iter().any(|node| node["totalQps"].as_f64() > Some(0.0));
+            self.had_calls_at = has_calls.then_some(self.lull);
         }
         Ok(())
     }

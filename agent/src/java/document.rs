@@ -3,7 +3,10 @@
 //! Java knows nothing of switches or of shares, keeps one authority rule for a resource, and has its
 //! default breakers in a list that no command reaches.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use rulecast::{
     Engine,
@@ -16,11 +19,11 @@ use serde_json::{Value, json};
 
 /// All that a document is made from.
 pub(super) struct Ingredients {
-    rules: Rules,
+    kind: Kind,
+    /// The rules of each layer that has any, if only `[]`. Each outranks the next.
+    layers: Vec<Arc<Rules>>,
     switches: Vec<LayerSwitches>,
     instances: u64,
-    /// Whether any layer has rules of this kind, if only `[]`.
-    is_stored: bool,
 }
 
 pub(super) struct Document {
@@ -35,19 +38,17 @@ pub(super) struct Document {
 
 impl Ingredients {
     /// `None` while the app's own rules are not known. The service may hold better ones.
-    pub fn of(engine: &Engine, status: &Status<Rules>, kind: Kind, instances: u64) -> Option<Self> {
+    pub fn of(status: &Status<Rules>, kind: Kind, instances: u64) -> Option<Self> {
         let mut keys =
             status.kinds().filter(|(its, _)| *its == kind).map(|(_, key)| key).peekable();
         keys.peek().filter(|own| own.choice.running.is_some() || own.ready())?;
-        let is_stored = keys.any(|key| key.choice.running.is_some());
-        let (rules, switches) = (engine.rules(kind), status.switches.clone());
-        Some(Self { rules, switches, instances, is_stored })
+        let layers = keys.filter_map(|key| Some(key.choice.running.as_ref()?.value.clone()));
+        Some(Self { kind, layers: layers.collect(), switches: status.switches.clone(), instances })
     }
 
     fn are_those_of(&self, other: &Self) -> bool {
-        self.rules.is_same_as(&other.rules)
-            && (&self.switches, self.instances, self.is_stored)
-                == (&other.switches, other.instances, other.is_stored)
+        self.layers.iter().map(Arc::as_ptr).eq(other.layers.iter().map(Arc::as_ptr))
+            && (&self.switches, self.instances) == (&other.switches, other.instances)
     }
 }
 
@@ -72,7 +73,7 @@ impl Document {
             digest: Digest::of(&text),
             text,
             is_empty: rules.is_empty(),
-            is_managed: ingredients.is_stored
+            is_managed: !ingredients.layers.is_empty()
                 || document.as_ref().is_some_and(|old| old.is_managed),
             needs_tokens: rules.iter().any(|rule| rule["clusterMode"] == true),
             ingredients,
@@ -86,7 +87,8 @@ pub(super) fn name_of(rule: &Value) -> &str {
 }
 
 fn spell(ingredients: &Ingredients, is_counted: impl Fn(&AnyRule) -> bool) -> Vec<Value> {
-    let Ingredients { rules, switches, instances, .. } = ingredients;
+    let Ingredients { kind, layers, switches, instances } = ingredients;
+    let rules = layers.iter().fold(Rules::empty(*kind), |upper, lower| upper.over(lower));
     let (board, mut ids_taken) = (Board::of(switches), HashSet::new());
     let mut spelt = Vec::new();
     for rule in rules.iter() {
@@ -222,7 +224,7 @@ mod tests {
     fn spelt(kind: Kind, rules: &str, fields: &[&str]) -> Value {
         let rules = Rules::read(kind, rules.as_bytes()).unwrap().value;
         let ingredients =
-            Ingredients { rules, switches: Vec::new(), instances: 4, is_stored: true };
+            Ingredients { kind, layers: vec![rules.into()], switches: Vec::new(), instances: 4 };
         let row = |rule: Value| Value::from_iter(fields.iter().map(|field| rule[field].clone()));
         spell(&ingredients, |_| true).into_iter().map(row).collect()
     }

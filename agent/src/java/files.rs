@@ -11,7 +11,11 @@ use enum_map::EnumMap;
 use rulecast::{rule::Kind, status::Digest};
 use rulecast_core::replace_file;
 
-use super::{Documents, document::Document, voice::Fault};
+use super::{
+    Documents,
+    document::Document,
+    voice::{Fault, Gravity},
+};
 
 /// What Java's data source reads of a file, unless it is given a larger buffer.
 const USUAL_BUFFER: usize = 1 << 20;
@@ -34,25 +38,47 @@ impl Files {
     pub fn write(&mut self, documents: &Documents) -> Vec<Fault> {
         let fault = |(kind, document): (Kind, &Option<Document>)| {
             let path = self.directory.join(format!("{kind}.json"));
-            let error = write(&path, document.as_ref()?, &mut self.written[kind]).err()?;
-            let reason = format!("cannot write {}: {error}", path.display());
-            Some(Fault { kind, reason, is_refusal: true })
+            let (reason, gravity) = match write(&path, document.as_ref()?, &mut self.written[kind])
+            {
+                Ok(Outcome::Current) => return None,
+                Ok(Outcome::Spared) => (
+                    format!(
+                        "{} keeps its rules, as no {kind} document exists; are the source, the app and \
+                         the environment right? Publishing [] clears them",
+                        path.display()
+                    ),
+                    Gravity::Notice,
+                ),
+                Err(error) => {
+                    (format!("cannot write {}: {error}", path.display()), Gravity::Refusal)
+                }
+            };
+            Some(Fault { kind, reason, gravity })
         };
         documents.iter().filter_map(fault).collect()
     }
+}
+
+enum Outcome {
+    Current,
+    /// It has rules, and only the lack of any document speaks against them.
+    Spared,
 }
 
 fn write(
     path: &Path,
     document: &Document,
     written: &mut Option<(Digest, SystemTime)>,
-) -> io::Result<()> {
+) -> io::Result<Outcome> {
     let modified = || fs::metadata(path)?.modified();
     let before = modified().ok();
     if before.is_some_and(|time| *written == Some((document.digest, time))) {
-        return Ok(());
+        return Ok(Outcome::Current);
     }
     if !fs::read(path).is_ok_and(|held| held == document.text.as_bytes()) {
+        if before.is_some() && !document.is_managed {
+            return Ok(Outcome::Spared);
+        }
         replace_file(path, document.text.as_bytes())?;
         // Java looks only at the time, and some of its versions only at the second.
         let distinct = before.map(|before| before + Duration::from_secs(1));
@@ -65,5 +91,5 @@ fn write(
         }
     }
     *written = Some((document.digest, modified()?));
-    Ok(())
+    Ok(Outcome::Current)
 }

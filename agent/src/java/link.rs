@@ -1,6 +1,9 @@
 //! Keeping a service's rules what they should be, through its command port.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::{Duration, Instant},
+};
 
 use enum_map::EnumMap;
 use rulecast::{Engine, rule::Kind, status::Digest};
@@ -12,11 +15,13 @@ use super::{
     document::Document,
     loaded,
     port::{JavaAddress, Port, Reply, Silence},
-    voice::Fault,
+    voice::{Fault, Gravity},
 };
 
 /// How long Java waits for a token, in ms. The agent itself may wait for its backend for 20.
 const TOKEN_TIMEOUT: u64 = 40;
+/// Rules that are found changed twice within this time have a rival.
+const RIVALRY: Duration = Duration::from_secs(60);
 
 pub(super) struct Link {
     port: Port,
@@ -26,10 +31,13 @@ pub(super) struct Link {
     known: Known,
     /// How many times the rules of some kind have been read back.
     audits: usize,
+    /// The last two times that they had been changed.
+    changes_found: [Option<Instant>; 2],
 }
 
 #[derive(Default)]
 struct Known {
+    is_sentinel: bool,
     /// Whether it is set up to ask for tokens, once that has been tried.
     asks_for_tokens: Option<bool>,
     kinds: EnumMap<Kind, Option<Given>>,
@@ -44,8 +52,8 @@ struct Given {
 
 impl Link {
     pub fn new(address: JavaAddress, token_port: Option<SocketAddr>) -> Self {
-        let (readings, known, audits) = Default::default();
-        Self { port: Port::new(address), token_port, readings, known, audits }
+        let (readings, known, audits, changes_found) = Default::default();
+        Self { port: Port::new(address), token_port, readings, known, audits, changes_found }
     }
 
     /// Gives the service whatever it lacks and, once a second, takes its calls.
@@ -80,6 +88,10 @@ impl Link {
         engine: &Engine,
         managed: &[(Kind, &Document)],
     ) -> Result<(), Silence> {
+        if !self.known.is_sentinel {
+            self.port.identify().await?;
+            self.known.is_sentinel = true;
+        }
         if let (None, Some(token_port)) = (self.known.asks_for_tokens, self.token_port) {
             self.known.asks_for_tokens = Some(self.make_client_of(token_port).await?);
         }
@@ -120,6 +132,7 @@ impl Link {
         {
             tracing::warn!(%kind, "the service has other rules than it was given; giving them again");
             self.known = Known::default();
+            self.changes_found = [self.changes_found[1], Some(Instant::now())];
         }
         Ok(())
     }
@@ -139,16 +152,24 @@ impl Link {
     }
 
     fn fault(&self, kind: Kind, document: &Document) -> Option<Fault> {
-        if let Some(reason) = self.known.kinds[kind].as_ref()?.fault.clone() {
-            return Some(Fault { kind, reason, is_refusal: true });
-        }
-        (document.needs_tokens && self.known.asks_for_tokens == Some(false)).then(|| Fault {
-            kind,
-            reason:
-                "the service lacks sentinel-cluster-client-default, so it cannot ask for tokens"
-                    .into(),
-            is_refusal: false,
-        })
+        let (reason, gravity) = match &self.known.kinds[kind].as_ref()?.fault {
+            _ if self.changes_found[0].is_some_and(|at| at.elapsed() < RIVALRY) => (
+                "something else keeps changing the service's rules: another agent, a data source of \
+                 its own, or a Dashboard",
+                Gravity::UnfitForCandidates,
+            ),
+            Some(reason) => (&**reason, Gravity::Refusal),
+            None if self.readings.are_lost() => (
+                "the service has calls, but reports none; can it write to csp.sentinel.log.dir?",
+                Gravity::UnfitForCandidates,
+            ),
+            None if document.needs_tokens && self.known.asks_for_tokens == Some(false) => (
+                "the service lacks sentinel-cluster-client-default, so it cannot ask for tokens",
+                Gravity::Notice,
+            ),
+            None => return None,
+        };
+        Some(Fault { kind, reason: reason.into(), gravity })
     }
 }
 

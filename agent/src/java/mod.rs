@@ -19,10 +19,15 @@ use rulecast::{
     Engine,
     internal::{Deputy, Speaker},
     rule::{Kind, Rules},
-    status::{ClusterStatus, Status},
+    status::{Channel, ClusterStatus, Status},
 };
 use rulecast_core::sync::until_closed;
-use tokio::{runtime::Handle, sync::watch, task::spawn_blocking, time::sleep};
+use tokio::{
+    runtime::Handle,
+    sync::watch,
+    task::spawn_blocking,
+    time::{sleep, timeout},
+};
 
 pub use self::port::{BadAddress, JavaAddress};
 use self::{
@@ -30,12 +35,14 @@ use self::{
     files::Files,
     link::Link,
     port::Silence,
-    voice::{Fault, Voice},
+    voice::{Fault, Gravity, Voice},
 };
 use crate::AgentError;
 
 /// How often a command port that is closed is tried again.
 const KNOCK_EVERY: Duration = Duration::from_millis(100);
+/// How long an agent that is stopping may take to put the stable rules back.
+const PARTING_TIME: Duration = Duration::from_millis(1500);
 
 type Documents = EnumMap<Kind, Option<Document>>;
 
@@ -44,6 +51,7 @@ pub(crate) struct Service {
     files: Option<Files>,
     link: Option<Link>,
     has_tokens: bool,
+    documents: Documents,
     supply: watch::Sender<Supplied>,
 }
 
@@ -85,6 +93,7 @@ impl Service {
             files,
             link: address.map(|address| Link::new(address, token_port)),
             has_tokens: token_port.is_some(),
+            documents: Documents::default(),
         })
     }
 
@@ -93,11 +102,16 @@ impl Service {
     }
 
     /// What supplies the service and speaks for it, for as long as the instance runs.
-    pub fn into_deputy(self) -> Deputy {
+    pub fn into_deputy(mut self) -> Deputy {
         Box::new(|speaker: Speaker, status| {
             let (engine, cluster) = (speaker.engine().clone(), speaker.cluster());
             let (voice, speaking) = Voice::new(speaker);
-            let supplying = until_closed(status.clone(), self.run(engine, status, cluster, voice));
+            let supplying = async move {
+                let running = self.run(&engine, status.clone(), cluster.clone(), voice);
+                until_closed(status.clone(), running).await;
+                let (last, instances) = (status.borrow().clone(), cluster.borrow().instances);
+                self.part(&engine, last, instances).await;
+            };
             async move {
                 // Files and large documents block, and reloads must not wait for them.
                 let runtime = Handle::current();
@@ -108,26 +122,20 @@ impl Service {
     }
 
     async fn run(
-        mut self,
-        engine: Engine,
+        &mut self,
+        engine: &Engine,
         mut changes: watch::Receiver<Status<Rules>>,
         mut cluster: watch::Receiver<ClusterStatus>,
         mut voice: Voice,
     ) {
         _ = changes.wait_for(Status::settled).await;
-        let mut documents = Documents::default();
         loop {
-            // The engine is never behind its status, so nothing is acknowledged too early.
             let status = changes.borrow_and_update().clone();
             let instances = cluster.borrow_and_update().instances;
-            for (kind, document) in &mut documents {
-                let ingredients = Ingredients::of(&engine, &status, kind, instances);
-                Document::renew(document, ingredients, &engine, self.has_tokens);
-            }
-            let pause = match self.deliver(&engine, &documents).await {
+            let pause = match self.deliver(engine, &status, instances).await {
                 Ok(faults) => {
                     voice.confirm(status, faults);
-                    calls::time_to_next_reading(&engine)
+                    calls::time_to_next_reading(engine)
                 }
                 Err(silence) => {
                     voice.lose(&silence);
@@ -142,14 +150,35 @@ impl Service {
         }
     }
 
+    /// A service that outlives its agent must not keep a candidate that no guard can see or end.
+    async fn part(&mut self, engine: &Engine, mut status: Status<Rules>, instances: u64) {
+        let mut was_canary = false;
+        for choice in status.keys.iter_mut().map(|key| &mut key.choice) {
+            let is_guarded = choice.trial.as_ref().is_some_and(|trial| trial.rollout.is_guarded());
+            if is_guarded && choice.channel() == Channel::Candidate {
+                (choice.running, was_canary) = (choice.stable.clone(), true);
+            }
+        }
+        if was_canary {
+            _ = timeout(PARTING_TIME, self.deliver(engine, &status, instances)).await;
+        }
+    }
+
     async fn deliver(
         &mut self,
         engine: &Engine,
-        documents: &Documents,
+        status: &Status<Rules>,
+        instances: u64,
     ) -> Result<Vec<Fault>, Silence> {
+        for (kind, document) in &mut self.documents {
+            let ingredients = Ingredients::of(status, kind, instances);
+            Document::renew(document, ingredients, engine, self.has_tokens);
+        }
+        let documents = &self.documents;
         let unwritten = self.files.as_mut().map_or_else(Vec::new, |files| files.write(documents));
         let Some(link) = &mut self.link else {
-            let lack = unwritten.first().map(|fault| fault.reason.clone());
+            let lack = unwritten.iter().find(|fault| fault.gravity == Gravity::Refusal);
+            let lack = lack.map(|fault| fault.reason.clone());
             self.supply.send_replace(Supplied { has_begun: true, lack });
             return Ok(unwritten);
         };
@@ -158,8 +187,8 @@ impl Service {
         // A service that is only slow keeps its rules, and must not be taken out of rotation.
         self.supply.send_modify(|supplied| match &outcome {
             Ok(_) => supplied.lack = None,
-            Err(silence @ Silence::Closed(_)) => supplied.lack = Some(silence.to_string()),
             Err(Silence::Unanswered(_)) => {}
+            Err(silence) => supplied.lack = Some(silence.to_string()),
         });
         Ok(outcome?.into_iter().chain(unwritten).collect())
     }

@@ -46,6 +46,8 @@ impl fmt::Display for JavaAddress {
 pub(super) enum Silence {
     #[error("{0} is closed; has the service started, and does it open that port eagerly?")]
     Closed(JavaAddress),
+    #[error("what answers as {0} is not Java Sentinel")]
+    Foreign(JavaAddress),
     #[error("{0} does not answer")]
     Unanswered(JavaAddress),
 }
@@ -65,6 +67,12 @@ impl Port {
         let client =
             Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector);
         Self { address, client }
+    }
+
+    /// Fails unless what answers has Sentinel's commands.
+    pub async fn identify(&self) -> Result<(), Silence> {
+        let commands = self.get("api").await?.ok().filter(|all| all.contains("/setRules"));
+        commands.map(drop).ok_or_else(|| Silence::Foreign(self.address.clone()))
     }
 
     pub async fn get(&self, command: &str) -> Result<Reply, Silence> {

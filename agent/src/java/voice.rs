@@ -6,7 +6,7 @@ use rulecast::{
     diff::Printable,
     internal::{Pulse, Speaker},
     rule::{Kind, Rules},
-    status::{Refusal, Status},
+    status::{Channel, Refusal, Status},
 };
 use tokio::sync::{mpsc, watch};
 
@@ -21,8 +21,17 @@ const GRACE: Duration = Duration::from_secs(5);
 pub(super) struct Fault {
     pub kind: Kind,
     pub reason: String,
-    /// Whether it amounts to a refusal of the document, which stops a rollout.
-    pub is_refusal: bool,
+    pub gravity: Gravity,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Gravity {
+    /// It amounts to a refusal of the document.
+    Refusal,
+    /// The same for a candidate, which could do harm unseen.
+    UnfitForCandidates,
+    /// It only needs attention.
+    Notice,
 }
 
 pub(super) struct Voice {
@@ -67,7 +76,7 @@ impl Voice {
                 life.status.send_replace(status);
             }
             None => {
-                tracing::info!("the service has its rules");
+                tracing::info!("the service is listed in the fleet");
                 let (status, pulse) =
                     (watch::Sender::new(status), watch::Sender::new(Pulse::Alive));
                 _ = self.lives.send((status.subscribe(), pulse.subscribe()));
@@ -80,7 +89,7 @@ impl Voice {
     pub fn lose(&mut self, silence: &Silence) {
         if let Some(life) = &mut self.life {
             life.pulse.send_replace(Pulse::Silent);
-            life.has_ended |= matches!(silence, Silence::Closed(_));
+            life.has_ended |= !matches!(silence, Silence::Unanswered(_));
         }
         let is_gone = self.silent_since.get_or_insert_with(Instant::now).elapsed() > GRACE;
         self.bury_if(|_| is_gone);
@@ -105,7 +114,12 @@ impl Fault {
         for (rank, key) in of_kind.enumerate() {
             let running = key.choice.running.as_ref();
             if rank == 0 || running.is_some() {
-                let digest = running.and_then(|running| running.digest).filter(|_| self.is_refusal);
+                let refused = running.filter(|running| match self.gravity {
+                    Gravity::Refusal => true,
+                    Gravity::UnfitForCandidates => running.channel == Channel::Candidate,
+                    Gravity::Notice => false,
+                });
+                let digest = refused.and_then(|running| running.digest);
                 let reason = self.reason.clone();
                 key.refusals.push(Refusal { key: key.key.clone(), digest, reason });
             }

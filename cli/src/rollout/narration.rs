@@ -35,7 +35,10 @@ pub fn narrator(out: Output) -> impl FnMut(Progress) {
             Progress::Blind { reason } => {
                 format!("  not watching, so this time does not count: {}", Printable(reason))
             }
-            Progress::Passed { health } => format!("  healthy: {health}"),
+            Progress::Passed { health } => {
+                let is_judged = health.rules.iter().all(|rule| rule.verdict != Verdict::NoShadow);
+                format!("  {}: {health}", if is_judged { "healthy" } else { "going on" })
+            }
             Progress::Reverted { acks } => format!("  back on the stable rules: {acks}"),
             Progress::Baking { seconds_left, health } => {
                 let is_waiting = *seconds_left == 0 && health.concerns().next().is_some();

@@ -150,3 +150,17 @@ fn what_cannot_start_says_why_and_a_signal_leaves_the_fleet() {
     let status = stage.command("status", "").stderr(Stdio::null()).output().unwrap();
     assert!(String::from_utf8(status.stdout).unwrap().contains("no live instances"));
 }
+
+#[test]
+fn a_rule_on_a_group_that_does_not_exist_is_named() {
+    let stage = Stage::new();
+    let group = |name: &str| format!("{{apiName: {name}, predicateItems: [{{pattern: /a}}]}}");
+    let said = "limit nothing without them: orders";
+    assert!(
+        stage.publish("gw-flow", "{resource: orders, resourceMode: 1, count: 5}").contains(said)
+    );
+    assert!(!stage.publish("gw-api-group", &group("orders")).contains(said));
+    stage.run("status --check", "", 0, &[]);
+    assert!(stage.publish("gw-api-group", &group("order")).contains(said));
+    stage.run("status --check", "", 1, &["their rules limit nothing: orders"]);
+}

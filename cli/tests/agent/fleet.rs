@@ -35,7 +35,7 @@ fn java_and_rust_share_a_limit_and_their_rollouts() {
     stage.publish("flow", &rules(5000));
 
     let mut services = ["java-1", "java-2", "java-3"].map(Service::new);
-    let options = format!("--token-port 0 --cluster {}", redis.url());
+    let options = format!("--cluster {}", redis.url());
     let _agents = services.each_ref().map(|service| service.agent(&stage, &options));
     // Shares alone would pass 20 of the first one's orders, and 60 in all.
     for (service, orders) in services.iter_mut().zip([150, 10, 10]) {

@@ -43,6 +43,42 @@ fn the_stock_file_source_gets_shared_rules_switches_and_the_last_good_rules() {
     let agent = stage.agent("java-2", options);
     assert_eq!((agent.get("/live").status, agent.get("/ready").status), (200, 503));
     assert_eq!(fs::read_to_string(&file).unwrap(), good);
+
+    drop(agent);
+    let _mistyped = stage.agent("java-3", "--dir out --app shpo");
+    assert_eq!(fs::read_to_string(&file).unwrap(), good);
+    eventually("status says why", || {
+        stage.run("status --app shpo", "", 0, &[]).contains("keeps its rules")
+    });
+}
+
+#[test]
+fn a_port_that_is_not_java_s_is_named() {
+    let stage = Stage::new();
+    let other = stage.agent("other", "");
+    let agent = stage.agent("java-1", &format!("--sentinel {}", other.address));
+    eventually("it says why", || agent.get("/ready").text.contains("is not Java Sentinel"));
+    assert!(agent.get("/metrics").text.contains("rulecast_ready{app=\"shop\"} 0"));
+    stage.run("agent --listen 0 --dir out --cluster redis://127.0.0.1:1", "", 2, &["--token-port"]);
+}
+
+#[test]
+fn a_service_that_cannot_report_or_has_a_rival_is_unfit_to_be_a_canary() {
+    let stage = Stage::new();
+    stage.publish("flow", "{resource: pay, count: 5000}");
+    fs::write(stage.path("java-1.logs"), "not a directory").unwrap();
+    let (mut service, _agent) = linked(&stage);
+    let _other = stage.agent("other", "");
+    service.load("pay", 50);
+    stage.until(|status| status["problems"].to_string().contains("csp.sentinel.log.dir"));
+    let line = "rollout run flow RULES --instance java-1 --steps 1,100% --bake 100s";
+    stage.run(line, "{resource: pay, count: 1}", 1, &["java-1 refused: the service has calls"]);
+
+    for _ in 0..2 {
+        eventually("the rule is there", || service.threshold("pay") == Some(5000.0));
+        service.command("setRules?type=flow&data=%5B%5D");
+    }
+    stage.until(|status| status["problems"].to_string().contains("something else keeps changing"));
 }
 
 #[test]
@@ -173,18 +209,36 @@ fn java_s_calls_reach_the_metrics_and_a_guard_says_that_it_sees_no_shadow() {
     assert_eq!(service.threshold("pay"), Some(4000.0));
 }
 
+/// Gives a guard whose one canary is the Java service, and the fleet's other instance.
+fn guarded(stage: &Stage) -> (Process, Agent) {
+    let other = stage.agent("other", "");
+    stage.until_listed(2);
+    let line = "rollout run flow RULES --instance java-1 --steps 1,100% --bake 100s";
+    let mut guard = stage.command(line, "{resource: pay, count: 4000}");
+    let log = fs::File::create(stage.path("guard.log")).unwrap();
+    let guard = Process::spawn(guard.stdout(Stdio::null()).stderr(log));
+    stage.until(|status| status["kinds"][0]["rollout"]["health"]["reporting"] == 1);
+    (guard, other)
+}
+
+#[test]
+fn an_agent_that_is_stopped_takes_a_guarded_candidate_back() {
+    let stage = Stage::new();
+    stage.publish("flow", "{resource: pay, count: 5000}");
+    let (service, mut agent) = linked(&stage);
+    let _rollout = guarded(&stage);
+    assert_eq!(service.threshold("pay"), Some(4000.0));
+    agent.process.signal("TERM");
+    assert!(agent.process.0.wait().unwrap().success());
+    assert_eq!(service.threshold("pay"), Some(5000.0));
+}
+
 #[test]
 fn a_canary_whose_service_dies_has_crashed() {
     let stage = Stage::new();
     stage.publish("flow", "{resource: pay, count: 5000}");
     let (mut service, _agent) = linked(&stage);
-    let _other = stage.agent("other", "");
-    stage.until_listed(2);
-    let line = "rollout run flow RULES --instance java-1 --steps 1,100% --bake 100s";
-    let mut guard = stage.command(line, "{resource: pay, count: 4000}");
-    let log = fs::File::create(stage.path("guard.log")).unwrap();
-    let mut guard = Process::spawn(guard.stdout(Stdio::null()).stderr(log));
-    stage.until(|status| status["kinds"][0]["rollout"]["health"]["reporting"] == 1);
+    let (mut guard, _other) = guarded(&stage);
     service.kill();
     eventually("the guard ends", || guard.has_exited());
     let said = fs::read_to_string(stage.path("guard.log")).unwrap();

@@ -257,6 +257,8 @@ const MESSAGES = {
     `其中 ${instances} 个实例是 Java 服务：它们无法统计新规则会拦截的请求，守护也只能看到各资源的总量`,
   "agents-see-nothing": ({ instances }) =>
     `其中 ${instances} 个实例是未设置 --sentinel 的代理：无法得知其服务的状况`,
+  "leaves-no-groups": ({ names }) =>
+    `网关规则引用了该应用将不具备的 API 分组，没有这些分组就不会限制任何请求：${names.join("、")}`,
   "all-in-already": () => "这些实例已在灰度中；扩大范围不会移出任何实例",
   unacknowledged: () => "该数据源没有实例在线信息，因此无法得知哪些实例参与，以及它们的状况",
   "adds-nobody": () => "这一步不会加入任何在线实例",
@@ -326,7 +328,10 @@ const MESSAGES = {
   "totals-ignored": () => "此版本的 Rulecast 不能分摊总阈值，因此各自执行完整的总阈值",
   "duplicate-id": () => "多个进程使用同一 ID；请为每个进程设置不同的 RULECAST_INSTANCE",
   "unreadable-records": ({ count }) => `${count} 个实例的记录无法读取`,
-  "needs-ends": ({ rules }) => `应答检查的代理看不到请求结束，因此这些规则在那里不起作用：${rules.join("、")}`,
+  "needs-ends": ({ rules }) =>
+    `应答检查的代理看不到请求结束，因此这些规则在那里不起作用：${rules.join("、")}`,
+  "no-such-groups": ({ names }) =>
+    `这些 API 分组不存在，因此其规则不会限制任何请求：${names.join("、")}`,
   "no-presence": () => `该数据源无法${ABILITIES.presence}`,
   "on-gray-release": ({ runs, expected }) =>
     `${running(runs)}，而不是 ${expected}；请在配置中心全量发布或放弃该灰度`,

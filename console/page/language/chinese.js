@@ -238,6 +238,8 @@ export const CHINESE = {
   "may be harm": "可能有损",
   "worse everywhere": "整体变差",
   "too few calls": "请求太少",
+  "not judged: Java has no shadow": "未评判：Java 不支持影子模式",
+  "Some rules cannot work": "部分规则无法生效",
   "no baseline": "没有基线",
   accepted: "已接受",
   healthy: "正常",

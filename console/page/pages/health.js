@@ -18,6 +18,7 @@ const VERDICTS = {
   widespread: ["warn", "worse everywhere"],
   "too-few-calls": ["warn", "too few calls"],
   "no-baseline": ["warn", "no baseline"],
+  "no-shadow": ["plain", "not judged: Java has no shadow"],
   healthy: ["good", "healthy"],
   accepted: ["plain", "accepted"],
 };

@@ -31,6 +31,7 @@ const TITLES = {
   "unreadable-records": "Some records cannot be read",
   "no-presence": "The instances are not known",
   "fleet-limit": "A fleet-wide limit is not held as it should be",
+  futile: "Some rules cannot work",
   "duplicate-id": "Processes share an id",
 };
 

@@ -135,7 +135,7 @@ impl fmt::Display for Failure {
             Self::Crashed { instances } => {
                 write!(
                     f,
-                    "canaries crashed, or were stopped without dropping their Rulecast: {}",
+                    "canaries crashed, or were stopped without a clean exit: {}",
                     names(instances)
                 )
             }

@@ -1,6 +1,6 @@
 //! Who runs what, and what about that needs attention.
 
-mod agents;
+mod futile;
 mod inherited;
 mod limits;
 mod problems;
@@ -21,6 +21,7 @@ use rulecast_rules::{
 };
 use serde::Serialize;
 
+pub(crate) use self::futile::missing_groups;
 pub use self::{
     inherited::{InheritedRule, LayerStatus},
     limits::{Accuracy, BackendUse, FleetLimit},

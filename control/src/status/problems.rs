@@ -207,6 +207,8 @@ pub enum Trouble {
         .rules.join(", ")
     )]
     NeedsEnds { rules: Vec<String> },
+    #[error("these API groups do not exist, so their rules limit nothing: {}", .names.join(", "))]
+    NoSuchGroups { names: Vec<String> },
     #[error("several processes have one id; give each its own RULECAST_INSTANCE")]
     DuplicateId,
     #[error("{count} instances have records that cannot be read")]
@@ -248,7 +250,7 @@ impl Trouble {
             | Self::SeveralBackends
             | Self::SizeUnknown
             | Self::TotalsIgnored => ProblemType::FleetLimit,
-            Self::NeedsEnds { .. } => ProblemType::Futile,
+            Self::NeedsEnds { .. } | Self::NoSuchGroups { .. } => ProblemType::Futile,
             Self::Unsaved => ProblemType::Unsaved,
             Self::DuplicateId => ProblemType::DuplicateId,
             Self::UnreadableRecords { .. } => ProblemType::UnreadableRecords,

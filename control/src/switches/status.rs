@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rulecast_core::{key::Key, switches::Switch};
+use rulecast_core::{fleet::AgentRole, key::Key, switches::Switch};
 use serde::Serialize;
 
 use crate::{Control, ControlError, Instance, Problem, Trouble};
@@ -83,11 +83,17 @@ impl Control {
         if let Some(view) = &view {
             let counted = |&switch: &&Switch| {
                 let id = switch.scope.id();
+                // Java is not given the rules that are off, so a sum of 0 would reassure falsely.
                 let counts =
                     reports().filter_map(|(_, report)| report.would_block.get(&id).copied());
+                let is_java =
+                    |one: &Instance| one.agent.is_some_and(|role| role != AgentRole::Checks);
+                let has_java = instances.iter().any(is_java);
                 SwitchStatus {
                     switch: switch.clone(),
-                    would_block: counts.reduce(u64::saturating_add),
+                    would_block: counts
+                        .reduce(u64::saturating_add)
+                        .filter(|&sum| sum > 0 || !has_java),
                 }
             };
             status.in_force = Some(in_force.iter().map(counted).collect());

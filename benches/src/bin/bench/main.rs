@@ -60,7 +60,7 @@ fn works() -> Vec<Work> {
         |contest: Contest| -> Work { (contest.work, Box::new(move |effort| contest.run(effort))) };
     let mut works: Vec<_> =
         calls::contests().into_iter().chain(reloads::contests()).map(contest).collect();
-    works.extend::<[Work; 11]>([
+    works.extend::<[Work; 12]>([
         ("load-scaling", Box::new(reloads::scaling)),
         ("file-to-enforced-p99", Box::new(reloads::file_tail)),
         ("entry-during-reloads", Box::new(reloads::entry_during_reloads)),

@@ -1,7 +1,9 @@
-//! The rules that cannot work where an agent only answers checks.
+//! Rules that cannot work: on an API group that does not exist, or where an agent only answers checks.
+
+use std::collections::BTreeSet;
 
 use rulecast_core::fleet::AgentRole;
-use rulecast_rules::rule::{AnyRule, Grade, Kind, Rules};
+use rulecast_rules::rule::{AnyRule, Grade, Kind, ResourceMode, Rules};
 
 use super::{FleetStatus, Trouble};
 
@@ -19,8 +21,26 @@ impl FleetStatus {
                 self.problems.push(Trouble::NeedsEnds { rules }.about(Some(kind), agents.clone()));
             }
         }
+        // Where no layer has groups, the services may define theirs in code.
+        if !agents.is_empty() || layers.iter().any(|rules| rules.kind() == Kind::GwApiGroup) {
+            let [rules, groups] =
+                [Kind::GwFlow, Kind::GwApiGroup].map(|kind| super::in_force(layers, kind));
+            let names = missing_groups(&rules, &groups);
+            let problem = names.map(|names| Trouble::NoSuchGroups { names });
+            self.problems
+                .extend(problem.map(|problem| problem.about(Some(Kind::GwFlow), Vec::new())));
+        }
         self.problems.sort_by_key(|problem| problem.problem);
     }
+}
+
+/// The API groups that gateway `rules` are on and that are not among `groups`, if there are any.
+pub(crate) fn missing_groups(rules: &Rules, groups: &Rules) -> Option<Vec<String>> {
+    let on_a_group = |rule: &AnyRule| matches!(rule, AnyRule::GwFlow(rule) if rule.resource_mode == ResourceMode::ApiGroup);
+    let name = |rule: AnyRule| rule.resource().to_owned();
+    let wanted: BTreeSet<_> = rules.iter().filter(on_a_group).map(name).collect();
+    let missing = &wanted - &groups.iter().map(name).collect();
+    (!missing.is_empty()).then(|| missing.into_iter().collect())
 }
 
 /// The rule's resource, or those limits of a system rule, if they need to see calls end.
