@@ -79,14 +79,18 @@ pub fn same_name(a: &str, b: &str) -> bool {
     letters(a).eq(letters(b))
 }
 
-/// Compact JSON of one of Rulecast's own types.
-///
-/// Characters beyond U+FFFF, such as emoji, are escaped: Nacos keeps documents in a MySQL column
-/// that takes at most three bytes for a character.
+/// Compact JSON of one of Rulecast's own types, made [`storable`].
 pub fn json(value: &impl Serialize) -> String {
-    let plain =
-        serde_json::to_string(value).expect("our types have string keys and infallible fields");
-    if plain.is_ascii() {
+    storable(
+        serde_json::to_string(value).expect("our types have string keys and infallible fields"),
+    )
+}
+
+/// The same JSON with the characters beyond U+FFFF, such as emoji, escaped: Nacos keeps documents
+/// in a MySQL column that takes at most three bytes for a character.
+pub fn storable(plain: String) -> String {
+    // Only such a character has a byte this high.
+    if plain.bytes().fold(0, u8::max) < 0xf0 {
         return plain;
     }
     let mut escaped = String::with_capacity(plain.len());

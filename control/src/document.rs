@@ -1,6 +1,6 @@
 //! Reading and writing the two keys of a document: the stable one and its rollout.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rulecast_base::{Digest, DocumentName, text::decode};
 use rulecast_core::{
@@ -30,19 +30,44 @@ pub struct Document {
     pub digest: Digest,
     /// Its rules, or why instances refuse it.
     pub rules: Result<Parsed<Rules>, Diagnostic>,
-    pub(crate) version: Version,
 }
 
-impl Document {
-    fn new(kind: Kind, key: Key, Stored { bytes, version }: Stored) -> Self {
-        Self {
-            key,
-            text: text_of(&bytes),
-            digest: Digest::of(&bytes),
-            rules: Rules::read(kind, &bytes),
-            bytes,
-            version,
+/// A stored value with its digest, which takes as long to work out as the value does to read.
+#[derive(Clone, Debug)]
+pub(crate) struct Hashed {
+    pub bytes: Arc<[u8]>,
+    pub version: Version,
+    pub digest: Digest,
+}
+
+impl Hashed {
+    /// Takes the digest from a value that was read `earlier`, if that has the same bytes.
+    pub fn new(Stored { bytes, version }: Stored, earlier: Option<&Self>) -> Self {
+        match earlier.filter(|earlier| earlier.bytes == bytes) {
+            Some(earlier) => Self { version, ..earlier.clone() },
+            None => Self { digest: Digest::of(&bytes), bytes, version },
         }
+    }
+}
+
+/// What a stable key holds. A write needs only its bytes, so its rules are read on first use.
+#[derive(Debug)]
+pub(crate) struct Stable {
+    pub key: Key,
+    pub value: Hashed,
+    kind: Kind,
+    rules: OnceLock<Result<Rules, Diagnostic>>,
+}
+
+impl Stable {
+    fn new(kind: Kind, key: Key, value: Hashed) -> Self {
+        Self { key, value, kind, rules: OnceLock::new() }
+    }
+
+    /// Its rules, or why instances refuse it.
+    pub fn rules(&self) -> Result<&Rules, &Diagnostic> {
+        let read = || Rules::read(self.kind, &self.value.bytes).map(|parsed| parsed.value);
+        self.rules.get_or_init(read).as_ref()
     }
 }
 
@@ -57,7 +82,7 @@ pub(crate) struct View {
     pub name: DocumentName,
     /// The document's own key, beside which its rollout and its history are.
     pub home: Key,
-    pub stable: Option<Document>,
+    pub stable: Option<Stable>,
     pub rollout: Result<Option<Rollout>, FormatError>,
     rollout_stored: Option<Stored>,
     /// Credentials that cover only the stable keys can publish, but know nothing of rollouts.
@@ -75,12 +100,11 @@ impl View {
     }
 
     pub fn digest(&self) -> Option<Digest> {
-        self.stable.as_ref().map(|document| document.digest)
+        self.stable.as_ref().map(|stable| stable.value.digest)
     }
 
-    pub fn stored(&self) -> Option<Stored> {
-        let Document { bytes, version, .. } = self.stable.as_ref()?;
-        Some(Stored { bytes: bytes.clone(), version: version.clone() })
+    pub fn stored(&self) -> Option<Hashed> {
+        self.stable.as_ref().map(|stable| stable.value.clone())
     }
 
     pub fn rollout_digest(&self) -> Option<Digest> {
@@ -89,7 +113,7 @@ impl View {
 
     /// The stable rules, if the key exists and is valid.
     pub fn rules(&self) -> Option<&Rules> {
-        Some(&self.stable.as_ref()?.rules.as_ref().ok()?.value)
+        self.stable.as_ref()?.rules().ok()
     }
 
     /// The latest rollout, open or not, if it can be read.
@@ -121,10 +145,10 @@ impl View {
     /// Whether another valid document has been written since this rollout began, even one with the
     /// same bytes.
     pub fn supersedes(&self, rollout: &Rollout) -> bool {
-        let Some(stable) = self.stable.as_ref().filter(|stable| stable.rules.is_ok()) else {
+        let Some(stable) = self.stable.as_ref().filter(|stable| stable.rules().is_ok()) else {
             return false;
         };
-        (self.digest() != rollout.base || rollout.began_before(stable.version.order()))
+        (self.digest() != rollout.base || rollout.began_before(stable.value.version.order()))
             && !(rollout.state == State::Promoting && self.holds_candidate(rollout))
     }
 
@@ -157,7 +181,13 @@ impl Control {
     /// What the stable key of this kind holds.
     pub async fn get(&self, kind: Kind) -> Result<Option<Document>, ControlError> {
         let found = self.layout.location(kind).read(&self.store).await?;
-        Ok(found.map(|(key, stored)| Document::new(kind, key, stored)))
+        Ok(found.map(|(key, Stored { bytes, .. })| Document {
+            key,
+            text: text_of(&bytes),
+            digest: Digest::of(&bytes),
+            rules: Rules::read(kind, &bytes),
+            bytes,
+        }))
     }
 
     /// Reads in the instances' order: a rollout is written after the key that it speaks of.
@@ -168,7 +198,9 @@ impl Control {
             read => (read?, None),
         };
         let rollout = rollout_stored.as_ref().map(Rollout::read).transpose();
-        let (name, stable) = (self.layout.document(kind), self.get(kind).await?);
+        let found = self.layout.location(kind).read(&self.store).await?;
+        let stable = found.map(|(key, stored)| Stable::new(kind, key, Hashed::new(stored, None)));
+        let name = self.layout.document(kind);
         Ok(View { name, home, stable, rollout, rollout_stored, rollout_denial })
     }
 
@@ -178,16 +210,17 @@ impl Control {
         self.view(kind).await
     }
 
-    /// Replaces the stable document of `view` with `text` in `key`, and keeps `view` up to date.
+    /// Replaces the stable document of `view` with `text`, of this `digest`, in `key`, and keeps `view` up to date.
     pub(crate) async fn write_stable(
         &self,
         view: &mut View,
         key: Key,
         text: &str,
+        digest: Digest,
     ) -> Result<(), StoreError> {
-        let expected = view.stable.as_ref().map(|document| &document.version);
-        let stored = self.store.write(&key, expected, text.as_bytes()).await?;
-        view.stable = Some(Document::new(view.kind(), key, stored));
+        let expected = view.stable.as_ref().map(|stable| &stable.value.version);
+        let Stored { bytes, version } = self.store.write(&key, expected, text.as_bytes()).await?;
+        view.stable = Some(Stable::new(view.kind(), key, Hashed { bytes, version, digest }));
         Ok(())
     }
 

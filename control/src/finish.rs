@@ -11,7 +11,7 @@ use rulecast_rules::rule::Kind;
 
 use crate::{
     Cause, Control, ControlError, Lateness, Note, Plan, Receipt,
-    document::View,
+    document::{View, text_of},
     plan::{Action, NewText, changes, rules_of},
 };
 
@@ -96,12 +96,7 @@ impl Control {
             receipt.notes = self.record_steps(&view, None).await;
         } else {
             let message = if message.is_empty() { &rollout.message } else { message };
-            let write = NewText {
-                text: rollout.candidate.clone(),
-                cause: Cause::Promote,
-                needs_history: false,
-                follows_loss: false,
-            };
+            let write = NewText::new(rollout.candidate.clone(), Cause::Promote);
             match self.write_recorded(&mut view, &write, message).await {
                 Ok(notes) => receipt.notes = notes,
                 Err(error) => {
@@ -169,8 +164,8 @@ impl Control {
             State::Promoting if view.promotion_is_pending() => {
                 let stable =
                     view.stable.as_ref().ok_or(ControlError::TooLate(Lateness::CreatingKey))?;
-                let (key, fence) = (stable.key.clone(), format!("{}\n", stable.text));
-                match self.write_stable(view, key, &fence).await {
+                let (key, fence) = (stable.key.clone(), text_of(&stable.value.bytes) + "\n");
+                match self.write_stable(view, key, &fence, Digest::of(&fence)).await {
                     // A document of exactly the limit must not keep its rollout from ending.
                     Err(StoreError::TooLong { .. }) => {}
                     fenced => fenced?,

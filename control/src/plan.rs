@@ -60,12 +60,20 @@ pub(crate) enum Action {
 /// A new text for the stable key.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct NewText {
+    #[serde(skip)]
     pub text: String,
+    pub digest: Digest,
     pub cause: Cause,
     /// Whether a second run could not tell that it is done, unless the history has it.
     pub needs_history: bool,
     /// Whether rules are enforced that the key has lost.
     pub follows_loss: bool,
+}
+
+impl NewText {
+    pub fn new(text: String, cause: Cause) -> Self {
+        Self { digest: Digest::of(&text), text, cause, needs_history: false, follows_loss: false }
+    }
 }
 
 impl Plan {

@@ -1,6 +1,6 @@
 //! Writing the stable key for everyone at once.
 
-use rulecast_base::{Digest, Message};
+use rulecast_base::Message;
 use rulecast_core::rollout::State;
 use rulecast_rules::rule::Rules;
 
@@ -53,8 +53,7 @@ impl Control {
             self.require_own_key(view, enforced).await?;
             let text = self.text_for(&rules, !is_new)?;
             let follows_loss = view.rules().is_none() && enforced.version().is_some();
-            plan.action =
-                Action::Publish(NewText { text, cause, needs_history: false, follows_loss });
+            plan.action = Action::Publish(NewText { follows_loss, ..NewText::new(text, cause) });
         }
         Ok(plan)
     }
@@ -88,9 +87,9 @@ impl Control {
         message: &str,
     ) -> Result<Receipt, ControlError> {
         let mut view = self.view(plan.kind).await?;
-        let mut receipt = Receipt::stable(plan.kind, Some(Digest::of(&write.text)));
+        let mut receipt = Receipt::stable(plan.kind, Some(write.digest));
         // Another run of this command may have come first.
-        let is_done = |view: &View| view.digest() == Some(Digest::of(&write.text));
+        let is_done = |view: &View| view.digest() == Some(write.digest);
         if is_done(&view) {
             receipt.notes = self.finish_earlier_run(&view, message).await;
             return Ok(receipt);

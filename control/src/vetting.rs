@@ -1,6 +1,6 @@
 //! What every write of new rules checks first, and the text that it then stores.
 
-use rulecast_base::{Message, text::json};
+use rulecast_base::{Message, text::decode};
 use rulecast_core::{Naming, absence, store::StoreError, unless_forbidden};
 use rulecast_rules::{
     read::has_comments,
@@ -27,7 +27,8 @@ impl Control {
         let key = self.layout.key(rules.kind());
         let fitting = |text: String, in_a_rollout: bool| {
             if in_a_rollout {
-                self.store.check(&key.rollout(), json(&text).as_bytes(), ROLLOUT_ROOM)?;
+                let spare = growth_as_a_string(&text) + ROLLOUT_ROOM;
+                self.store.check(&key.rollout(), text.as_bytes(), spare)?;
             }
             self.store.check(key, text.as_bytes(), 0).map(|()| text)
         };
@@ -59,7 +60,7 @@ impl Control {
         let recorded = owner.and_then(|owner| owner.kind.parse().ok());
         // Where the key used to hold this kind, another's rules were pasted into it by mistake.
         let held = Kind::ALL.into_iter().filter(|_| enforced.rules.is_none()).find(|&other| {
-            Rules::read(other, &stable.bytes).is_ok_and(|parsed| !parsed.value.is_empty())
+            Rules::read(other, &stable.value.bytes).is_ok_and(|parsed| !parsed.value.is_empty())
         });
         recorded.filter(|&kind| kind != view.kind()).or(held).map_or(Ok(()), refuse)
     }
@@ -111,16 +112,26 @@ impl Control {
     }
 }
 
+/// How many bytes stored JSON gains as a JSON string: the quotes around it, and its escapes.
+fn growth_as_a_string(json: &str) -> usize {
+    // Summed as bytes, many are compared at a time.
+    let escapes = |part: &[u8]| -> u8 {
+        part.iter().map(|&byte| u8::from((byte == b'"') | (byte == b'\\') | (byte == b'\n'))).sum()
+    };
+    2 + json.as_bytes().chunks(128).map(|part| usize::from(escapes(part))).sum::<usize>()
+}
+
 /// Those of the [cautions](Control::cautions) that take no further read.
 pub(crate) fn warnings(view: &View, enforced: &Enforced, rules: &Rules) -> Vec<Message> {
     let (kind, mut notes) = (view.kind(), Vec::new());
     if let Some(stable) = &view.stable {
-        let invalid = stable.rules.as_ref().err();
+        let invalid = stable.rules().err();
         notes.extend(invalid.map(|error| Note::StoredInvalid { reason: Message::of(error) }));
         let key = stable.key.clone();
         notes.extend(
-            (invalid.is_none() && has_comments(&stable.text))
-                .then_some(Note::LosesComments { key }),
+            (invalid.is_none()
+                && decode(&stable.value.bytes).is_ok_and(|text| has_comments(&text)))
+            .then_some(Note::LosesComments { key }),
         );
     }
     notes.extend(match (enforced.unrecorded.clone(), enforced.number) {
@@ -131,4 +142,21 @@ pub(crate) fn warnings(view: &View, enforced: &Enforced, rules: &Rules) -> Vec<M
         enforced.unrecorded.is_some() || enforced.rules.as_ref().is_some_and(|old| !old.is_empty());
     notes.extend((had_rules && rules.is_empty()).then_some(Note::RemovesEveryRule { kind }));
     notes.into_iter().map(Into::into).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use rulecast_base::text::json;
+
+    use super::*;
+
+    #[test]
+    fn the_size_in_a_rollout_is_exact() {
+        let rule = r#"{"resource": "订单 🔥 \"a\" \\ \n \u0001 \u007f", "count": 1}"#;
+        let document = format!("[{}]", [rule; 20].join(","));
+        let rules = Rules::read(Kind::Flow, document.as_bytes()).unwrap().value;
+        for text in [rules.to_json(), rules.to_short_json()] {
+            assert_eq!(text.len() + growth_as_a_string(&text), json(&text).len());
+        }
+    }
 }

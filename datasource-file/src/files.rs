@@ -9,11 +9,12 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use rulecast_base::{Digest, text::MAX_DOCUMENT_BYTES};
+use rulecast_base::text::MAX_DOCUMENT_BYTES;
 use rulecast_core::{
     replace_file_if,
     store::{Ability, Key, StoreError, Stored, Version, is_history_text},
 };
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{if_present, store_error};
 
@@ -132,7 +133,7 @@ fn read_bounded(path: &Path, expected_size: u64) -> io::Result<(PathBuf, Stored)
     let file = File::open(&path)?;
     let mut bytes = Vec::with_capacity(expected_size as usize + 1);
     (&file).take(MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    let checksum = Digest::of(&bytes).short();
+    let checksum = format!("{:032x}", xxh3_128(&bytes));
     let version = match file.metadata()?.modified()?.duration_since(UNIX_EPOCH) {
         Ok(date) if !is_projected(&path) => {
             Version::Dated { checksum, millis: date.as_millis() as u64 }

@@ -1,6 +1,6 @@
 //! What differs between two documents, by rule and field.
 
-use std::{collections::BTreeMap, fmt};
+use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 pub use rulecast_base::Printable;
 use serde::Serialize;
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     rule::{ANY_ORIGIN, AnyRule, Rule, Rules, Spec, api_group::API_NAME, continued},
-    table::{Record, Type, Written, contents, is_bookkeeping, nested_in},
+    table::{Cell, Content, Record, Type, Written, WrittenValue, contents, is_bookkeeping},
 };
 
 /// One rule that was added, removed or changed.
@@ -45,7 +45,8 @@ pub enum RuleChange {
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
 pub struct FieldChange {
     /// The field's name.
-    pub field: String,
+    #[cfg_attr(feature = "ts", ts(type = "string"))]
+    pub field: Cow<'static, str>,
     /// The old value.
     #[cfg_attr(feature = "ts", ts(type = "unknown"))]
     pub from: Value,
@@ -57,12 +58,11 @@ pub struct FieldChange {
 /// The changes from `old` to `new`, in unknown fields too. Order, ids and the Dashboard's
 /// bookkeeping make no difference.
 pub fn diff(old: &Rules, new: &Rules) -> Vec<RuleChange> {
-    let mut found = Vec::new();
-    if old.kind() != new.kind() {
-        found = for_any_kind!(Rules, old, old => changes(old, &[]));
+    let found = for_any_kind!(Rules, new, new => changes(old.of(), new));
+    if old.kind() == new.kind() {
+        return found;
     }
-    found.extend(for_any_kind!(Rules, new, new => changes(old.of(), new)));
-    found
+    [for_any_kind!(Rules, old, old => changes(old, &[])), found].concat()
 }
 
 fn changes<S: Spec>(old: &[Rule<S>], new: &[Rule<S>]) -> Vec<RuleChange>
@@ -89,24 +89,47 @@ where
 
 /// The fields that differ between two versions of a rule, in the order of their names.
 pub(crate) fn changed_fields<S: Spec>(old: &Rule<S>, new: &Rule<S>) -> Vec<FieldChange> {
-    let same_notes = |(old, new): (&dyn Record, &dyn Record)| {
-        let (old, new) = (old.unused(), new.unused());
-        old.is_empty() && new.is_empty() || old.notes_text() == new.notes_text()
+    changed_in(&old.spec, &new.spec)
+}
+
+fn changed_in<R: Record + ?Sized>(old: &R, new: &R) -> Vec<FieldChange> {
+    let mut found = Vec::new();
+    let mut compare = |field, [from, to]: [Value; 2]| {
+        if from != to {
+            // Most changes are of one field, and a diff may hold very many.
+            found.reserve_exact(1);
+            found.push(FieldChange { field, from, to });
+        }
     };
-    if old == new
-        && same_notes((&old.spec, &new.spec))
-        && nested_in(&old.spec).zip(nested_in(&new.spec)).all(same_notes)
-    {
-        return Vec::new();
-    }
-    let mut values = BTreeMap::<_, [Value; 2]>::new();
-    for (side, rule) in [old, new].into_iter().enumerate() {
-        for (name, value) in Written::whole(&rule.spec).to_map() {
-            values.entry(name).or_default()[side] = value;
+    for ((field, from), (_, to)) in contents(old).zip(contents(new)) {
+        if !is_same(from, to) {
+            let value = |cell| serde_json::to_value(WrittenValue::of(field, cell, false));
+            compare(field.name.into(), [from, to].map(|cell| value(cell).unwrap_or_default()));
         }
     }
-    let both = values.into_iter().map(|(field, [from, to])| FieldChange { field, from, to });
-    both.filter(|change| change.from != change.to && !is_bookkeeping(&change.field)).collect()
+    if old.unused().notes_text() != new.unused().notes_text() {
+        let mut notes = BTreeMap::<_, [Value; 2]>::new();
+        for (side, record) in [old, new].into_iter().enumerate() {
+            for (name, value) in record.unused().notes() {
+                notes.entry(name).or_default()[side] = value;
+            }
+        }
+        notes.into_iter().for_each(|(name, values)| compare(name.into(), values));
+    }
+    found.sort_unstable_by(|one, other| one.field.cmp(&other.field));
+    found
+}
+
+#[inline]
+fn is_same(old: &dyn Cell, new: &dyn Cell) -> bool {
+    match (old.get(), new.get()) {
+        (Content::Nested, Content::Nested) => {
+            let (old, new) = (old.nested(), new.nested());
+            old.len() == new.len()
+                && old.into_iter().zip(new).all(|(old, new)| changed_in(old, new).is_empty())
+        }
+        (old, new) => old == new,
+    }
 }
 
 impl RuleChange {
@@ -198,6 +221,18 @@ mod tests {
         let old = "[{resource: a, count: 1, limitApp: x}, {resource: a, count: 2}]";
         let new = "[{resource: a, count: 2, grade: 0}, {resource: a, count: 3, limitApp: x}]";
         assert_eq!(lines(old, new), ["a grade 1 -> 0", "a (from x) count 1 -> 3"]);
+    }
+
+    #[test]
+    fn rules_of_one_role_pair_with_an_equal_one_and_then_by_threshold() {
+        let old = "[{resource: a, count: 1}, {resource: a, count: 2, controlBehavior: 1},
+            {resource: a, count: 2, controlBehavior: 2}, {resource: a, count: 4}]";
+        let new = "[{resource: a, count: 2, controlBehavior: 2}, {resource: a, count: 5},
+            {resource: a, count: 6}, {resource: a, count: 2}]";
+        assert_eq!(
+            lines(old, new),
+            ["a count 1 -> 5", "a count 4 -> 6", "a controlBehavior 1 -> 0"]
+        );
     }
 
     #[test]

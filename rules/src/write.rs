@@ -2,20 +2,25 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use rulecast_base::text::{json, same_name};
+use rulecast_base::text::{json, same_name, storable};
 use serde_json::Value;
 
 use crate::{
     read::{field_of_any_kind, mistakes},
     rule::{Rule, Rules, Spec, continued},
-    table::{Record, Written, contents},
+    table::{Record, Written, contents, nested_in},
 };
 
 impl Rules {
     /// A plain JSON array that Java Sentinel reads as it is, one rule a line.
     pub fn to_json(&self) -> String {
-        let lines: Vec<_> = for_any_kind!(Self, self, rules => rules.iter().map(json).collect());
-        if lines.is_empty() { "[]\n".into() } else { format!("[\n  {}\n]\n", lines.join(",\n  ")) }
+        let mut text = Vec::from(b"[");
+        for_any_kind!(Self, self, rules => for (place, rule) in rules.iter().enumerate() {
+            text.extend_from_slice(if place == 0 { b"\n  " } else { b",\n  " });
+            serde_json::to_writer(&mut text, rule).expect("a rule has string keys");
+        });
+        text.extend_from_slice(if self.is_empty() { b"]\n" } else { b"\n]\n" });
+        storable(String::from_utf8(text).expect("JSON is UTF-8"))
     }
 
     /// The same array on one line, without the fields that are at Java's own default.
@@ -31,7 +36,9 @@ impl Rules {
     #[must_use]
     pub fn keeping_unknown_fields_of(&self, stored: &Self) -> Self {
         let mut heirs = self.clone();
-        for_any_kind!(Self, &mut heirs, rules => inherit_all(Arc::make_mut(rules).as_mut_slice(), stored.of()));
+        if for_any_kind!(Self, stored, rules => rules.iter().any(has_something_to_leave)) {
+            for_any_kind!(Self, &mut heirs, rules => inherit_all(Arc::make_mut(rules).as_mut_slice(), stored.of()));
+        }
         heirs
     }
 }
@@ -41,6 +48,12 @@ fn shortened<S: Spec>(rule: &Rule<S>) -> Written<'_> {
     let needs_defaults = rule.unused().notes().keys().any(|name| field_of_any_kind(name).is_some())
         || contents(&rule.spec).all(|(field, cell)| field.is_default(cell.get()));
     Written { short: !needs_defaults, ..rule.written() }
+}
+
+fn has_something_to_leave<S: Spec>(rule: &Rule<S>) -> bool {
+    rule.id.is_some()
+        || !rule.unused().is_empty()
+        || nested_in(&rule.spec).any(|entry| !entry.unused().is_empty())
 }
 
 fn inherit_all<S: Spec>(new: &mut [Rule<S>], old: &[Rule<S>]) {

@@ -4,8 +4,10 @@ use rulecast_base::Digest;
 use rulecast_core::{
     history::{Cause, History, IndexEntry, Step, TextSlot},
     rollout::{Rollout, State},
-    store::{Stored, Version},
+    store::Version,
 };
+
+use crate::document::Hashed;
 
 /// How many versions are kept, each in a slot of its own, and how many steps of rollouts.
 const KEPT: u8 = 100;
@@ -63,7 +65,7 @@ impl Index {
 
     /// Adds what is stored and not yet recorded: the key's value, and the latest steps of its
     /// rollout. An edit whose time the store does not tell gets `noticed`.
-    pub fn catch_up(&mut self, stable: Option<&Stored>, steps: &[&Rollout], noticed: u64) {
+    pub fn catch_up(&mut self, stable: Option<&Hashed>, steps: &[&Rollout], noticed: u64) {
         let recorded = self.current().and_then(|current| current.digest);
         // A rollout can start or widen only on its base, so such a step came before any new value.
         let is_earlier = |step: &&&Rollout| step.is_open() && step.base == recorded;
@@ -73,8 +75,8 @@ impl Index {
         later.into_iter().for_each(|step| self.catch_up_step(step));
     }
 
-    fn catch_up_value(&mut self, stable: Option<&Stored>, noticed: u64) {
-        let digest = stable.map(|stored| Digest::of(&stored.bytes));
+    fn catch_up_value(&mut self, stable: Option<&Hashed>, noticed: u64) {
+        let digest = stable.map(|stored| stored.digest);
         let recorded = self.current().and_then(|current| current.digest);
         if digest == recorded {
             return;

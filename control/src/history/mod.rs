@@ -226,7 +226,9 @@ impl Control {
     ) -> Result<Revision, StoreError> {
         let bytes = match &view.stable {
             _ if entry.step.is_some() => None,
-            Some(stable) if entry.digest == Some(stable.digest) => Some(stable.bytes.clone()),
+            Some(stable) if entry.digest == Some(stable.value.digest) => {
+                Some(stable.value.bytes.clone())
+            }
             _ => entry.document(&self.store, &view.home).await?,
         };
         Ok(Revision::of(entry, bytes))

@@ -11,17 +11,25 @@ use rulecast_core::{
     history::{Cause, History, IndexEntry, Owner, TextSlot},
     key::Key,
     rollout::Rollout,
-    store::{StoreError, Stored},
+    store::StoreError,
     versioned::{self, FormatError},
 };
 
 use super::{AT_ONCE, Recorded, index::Index};
-use crate::{Control, ControlError, Note, document::View, note::clipped, plan::NewText};
+use crate::{
+    Control, ControlError, Note,
+    document::{Hashed, View},
+    note::clipped,
+    plan::NewText,
+};
 
 /// How often an update is tried against other writers.
 const ATTEMPTS: usize = 10;
 /// What a slot holds once its text has had to make room. Nacos takes no blank value.
 const EMPTY_SLOT: &[u8] = b"null";
+
+/// A text for a slot, after its digest.
+type Text<'a> = (Digest, &'a [u8]);
 
 /// What a change of the index found.
 enum Update {
@@ -38,18 +46,20 @@ impl Control {
     pub(crate) async fn write_recorded(
         &self,
         view: &mut impl Recorded,
-        &NewText { ref text, cause, needs_history, follows_loss }: &NewText,
+        new: &NewText,
         message: &str,
     ) -> Result<Vec<Message>, ControlError> {
+        let &NewText { ref text, digest, cause, needs_history, follows_loss } = new;
         let mut write = IndexEntry {
             number: u64::MAX,
             author: self.author.clone(),
             message: clipped(message),
-            ..IndexEntry::new(cause, Some(Digest::of(text)), (self.clock)())
+            ..IndexEntry::new(cause, Some(digest), (self.clock)())
         };
         let (mut notes, mut key, mut is_stale) = (Vec::new(), view.key().clone(), false);
+        let replaced = view.stored();
         let announced = self.update_history(view, &[], &mut notes, |index, stable| {
-            is_stale = stable.map(|stored| Digest::of(&stored.bytes)) != view.digest();
+            is_stale = stable.map(|now| now.digest) != replaced.as_ref().map(|then| then.digest);
             if is_stale {
                 return Update::Stale;
             }
@@ -68,20 +78,19 @@ impl Control {
             announced => announced,
         };
 
-        let replaced = view.stored();
-        let written = view.replace(self, key, text).await;
+        let written = view.replace(self, key, new).await;
         write.overwritten = matches!(written, Err(StoreError::Overwritten(_)));
         write.order =
             view.stored().filter(|_| written.is_ok()).and_then(|stored| stored.version.order());
         if written.is_ok() || write.overwritten {
             let missed = replaced.filter(|_| announced.is_err());
             let texts: Vec<_> =
-                missed.iter().map(|stored| &*stored.bytes).chain([text.as_bytes()]).collect();
+                missed.iter().map(text_in).chain([(digest, text.as_bytes())]).collect();
             let confirmed = self.update_history(view, &texts, &mut notes, |index, stable| {
                 if let Some(missed) = &missed {
                     index.catch_up(Some(missed), &[], write.millis());
                 }
-                let still_holds = stable.is_some_and(|stored| *stored.bytes == *text.as_bytes());
+                let still_holds = stable.is_some_and(|stored| stored.digest == digest);
                 index.confirm(&write, text.len(), still_holds);
                 Update::Write
             });
@@ -160,9 +169,9 @@ impl Control {
     async fn update_history(
         &self,
         view: &impl Recorded,
-        texts: &[&[u8]],
+        texts: &[Text<'_>],
         notes: &mut Vec<Message>,
-        mut change: impl FnMut(&mut Index, Option<&Stored>) -> Update,
+        mut change: impl FnMut(&mut Index, Option<&Hashed>) -> Update,
     ) -> Result<(), ControlError> {
         let location = view.location(&self.layout);
         let (home, key) = (&location.key, location.key.history());
@@ -178,13 +187,14 @@ impl Control {
                     Some((Err(error), _)) => return Err(ControlError::of_history(key, &error)),
                 };
             let (holder, stable) = location.read(&self.store).await?.unzip();
+            let stable = stable.map(|stored| Hashed::new(stored, view.stored().as_ref()));
             let unchanged = Index { history };
             let mut index = unchanged.clone();
             let moved = index.move_texts_out();
-            let stable_bytes = stable.as_ref().map(|stored| &*stored.bytes);
+            let held = stable.as_ref().map(text_in);
             match change(&mut index, stable.as_ref()) {
                 Update::Stale => return Err(StoreError::Conflict(view.key().clone()).into()),
-                Update::Leave => return self.keep_texts(home, &unchanged, stable_bytes).await,
+                Update::Leave => return self.keep_texts(home, &unchanged, held).await,
                 Update::Write => {}
             }
 
@@ -217,8 +227,8 @@ impl Control {
             notes.extend(
                 damaged.map(|_| Note::HistorySetAside { key: home.damaged_history() }.into()),
             );
-            let others = texts.iter().copied().filter(|&text| Some(text) != stable_bytes);
-            self.keep_texts(home, &index, stable_bytes.into_iter().chain(others)).await?;
+            let others = texts.iter().copied().filter(|&text| Some(text) != held);
+            self.keep_texts(home, &index, held.into_iter().chain(others)).await?;
             for slot in emptied {
                 self.fill(home, slot, EMPTY_SLOT).await?;
             }
@@ -231,15 +241,14 @@ impl Control {
         &self,
         home: &Key,
         index: &Index,
-        texts: impl IntoIterator<Item = &[u8]>,
+        texts: impl IntoIterator<Item = Text<'_>>,
     ) -> Result<(), ControlError> {
-        for text in texts.into_iter().collect::<Vec<_>>() {
-            let digest = Some(Digest::of(text));
+        for (digest, text) in texts.into_iter().collect::<Vec<_>>() {
             let entry = index
                 .history
                 .entries
                 .iter()
-                .rfind(|entry| entry.step.is_none() && entry.digest == digest);
+                .rfind(|entry| entry.step.is_none() && entry.digest == Some(digest));
             if let Some(slot) = entry.and_then(|entry| entry.slot) {
                 self.fill(home, slot, text).await?;
             }
@@ -262,6 +271,10 @@ impl Control {
             _ => Ok(()),
         }
     }
+}
+
+fn text_in(stored: &Hashed) -> Text<'_> {
+    (stored.digest, &stored.bytes)
 }
 
 fn not_recorded(error: ControlError) -> Message {

@@ -1,14 +1,12 @@
 //! What the history needs of a key, be it one of rules or of switches.
 
-use rulecast_base::Digest;
-use rulecast_core::{
-    Layout, Location,
-    key::Key,
-    rollout::Rollout,
-    store::{StoreError, Stored},
-};
+use rulecast_core::{Layout, Location, key::Key, rollout::Rollout, store::StoreError};
 
-use crate::{Control, document::View};
+use crate::{
+    Control,
+    document::{Hashed, View},
+    plan::NewText,
+};
 
 /// A key that has a history, as one command read it.
 pub(crate) trait Recorded: Sync {
@@ -21,19 +19,20 @@ pub(crate) trait Recorded: Sync {
     /// The key that holds it, which may be an alias.
     fn key(&self) -> &Key;
 
-    fn stored(&self) -> Option<Stored>;
-
-    fn digest(&self) -> Option<Digest> {
-        self.stored().map(|stored| Digest::of(&stored.bytes))
-    }
+    fn stored(&self) -> Option<Hashed>;
 
     /// Its latest rollout.
     fn latest(&self) -> Option<&Rollout> {
         None
     }
 
-    /// Swaps `text` into `key`, and keeps itself up to date.
-    async fn replace(&mut self, control: &Control, key: Key, text: &str) -> Result<(), StoreError>;
+    /// Swaps a `new` text into `key`, and keeps itself up to date.
+    async fn replace(
+        &mut self,
+        control: &Control,
+        key: Key,
+        new: &NewText,
+    ) -> Result<(), StoreError>;
 }
 
 impl Recorded for View {
@@ -49,19 +48,20 @@ impl Recorded for View {
         self.key()
     }
 
-    fn stored(&self) -> Option<Stored> {
+    fn stored(&self) -> Option<Hashed> {
         self.stored()
-    }
-
-    fn digest(&self) -> Option<Digest> {
-        self.digest()
     }
 
     fn latest(&self) -> Option<&Rollout> {
         self.latest()
     }
 
-    async fn replace(&mut self, control: &Control, key: Key, text: &str) -> Result<(), StoreError> {
-        control.write_stable(self, key, text).await
+    async fn replace(
+        &mut self,
+        control: &Control,
+        key: Key,
+        new: &NewText,
+    ) -> Result<(), StoreError> {
+        control.write_stable(self, key, &new.text, new.digest).await
     }
 }

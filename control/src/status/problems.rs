@@ -295,7 +295,7 @@ pub(super) fn of_keys(
 ) -> Vec<Problem> {
     let (kind, key, deleted) = (view.kind(), || view.key().clone(), view.stable.is_none());
     let mut troubles = Vec::new();
-    if let Some(Err(error)) = view.stable.as_ref().map(|document| &document.rules) {
+    if let Some(error) = view.stable.as_ref().and_then(|stable| stable.rules().err()) {
         troubles.push(Trouble::InvalidDocument { key: key(), reason: Message::of(error) });
     }
     troubles.extend(

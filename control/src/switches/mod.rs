@@ -187,10 +187,8 @@ impl Control {
                 mended: false,
             });
         }
-        let text = versioned::encode(&new);
-        let version = Some(Digest::of(&text).short());
-        let write =
-            NewText { text, cause: Cause::Publish, needs_history: false, follows_loss: false };
+        let write = NewText::new(versioned::encode(&new), Cause::Publish);
+        let version = Some(write.digest.short());
         let notes = self.write_recorded(&mut view, &write, message).await?;
         Ok(SwitchReceipt { written: true, version, notes, mended: view.is_lost })
     }

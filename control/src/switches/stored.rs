@@ -17,7 +17,9 @@ use serde::Serialize;
 use super::{SwitchChange, request::changes};
 use crate::{
     Control, ControlError,
+    document::Hashed,
     history::{AT_ONCE, Recorded},
+    plan::NewText,
 };
 
 /// The key of the switches, as one command read it.
@@ -45,13 +47,18 @@ impl Recorded for SwitchView {
         &self.key
     }
 
-    fn stored(&self) -> Option<Stored> {
-        self.stored.clone()
+    fn stored(&self) -> Option<Hashed> {
+        self.stored.clone().map(|stored| Hashed::new(stored, None))
     }
 
-    async fn replace(&mut self, control: &Control, key: Key, text: &str) -> Result<(), StoreError> {
+    async fn replace(
+        &mut self,
+        control: &Control,
+        key: Key,
+        new: &NewText,
+    ) -> Result<(), StoreError> {
         let expected = self.stored.as_ref().map(|stored| &stored.version);
-        self.stored = Some(control.store.write(&key, expected, text.as_bytes()).await?);
+        self.stored = Some(control.store.write(&key, expected, new.text.as_bytes()).await?);
         Ok(())
     }
 }

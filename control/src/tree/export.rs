@@ -120,7 +120,7 @@ impl Survey {
         if view.stable.is_none() && !self.has_rules() && enforced.unrecorded.is_none() {
             return Ok(None);
         }
-        let invalid = view.stable.as_ref().and_then(|stable| stable.rules.as_ref().err());
+        let invalid = view.stable.as_ref().and_then(|stable| stable.rules().err());
         match (&enforced.rules, invalid) {
             _ if directory.ancestors().any(is_named_as_rules) => Err(Omission::NamedAsFile),
             _ if enforced.unrecorded.is_some() => Err(Omission::HeldByInstances),

@@ -56,7 +56,9 @@ pub(super) fn plain(text: &str) -> String {
 }
 
 pub(super) fn has_comments(text: &str) -> bool {
-    plain(text).bytes().zip(text.bytes()).any(|(now, was)| now != was && was != b',')
+    let holds = |opening| memchr::memmem::find(text.as_bytes(), opening).is_some();
+    [&b"//"[..], b"/*", b"#"].into_iter().any(holds)
+        && plain(text).bytes().zip(text.bytes()).any(|(now, was)| now != was && was != b',')
 }
 
 fn offset_of(error: &serde_json::Error, plain: &str) -> usize {

@@ -1,10 +1,8 @@
 //! Which rule of an old document each rule of a new one continues.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    hash::Hash,
-};
+use std::hash::{BuildHasher, Hash};
 
+use foldhash::{HashMap, HashMapExt, fast::RandomState};
 use smallvec::{SmallVec, smallvec};
 
 use super::{GatewayParamItem, Rule, Spec};
@@ -92,19 +90,34 @@ impl<'a, S: PartialEq> Pairing<'a, S> {
         }
     }
 
+    /// Gives each new rule that has no partner the first old one left that has its key and fits.
     fn by<K: Hash + Eq>(&mut self, key: impl Fn(&'a S) -> K, fits: impl Fn(&S, &S) -> bool) {
-        let mut waiting: HashMap<K, VecDeque<usize>> = HashMap::new();
-        for index in (0..self.old.len()).filter(|&index| !self.taken[index]) {
-            waiting.entry(key(self.old[index])).or_default().push_back(index);
+        let left = self.taken.iter().filter(|&&taken| !taken).count();
+        if left == 0 || self.partners.iter().all(Option::is_some) {
+            return;
         }
-        for (new, partner) in self.new.iter().zip(&mut self.partners) {
-            if partner.is_none()
-                && let Some(candidates) = waiting.get_mut(&key(new))
-                && let Some(at) = candidates.iter().position(|&index| fits(self.old[index], new))
-                && let Some(index) = candidates.remove(at)
-            {
-                self.taken[index] = true;
-                *partner = Some(index);
+        // The old rules of one hash form a chain, so a rule takes no allocation and no copy of its key.
+        let hasher = RandomState::default();
+        let (mut first, mut next) = (HashMap::with_capacity(left), vec![None; self.old.len()]);
+        for index in (0..self.old.len()).rev().filter(|&index| !self.taken[index]) {
+            next[index] =
+                first.insert(hasher.hash_one(key(self.old[index])), Some(index)).flatten();
+        }
+        for (&new, partner) in self.new.iter().zip(&mut self.partners) {
+            if partner.is_some() {
+                continue;
+            }
+            let wanted = key(new);
+            let Some(head) = first.get_mut(&hasher.hash_one(&wanted)) else { continue };
+            let (mut before, mut at) = (None, *head);
+            while let Some(index) = at {
+                if key(self.old[index]) == wanted && fits(self.old[index], new) {
+                    let after = next[index];
+                    *before.map_or(head, |before: usize| &mut next[before]) = after;
+                    (self.taken[index], *partner) = (true, at);
+                    break;
+                }
+                (before, at) = (at, next[index]);
             }
         }
     }

@@ -25,7 +25,7 @@ pub(crate) use self::{
     code::code_enum,
     record::{MAX_ROWS, contents, nested_in, record},
     unused::{BOOKKEEPING, UnusedText, is_bookkeeping},
-    written::Written,
+    written::{Written, WrittenValue},
 };
 #[doc(hidden)]
 pub use self::{

@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::{Map, Value};
 
-use super::{Content, Record, Type, contents};
+use super::{Cell, Content, Field, Record, Type, contents};
 
 /// Serializes a record: the id, the fields of its table in order, and then the unused ones.
 #[derive(Clone, Copy)]
@@ -12,6 +12,37 @@ pub(crate) struct Written<'a> {
     pub id: Option<i64>,
     /// Whether to leave out the defaults, and the `.0` of whole numbers.
     pub short: bool,
+}
+
+/// The value of one field, as it is written.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(crate) enum WrittenValue<'a> {
+    Plain(Content<'a>),
+    Object(Option<Written<'a>>),
+    List(Vec<Written<'a>>),
+}
+
+impl<'a> WrittenValue<'a> {
+    /// What is written for a field, unless it is left out.
+    #[inline]
+    pub fn of(field: &Field, cell: &'a dyn Cell, short: bool) -> Option<Self> {
+        let content = cell.get();
+        if (short || !field.written_at_default) && field.is_default(content) {
+            return None;
+        }
+        let nested = || cell.nested().into_iter().map(|record| Written { record, id: None, short });
+        Some(match (field.holds, content) {
+            (Type::List { .. }, _) => Self::List(nested().collect()),
+            (_, Content::Nested) => Self::Object(nested().next()),
+            (_, Content::Absent) if field.default == Content::Absent => return None,
+            (_, Content::Absent) => Self::Plain(field.default),
+            (_, Content::Number(number)) if short && f64::from(number as i32) == number => {
+                Self::Plain(Content::Integer(number as i64))
+            }
+            _ => Self::Plain(content),
+        })
+    }
 }
 
 impl<'a> Written<'a> {
@@ -34,26 +65,9 @@ impl Serialize for Written<'_> {
             object.serialize_entry("id", id)?;
         }
         for (field, cell) in contents(self.record) {
-            let content = cell.get();
-            if (self.short || !field.written_at_default) && field.is_default(content) {
-                continue;
+            if let Some(value) = WrittenValue::of(field, cell, self.short) {
+                object.serialize_entry(field.name, &value)?;
             }
-            let nested =
-                || cell.nested().into_iter().map(|record| Self { record, id: None, ..*self });
-            match (field.holds, content) {
-                (Type::List { .. }, _) => {
-                    object.serialize_entry(field.name, &Vec::from_iter(nested()))
-                }
-                (_, Content::Nested) => object.serialize_entry(field.name, &nested().next()),
-                (_, Content::Absent) if field.default == Content::Absent => continue,
-                (_, Content::Absent) => object.serialize_entry(field.name, &field.default),
-                (_, Content::Number(number))
-                    if self.short && f64::from(number as i32) == number =>
-                {
-                    object.serialize_entry(field.name, &(number as i32))
-                }
-                _ => object.serialize_entry(field.name, &content),
-            }?;
         }
         for (name, value) in self.record.unused().all() {
             if !value.is_null() {
