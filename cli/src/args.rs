@@ -34,6 +34,9 @@ pub struct Cli {
     /// Print JSON
     #[arg(long, global = true, help_heading = "Output")]
     pub json: bool,
+    /// List every change of a long diff, instead of summing it up
+    #[arg(long, global = true, help_heading = "Output")]
+    pub full_diff: bool,
     /// Log connections and retries to stderr
     #[arg(short, long, global = true, help_heading = "Output")]
     pub verbose: bool,

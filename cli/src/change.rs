@@ -12,13 +12,30 @@ use rulecast::{
     rule::Kind,
     store::{Ability, StoreError},
 };
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::{
     documents::read_rules,
+    listing,
     options::{RuleFile, Write},
     output::{Output, counted, names},
+    progress,
 };
+
+pub const COMPARING: &str = "comparing with the stored rules";
+pub const WRITING: &str = "writing";
+pub const WAITING: &str = "waiting for the instances";
+
+/// What `--json` prints. A plan can be large, so it is written as it is and not as a JSON tree.
+#[derive(Serialize)]
+pub struct Report<'a, P> {
+    pub written: bool,
+    pub plan: &'a P,
+    /// An object with the other members.
+    #[serde(flatten)]
+    pub rest: Value,
+}
 
 /// What the instances' answers mean to a command.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,7 +47,9 @@ pub enum Answers {
 }
 
 pub async fn publish(control: &Control, file: &RuleFile, write: &Write, out: Output) -> Result<()> {
-    let plan = control.plan_publish(&read_rules(file.kind, &file.file)?).await?;
+    let rules = read_rules(file.kind, &file.file)?;
+    let plan = progress::during(COMPARING, control.plan_publish(&rules)).await?;
+    drop(rules);
     carry_out(control, &plan, "published", Answers::Welcome, write, out).await
 }
 
@@ -41,7 +60,7 @@ pub async fn rollback(
     write: &Write,
     out: Output,
 ) -> Result<()> {
-    let plan = control.plan_rollback(kind, to).await?;
+    let plan = progress::during(COMPARING, control.plan_rollback(kind, to)).await?;
     carry_out(control, &plan, "rolled back", Answers::Welcome, write, out).await
 }
 
@@ -53,14 +72,14 @@ pub async fn carry_out(
     write: &Write,
     out: Output,
 ) -> Result<()> {
-    out.narrate(describe(plan));
+    out.narrate(describe(plan, out));
     if !plan.is_empty() {
         confirm(write)?;
     }
-    let receipt = control.apply(plan, &write.message).await?;
+    let receipt = progress::during(WRITING, control.apply(plan, &write.message)).await?;
     if plan.is_empty() && answers == Answers::Welcome {
         tell_notes(&receipt, out);
-        let result = json!({ "written": false, "plan": plan, "notes": receipt.notes });
+        let result = Report { written: false, plan, rest: json!({ "notes": receipt.notes }) };
         return out.result(&result, || "nothing to write".into());
     }
     out.narrate(match &receipt.version {
@@ -81,11 +100,11 @@ pub async fn acknowledge(
 ) -> Result<()> {
     tell_notes(receipt, out);
     let usual = Duration::from_secs(if answers == Answers::Required { 30 } else { 3 });
-    let acks = control.wait_for(receipt, write.wait.unwrap_or(usual)).await;
-    let result = json!({
-        "written": !plan.is_empty(), "version": receipt.version, "plan": plan, "notes": receipt.notes,
-        "acks": acks.as_ref().ok(),
-    });
+    let acks =
+        progress::during(WAITING, control.wait_for(receipt, write.wait.unwrap_or(usual))).await;
+    let rest =
+        json!({ "version": receipt.version, "notes": receipt.notes, "acks": acks.as_ref().ok() });
+    let result = Report { written: !plan.is_empty(), plan, rest };
     let printed = out.result(&result, || describe_acks(&acks));
     let confirmed = acks.as_ref().map_or_else(lacks_presence, |acks| {
         acks.count(&Ack::Waiting) == 0 && (acks.0.is_empty() || acks.count(&Ack::Applied) > 0)
@@ -118,14 +137,14 @@ fn tell_notes(receipt: &Receipt, out: Output) {
     receipt.notes.iter().for_each(|note| out.narrate(format_args!("note: {note}")));
 }
 
-pub fn describe(plan: &Plan) -> String {
+pub fn describe(plan: &Plan, out: Output) -> String {
     let key = &plan.key;
     let mut lines = vec![match (plan.changes.len(), plan.base) {
         (0, Some(_)) => format!("{key}: no changes"),
         (changes, Some(_)) => format!("{key}: {}", counted(changes, "change")),
         (changes, None) => format!("{key} (does not exist): {}", counted(changes, "change")),
     }];
-    lines.extend(plan.changes.iter().map(|change| format!("  {change}")));
+    lines.extend(listing::lines(&plan.changes, "  ", out));
     if !plan.affected.is_empty() {
         let (some, all) = (plan.affected.len(), counted(plan.live, "instance"));
         lines.push(format!("affects {some} of {all}: {}", names(&plan.affected)));

@@ -20,6 +20,7 @@ use crate::{
     change,
     options::RuleFile,
     output::{self, Output, counted, printable_json},
+    progress,
 };
 
 #[derive(Args)]
@@ -78,7 +79,9 @@ fn read_with(reader: Reader, kind: Kind, path: &Path) -> Result<Parsed<Rules>> {
     // One byte over the limit is enough to be refused.
     let mut bounded = open(path)?.take(MAX_DOCUMENT_BYTES as u64 + 1);
     bounded.read_to_end(&mut bytes).map_err(|error| anyhow!("{name}: {error}"))?;
+    let shown = progress::show("reading the rules");
     let parsed = reader(kind, &bytes).map_err(|error| anyhow!("{name}: {error}"))?;
+    drop(shown);
     warn(name, &parsed.warnings);
     Ok(parsed)
 }
@@ -98,7 +101,7 @@ pub fn check(RuleFile { kind, file }: &RuleFile, strict: bool, out: Output) -> R
     let Parsed { value: rules, warnings } = read_with(Rules::read_for_writing, *kind, file)?;
     require_no_warnings(strict, warnings.len())?;
     if out.json {
-        return output::print(&printable_json(&rules.to_json()));
+        return output::print(&*printable_json(&rules.to_json()));
     }
     let (name, found) = (file.to_string_lossy(), counted(rules.len(), &format!("{kind} rule")));
     output::print(&format!("{}: ok, {found}\n", Printable(&name)))
@@ -118,7 +121,7 @@ pub async fn get(control: &Control, kind: Kind, raw: bool) -> Result<()> {
     let parsed =
         (document.rules).map_err(|error| anyhow!("{key}: {error} (--raw shows the text)"))?;
     warn(key, &parsed.warnings);
-    output::print(&printable_json(&parsed.value.to_json()))
+    output::print(&*printable_json(&parsed.value.to_json()))
 }
 
 /// The exact bytes for a file or a pipe, and text that cannot drive it for a terminal.
@@ -131,8 +134,9 @@ fn print_raw(document: &Document) -> Result<()> {
 }
 
 pub async fn diff(control: &Control, file: &RuleFile, exit_code: bool, out: Output) -> Result<()> {
-    let plan = control.compare(&read_rules(file.kind, &file.file)?).await?;
-    let printed = out.result(&plan.changes, || change::describe(&plan));
+    let rules = read_rules(file.kind, &file.file)?;
+    let plan = progress::during(change::COMPARING, control.compare(&rules)).await?;
+    let printed = out.result(&plan.changes, || change::describe(&plan, out));
     ensure!(!exit_code || !plan.differs(), "{} differs from {}", file.file.display(), plan.key);
     printed
 }

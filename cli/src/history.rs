@@ -9,7 +9,9 @@ use rulecast::{
 use serde::Serialize;
 
 use crate::{
+    listing,
     output::{self, Output},
+    progress,
     switches::describe_change,
 };
 
@@ -22,6 +24,7 @@ enum Entry {
 }
 
 pub async fn show(control: &Control, kind: Kind, out: Output) -> Result<()> {
+    let shown = progress::show("reading the history");
     let (history, switches) =
         tokio::try_join!(control.history(kind), control.switch_history(kind))?;
     let (mut entries, mut switches) = (Vec::new(), switches.into_iter().peekable());
@@ -31,9 +34,10 @@ pub async fn show(control: &Control, kind: Kind, out: Output) -> Result<()> {
         entries.push(Entry::Rules(entry.into()));
     }
     entries.extend(switches.map(Entry::Switches));
+    drop(shown);
     out.result(&entries, || match &*entries {
         [] => format!("{} has no history", control.layout().key(kind)),
-        entries => entries.iter().map(Entry::describe).collect::<Vec<_>>().join("\n"),
+        entries => entries.iter().map(|entry| entry.describe(out)).collect::<Vec<_>>().join("\n"),
     })
 }
 
@@ -60,11 +64,11 @@ pub fn headline(revision: &Revision) -> String {
 }
 
 impl Entry {
-    fn describe(&self) -> String {
+    fn describe(&self, out: Output) -> String {
         let (headline, details): (_, Vec<_>) = match self {
             Self::Rules(entry) => {
                 let HistoryEntry { revision, changes, problem, .. } = &**entry;
-                let changes = changes.iter().map(ToString::to_string);
+                let changes = listing::lines(changes, "", out).into_iter();
                 (
                     headline(revision),
                     changes.chain(problem.iter().map(ToString::to_string)).collect(),

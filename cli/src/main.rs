@@ -9,9 +9,11 @@ mod documents;
 mod history;
 mod instance;
 mod layers;
+mod listing;
 mod options;
 mod output;
 mod overview;
+mod progress;
 mod record;
 mod replay;
 mod restore;
@@ -52,8 +54,8 @@ fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn run(Cli { command, place, json, .. }: Cli) -> Result<()> {
-    let out = Output { json };
+fn run(Cli { command, place, json, full_diff, .. }: Cli) -> Result<()> {
+    let out = Output { json, full_diff };
     match command {
         Command::Check(options) => match options.rule_file()? {
             Some(file) => documents::check(&file, options.strict, out),

@@ -1,8 +1,9 @@
 //! Results go to stdout, as text or JSON, and everything else to stderr.
 
 use std::{
+    borrow::Cow,
     fmt::Display,
-    io::{self, Write},
+    io::{self, BufWriter, Write},
     time::{Duration, SystemTime},
 };
 
@@ -21,13 +22,19 @@ pub struct ReaderLeft;
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
+    /// Whether a long diff is listed whole.
+    pub full_diff: bool,
 }
 
 impl Output {
     /// Prints one result, in whichever form was asked for.
     pub fn result(self, json: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
-        let shown = if self.json { printable_json(&serde_json::to_string(json)?) } else { text() };
-        print(&format!("{}\n", shown.trim_end_matches('\n')))
+        if !self.json {
+            return print(&format!("{}\n", text().trim_end_matches('\n')));
+        }
+        let mut stdout = BufWriter::with_capacity(1 << 16, PrintableJson(io::stdout().lock()));
+        serde_json::to_writer(&mut stdout, json).map_err(|error| write_error(error.into()))?;
+        stdout.write_all(b"\n").and_then(|()| stdout.flush()).map_err(write_error)
     }
 
     /// Prints text for people on the way to a result. A write goes on even if nobody reads it.
@@ -40,8 +47,26 @@ impl Output {
     }
 }
 
+/// Passes JSON on as [`printable_json`]. Each write is to be of whole characters.
+struct PrintableJson<W>(W);
+
+impl<W: Write> Write for PrintableJson<W> {
+    fn write(&mut self, json: &[u8]) -> io::Result<usize> {
+        let printable = printable_json(str::from_utf8(json).map_err(io::Error::other)?);
+        self.0.write_all(printable.as_bytes()).map(|()| json.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 /// The same JSON, with the characters escaped that JSON allows and a terminal would obey.
-pub fn printable_json(json: &str) -> String {
+pub fn printable_json(json: &str) -> Cow<'_, str> {
+    // JSON itself escapes those that come before DEL.
+    if json.bytes().fold(0, u8::max) < 0x7f {
+        return json.into();
+    }
     let mut printable = String::with_capacity(json.len());
     for c in json.chars() {
         if c != '\n' && Printable::escapes(c) {
@@ -50,7 +75,7 @@ pub fn printable_json(json: &str) -> String {
             printable.push(c);
         }
     }
-    printable
+    printable.into()
 }
 
 pub fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {

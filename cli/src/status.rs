@@ -13,7 +13,7 @@ use rulecast::{
 };
 
 use crate::{
-    layers,
+    layers, listing,
     output::{self, Output, counted, names, table},
 };
 
@@ -21,7 +21,7 @@ const ABORTS_SHOWN_FOR: Duration = Duration::from_secs(86_400);
 
 pub async fn show(control: &Control, check: bool, out: Output) -> Result<()> {
     let status = control.status().await?;
-    let printed = out.result(&status, || describe(&status));
+    let printed = out.result(&status, || describe(&status, out));
     if check && status.is_vacant() {
         bail!("nothing was checked: {}", control.vacancy().await);
     }
@@ -33,7 +33,7 @@ pub fn require_no_problems(check: bool, problems: usize) -> Result<()> {
     Ok(())
 }
 
-fn describe(status: &FleetStatus) -> String {
+fn describe(status: &FleetStatus, out: Output) -> String {
     let mut parts = vec![format!("{}\n", Printable(&status.source))];
     let inherited = status.inherited.iter().flat_map(|layer| &layer.kinds);
     let own = status.kinds.iter().map(|of| (of.kind.to_string(), of));
@@ -46,7 +46,7 @@ fn describe(status: &FleetStatus) -> String {
         parts.extend(
             kind.rollout
                 .as_ref()
-                .and_then(|rollout| describe_rollout(&name, rollout, status.has_presence)),
+                .and_then(|rollout| describe_rollout(&name, rollout, status.has_presence, out)),
         );
     }
     parts.push(match status.instances.len() {
@@ -104,7 +104,12 @@ fn kind_row((name, status): (String, &KindStatus)) -> [String; 4] {
 }
 
 /// A rollout that is under way, or why one was aborted lately.
-fn describe_rollout(document: &str, rollout: &RolloutStatus, has_presence: bool) -> Option<String> {
+fn describe_rollout(
+    document: &str,
+    rollout: &RolloutStatus,
+    has_presence: bool,
+    out: Output,
+) -> Option<String> {
     let RolloutStatus { id, state, candidate, author, message, canaries, health, .. } = rollout;
     let shadow = if rollout.shadow { " as a shadow" } else { "" };
     let guard = if rollout.mover == Mover::Guard { ", under a guard" } else { "" };
@@ -118,7 +123,7 @@ fn describe_rollout(document: &str, rollout: &RolloutStatus, has_presence: bool)
             true => format!("  on {}: {}", counted(canaries.len(), "instance"), names(canaries)),
             false => format!("  for {}", describe_selector(&rollout.selector)),
         });
-        lines.extend(rollout.changes.iter().map(|change| format!("  {change}")));
+        lines.extend(listing::lines(&rollout.changes, "  ", out));
         let mark = |one: &Assessment| if one.verdict.passes() { "ok" } else { "! " };
         let all = health.resources.iter().chain(&health.rules);
         lines.extend(all.map(|one| format!("  {} {one}", mark(one))));

@@ -17,9 +17,11 @@ use rulecast::{
 use serde_json::json;
 
 use crate::{
-    change, documents, history,
+    change::{self, Report},
+    documents, history, listing,
     options::{Place, Write},
     output::{self, Output, counted, names},
+    progress,
 };
 
 #[derive(Args)]
@@ -60,12 +62,13 @@ pub async fn apply(place: &Place, options: &ApplyOptions, out: Output) -> Result
     let &ApplyOptions { ref dir, dry_run, prune, force, ref write } = options;
     let (scope, apps) = (place.scope(), place.apps()?);
     let tree = read(dir, &scope)?;
-    let plan = apps.plan_apply(&tree, Permit { prune, force }).await.map_err(itemized)?;
+    let plan = apps.plan_apply(&tree, Permit { prune, force });
+    let plan = progress::during(change::COMPARING, plan).await.map_err(itemized)?;
     tell_scope(&scope, out);
-    out.narrate(describe(&plan, force));
+    out.narrate(describe(&plan, force, out));
     if dry_run || plan.check().is_err() {
         if out.json {
-            out.result(&json!({ "written": false, "plan": plan }), String::new)?;
+            out.result(&Report { written: false, plan: &plan, rest: json!({}) }, String::new)?;
         }
         let held = plan.steps.iter().filter(|_| !force).filter_map(|step| advice(step, dir));
         held.for_each(|advice| output::remark("note", advice));
@@ -74,13 +77,14 @@ pub async fn apply(place: &Place, options: &ApplyOptions, out: Output) -> Result
     if plan.writes().next().is_some() {
         change::confirm(write)?;
     }
-    let mut applied = apps.apply(&plan, &write.message).await?;
-    applied.wait(write.wait.unwrap_or(Duration::from_secs(3))).await;
+    let mut applied = progress::during(change::WRITING, apps.apply(&plan, &write.message)).await?;
+    let wait = write.wait.unwrap_or(Duration::from_secs(3));
+    progress::during(change::WAITING, applied.wait(wait)).await;
     for (key, note) in &applied.notes {
         out.narrate(format_args!("note: {key}: {note}"));
     }
     let written = applied.outcomes.iter().filter(|outcome| outcome.error.is_none()).count();
-    let result = json!({ "written": written > 0, "plan": plan, "applied": applied });
+    let result = Report { written: written > 0, plan: &plan, rest: json!({ "applied": applied }) };
     let printed = out.result(&result, || describe_writes(&applied, written));
     for outcome in &applied.outcomes {
         if let Some(error) = &outcome.error {
@@ -99,7 +103,8 @@ pub async fn apply(place: &Place, options: &ApplyOptions, out: Output) -> Result
 }
 
 pub async fn export(place: &Place, root: &Path, out: Output) -> Result<()> {
-    let export = place.apps()?.export(root).await.map_err(itemized)?;
+    let export =
+        progress::during("exporting", place.apps()?.export(root)).await.map_err(itemized)?;
     tell_scope(&place.scope(), out);
     for file in &export.files {
         let warn =
@@ -134,7 +139,10 @@ pub async fn export(place: &Place, root: &Path, out: Output) -> Result<()> {
 
 /// Reads a tree, and prints its warnings.
 fn read(root: &Path, scope: &Scope) -> Result<Tree> {
-    let tree = Tree::read(root, scope).map_err(itemized)?;
+    let shown = progress::show("reading the rules");
+    let tree = Tree::read(root, scope);
+    drop(shown);
+    let tree = tree.map_err(itemized)?;
     tree.files().for_each(|file| documents::warn(file.path.display(), &file.warnings));
     Ok(tree)
 }
@@ -159,9 +167,9 @@ fn tell_scope(Scope { app, env, .. }: &Scope, out: Output) {
     }
 }
 
-fn describe(plan: &TreePlan, force: bool) -> String {
+fn describe(plan: &TreePlan, force: bool, out: Output) -> String {
     let mut lines: Vec<_> =
-        plan.steps.iter().filter_map(|step| describe_step(step, force)).collect();
+        plan.steps.iter().filter_map(|step| describe_step(step, force, out)).collect();
     if !plan.absent.is_empty() {
         let absent: Vec<_> = plan.absent.iter().map(ToString::to_string).collect();
         lines.push(format!(
@@ -175,18 +183,22 @@ fn describe(plan: &TreePlan, force: bool) -> String {
     lines.join("\n")
 }
 
-fn describe_step(Step { intent, plan, hold, .. }: &Step, force: bool) -> Option<String> {
+fn describe_step(
+    Step { intent, plan, hold, .. }: &Step,
+    force: bool,
+    out: Output,
+) -> Option<String> {
     let mut lines = vec![match intent {
         Intent::Unchanged if plan.notes.is_empty() => return None,
         Intent::Keep => format!("{} has no file, and is kept; --prune clears it", plan.key),
-        _ => change::describe(plan),
+        _ => change::describe(plan, out),
     }];
     let verdict = if force { "forced" } else { "held" };
     lines.extend(hold.iter().map(|hold| format!("{verdict}: {hold}")));
     if let Some(Hold::ChangedSince { versions, changes, .. }) = hold {
         let versions = versions.iter().map(history::headline);
         lines.extend(versions.map(|line| format!("  {}", Printable(&line))));
-        lines.extend(changes.iter().map(|change| format!("    {change}")));
+        lines.extend(listing::lines(changes, "    ", out));
     }
     Some(lines.join("\n"))
 }

@@ -14,13 +14,11 @@ use tokio::sync::mpsc;
 
 use crate::{
     instance::Options,
+    listing,
     options::Place,
     output::{self, Output, counted},
     signals,
 };
-
-/// How many changes of one reload are printed.
-const CHANGES_SHOWN: usize = 20;
 
 pub async fn run(place: &Place, options: Options, out: Output) -> Result<()> {
     let (sender, mut events) = mpsc::channel(64);
@@ -98,16 +96,9 @@ fn print(
                     format!(", from the {from}")
                 };
                 let found = counted(rules.len(), "rule");
-                let mut text =
+                let headline =
                     line(format!("{name}: applied {version} ({found}, {channel}{from})"));
-                let changes = diff(&before, rules);
-                text.extend(
-                    changes.iter().take(CHANGES_SHOWN).map(|change| format!("\n    {change}")),
-                );
-                if changes.len() > CHANGES_SHOWN {
-                    text += &format!("\n    and {} more", changes.len() - CHANGES_SHOWN);
-                }
-                text
+                [vec![headline], listing::lines(&diff(&before, rules), "    ", out)].concat().join("\n")
             })
         }
         Event::Switched(LayerSwitches { layer, key, refusal, in_force, .. }) => {

@@ -179,7 +179,7 @@ impl Story<'_> {
         let steps = vec![Share::Count(1), Share::Percent(100.0)];
         let guard = Guard { steps, bake: self.beat.max(SHORTEST_BAKE), ..Guard::default() };
         let plan = control.plan_run(&rules, &guard).await?;
-        self.out.narrate(change::describe(&plan));
+        self.out.narrate(change::describe(&plan, self.out));
         let narrator = rollout::narrator(self.out);
         control.run(&plan, &guard, "demo", std::future::pending(), narrator).await.map(drop)
     }

@@ -83,7 +83,7 @@ pub fn run(options: &Options, out: Output) -> Result<()> {
     let document = format!("[{}]", suggestions.iter().map(rule).collect::<Vec<_>>().join(","));
     let rules = Rules::read(Kind::Flow, document.as_bytes())
         .map_err(|error| anyhow!("{}: no rule can be made: {error}", options.traffic.display()))?;
-    output::print(&printable_json(&rules.value.to_json()))?;
+    output::print(&*printable_json(&rules.value.to_json()))?;
     // Standard output has only the rules, so that it can be published.
     let _ = writeln!(io::stderr(), "{}", report(&suggestions, out));
     Ok(())
@@ -120,7 +120,8 @@ fn report(suggestions: &[Suggestion<'_>], out: Output) -> String {
         let rows = serde_json::to_string(suggestions).unwrap_or_default();
         return printable_json(&format!(
             r#"{{"requests":{requests},"blocked":{blocked},"resources":{rows}}}"#
-        ));
+        ))
+        .into();
     }
     let rows = suggestions.iter().map(|Suggestion { resource, requests, peak, count, blocked }| {
         [

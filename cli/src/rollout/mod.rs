@@ -181,7 +181,7 @@ async fn run_guarded(control: &Control, run: Run, out: Output) -> Result<()> {
     if plan.is_empty() && plan.changes.is_empty() {
         return change::carry_out(control, &plan, "", Answers::Welcome, &write, out).await;
     }
-    out.narrate(change::describe(&plan));
+    out.narrate(change::describe(&plan, out));
     change::confirm(&write)?;
 
     let interruption = signals::interruption()?;

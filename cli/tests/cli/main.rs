@@ -2,6 +2,7 @@
 
 mod apollo;
 mod changes;
+mod long_diffs;
 mod recording;
 mod replay;
 mod switches;
