@@ -145,8 +145,8 @@ async fn abort_replaces_a_damaged_rollout_but_never_one_of_a_later_format() {
 #[tokio::test(start_paused = true)]
 async fn a_record_with_a_kind_of_a_later_version_is_listed() {
     let store = stored();
-    let record = r#"{"format":1,"id":"web-2","kinds":{"gw-flow":{"d":"0123456789ab"},"flow":{}}}"#;
+    let record = r#"{"format":1,"id":"web-2","kinds":{"quota":{"d":"0123456789ab"},"flow":{}}}"#;
     store.state().records.insert("web-2".into(), record.into());
     let listed = control(&store).instances().await.unwrap();
-    assert_eq!(listed[1].unknown_kinds["gw-flow"].runs.as_deref(), Some("0123456789ab"));
+    assert_eq!(listed[1].unknown_kinds["quota"].runs.as_deref(), Some("0123456789ab"));
 }
