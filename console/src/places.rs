@@ -94,8 +94,10 @@ impl Places {
         let fleets = BTreeSet::from_iter(self.store.fleets().await.unwrap_or_default());
         let owners = fleets.iter().filter_map(|fleet| self.naming.owner_of_fleet(fleet));
         let if_live = |layout: Layout| async move {
-            let records = self.store.records(layout.fleet()).await.ok()?;
-            (!records.is_empty()).then(|| Place::from(&layout))
+            // Other records, such as those of a fleet's size, are listed under names like a fleet's.
+            let control = Control::new(self.store.clone(), layout, &self.author);
+            let instances = control.instances().await.ok()?;
+            (!instances.is_empty()).then(|| Place::from(control.layout()))
         };
         let unknown = owners.filter(|layout| !known.contains(&layout.into()));
         let live = stream::iter(unknown.map(if_live).collect::<Vec<_>>()).buffered(AT_ONCE);

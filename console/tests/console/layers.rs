@@ -31,6 +31,7 @@ fn a_fleet_wide_rule_is_shown_with_the_state_of_its_backend() {
     let _calls = stage.drive("order");
     let page = stage.open();
     page.click("Fleet").see("counting").see("200 100 counted by the backend");
+    page.click("Overview").see("1 app ").click("shop / prod").click("Fleet");
     redis.kill();
     page.see("approximate: by shares").see("A fleet-wide limit is not held as it should be");
 }

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use axum::{Router, routing::get};
-use rulecast::rule::Kind;
+use rulecast::{rule::Kind, status::Digest};
 use rulecast_tests::{Product, eventually};
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, runtime::Runtime};
@@ -60,11 +60,14 @@ fn each_answer_is_small_and_one_that_has_not_changed_is_not_sent() {
     });
     let others = (1..APPS).map(|n| format!("app{n:02}"));
     let apps = vec!["shop".to_owned(); SHOPS_INSTANCES - 1].into_iter().chain(others.clone());
-    others.for_each(|app| stage.center.write(&format!("{app}-system-prod"), "[]"));
+    others.for_each(|app| stage.center.write(&format!("{app}-flow-prod"), "[]"));
     let records = apps.enumerate().map(|(n, app)| {
         let id = format!("web-{}", n + 1);
         record["port"] = runtime.block_on(echo_port(id.clone(), answers.clone())).into();
         record["id"] = id.into();
+        if app != "shop" {
+            record["kinds"]["flow"]["runs"] = Digest::of("[]").short().into();
+        }
         announce(&runtime, &store, (&app, "prod"), &record)
     });
     let _records: Vec<_> = records.collect();

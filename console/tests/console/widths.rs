@@ -15,7 +15,8 @@ use crate::{
 /// What sticks out of the page or the dialog, and the English words that are broken over two lines.
 const FLAWS: &str = "(() => {
     const root = document.querySelector('dialog') ?? document.documentElement;
-    const flaws = root.scrollWidth > root.clientWidth ? ['it scrolls sideways'] : [];
+    const boxes = [root, ...root.querySelectorAll('.scroll')];
+    const flaws = boxes.filter(e => e.scrollWidth > e.clientWidth).map(() => 'it scrolls sideways');
     const texts = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
     for (let text; (text = texts.nextNode()); ) {
         for (const { 0: word, index } of text.data.matchAll(/[A-Za-z]{2,}/g)) {
