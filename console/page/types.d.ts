@@ -403,7 +403,7 @@ export type Stored = { digest: Digest | null, text: string | null, loads: boolea
 
 export type StoredStatus = { version: string, rules: number | null };
 
-export type Summary = { kinds: Array<KindSummary>, live: number | null, switches: SwitchSummary, inherited: Array<LayerSummary>, problems: Array<ProblemView> };
+export type Summary = { kinds: Array<KindSummary>, live: number | null, agents: Array<AgentRole>, switches: SwitchSummary, inherited: Array<LayerSummary>, problems: Array<ProblemView> };
 
 export type Switch = { except: Array<SwitchScope>, until: number | null, author: string, message: string, at: number, kind: string | null, resource: string | null, instance: string | null };
 

@@ -10,7 +10,7 @@ use rulecast::{
     },
     diff::RuleChange,
     rule::Kind,
-    status::Message,
+    status::{AgentRole, Message},
     store::Key,
 };
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,8 @@ pub struct Summary {
     kinds: Vec<KindSummary>,
     /// How many instances are live, if the source can tell.
     live: Option<usize>,
+    /// The roles of those that are agents, each once.
+    agents: Vec<AgentRole>,
     switches: SwitchSummary,
     inherited: Vec<LayerSummary>,
     problems: Vec<ProblemView>,
@@ -107,7 +109,11 @@ impl From<FleetStatus> for Summary {
             concerned: shorten(&mut problem.instances, NAMES),
             problem,
         };
+        let mut agents: Vec<_> = status.instances.iter().filter_map(|one| one.agent).collect();
+        agents.sort_by_key(|&role| role as u8);
+        agents.dedup();
         Self {
+            agents,
             kinds: status.kinds.into_iter().map(kind).collect(),
             live: status.has_presence.then_some(status.instances.len()),
             switches: switches(status.switches),

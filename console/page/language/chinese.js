@@ -338,6 +338,10 @@ export const CHINESE = {
   counting: "计数中",
   rejoining: "恢复中",
   down: "不可用",
+  "Java service": "Java 服务",
+  "agent for checks": "应答检查的代理",
+  "agent for files": "写文件的代理",
+  written: "已写入文件",
 
   // Traffic.
   Passed: "通过",
@@ -384,6 +388,14 @@ export const CHINESE = {
   "The busiest instance had {peak} calls in a second of the last minute. {n} is {factor} times that.":
     "最近一分钟内，最忙的实例每秒最多有 {peak} 次请求，{n} 是它的 {factor} 倍。",
   "The last minute's calls suggest no threshold.": "无法根据最近一分钟的请求给出建议阈值。",
+  "These figures are not the whole": "这些数据并不完整",
+  "Java services do not report their breakers, their callers, or which rule blocked a call.":
+    "Java 服务不上报熔断状态和调用方，也不上报请求被哪条规则拦截。",
+  "Agents for checks never see a call end, so their calls have no errors or response time.":
+    "应答检查的代理看不到请求结束，因此这些请求没有异常数和响应时间。",
+  "Agents for files do not see their services' calls.": "写文件的代理看不到其服务的请求。",
+  "Java does not say which": "Java 未上报是哪条规则",
+  "Java services are not counted": "Java 服务未计入",
 
   // Switches.
   "Switches in force": "生效中的开关",

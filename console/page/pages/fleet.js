@@ -1,7 +1,7 @@
 // Who runs what, who refused what, and how the fleet holds its shared limits.
 
 /**
- * @import { Accuracy, BackendState, FleetLimit, FleetView, Instance, Kind, Member, Summary } from "../types.js"
+ * @import { Accuracy, AgentRole, BackendState, FleetLimit, FleetView, Instance, Kind, Member, Summary } from "../types.js"
  * @import { Phrase } from "../language/index.js"
  * @import { Child } from "../ui/dom.js"
  * @import { Column, Tone } from "../ui/parts.js"
@@ -25,6 +25,9 @@ const ACCURACIES = {
   mixed: ["warn", "approximate: some go by shares"],
   uncountable: ["plain", "approximate: no backend can count it"],
 };
+
+/** @type {Record<AgentRole, Phrase>} */
+const AGENTS = { java: "Java service", checks: "agent for checks", files: "agent for files" };
 
 /** @type {Record<BackendState, Tone>} */
 const BACKEND_TONES = { connecting: "warn", counting: "good", rejoining: "warn", down: "bad" };
@@ -86,7 +89,7 @@ function instances(fleet, { kinds, live }) {
 }
 
 /** @param {Instance} instance */
-function identity({ id, ip, labels = {}, inherits }) {
+function identity({ id, ip, agent, labels = {}, inherits }) {
   const facts = [
     ip,
     inherits.length > 0 && t("inherits {layers}", { layers: inherits.join(", ") }),
@@ -94,14 +97,14 @@ function identity({ id, ip, labels = {}, inherits }) {
   return h(
     "div",
     {},
-    h("span", {}, name(id)),
+    h("span", {}, name(id), agent && badge("info", t(AGENTS[agent]))),
     h("div.hint", {}, facts.filter(Boolean).join(" · ")),
     names(Object.entries(labels).map((pair) => pair.join("="))),
   );
 }
 
 /** @param {Member} member @param {Kind} kind */
-function cell({ instance: { kinds, standings }, selected }, kind) {
+function cell({ instance: { kinds, standings, agent }, selected }, kind) {
   const { runs, from, channel = "stable", reason, behind } = kinds[kind] ?? {};
   const badges = [
     standings[kind] === "refused" && badge("bad", t("refused")),
@@ -112,7 +115,9 @@ function cell({ instance: { kinds, standings }, selected }, kind) {
     channel === "stable" && selected.includes(kind) && badge("warn", t("selected, but on stable")),
     from && from !== "center" && badge("warn", t(from)),
   ].filter(Boolean);
-  const state = badges.length ? badges : [runs ? badge("good", t("current")) : hint("–")];
+  // Such an agent cannot tell whether its service has read the file.
+  const usual = agent === "files" ? badge("plain", t("written")) : badge("good", t("current"));
+  const state = badges.length ? badges : [runs ? usual : hint("–")];
   return h("div", { title: reason }, h("div.chips", {}, state), h("div.version", {}, runs));
 }
 

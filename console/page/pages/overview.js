@@ -115,6 +115,7 @@ function totals(rows) {
   const anyAnswers = rows.some(
     ({ app, breakers }) => breakers && breakers.silent < (app?.summary?.live ?? 0),
   );
+  const hasJava = rows.some(({ app }) => app?.summary?.agents.includes("java"));
   const uncounted = t("{n} instance is not counted|{n} instances are not counted", { n: silent });
   return h(
     "div.figures",
@@ -126,7 +127,9 @@ function totals(rows) {
       ({ breakers }) => breakers,
       "bad",
       anyAnswers,
-      silent ? uncounted : "",
+      [silent > 0 && uncounted, hasJava && t("Java services are not counted")]
+        .filter(Boolean)
+        .join("; "),
     ),
     total(t("Open rollouts"), ({ rollouts }) => rollouts, "info"),
   );

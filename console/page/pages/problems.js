@@ -52,6 +52,7 @@ const MENDED_ON = {
   invalid: "rules",
   "deleted-but-enforced": "rules",
   split: "rules",
+  futile: "rules",
   refused: "rules",
   "switched-off": "switches",
   superseded: "rollouts",

@@ -89,7 +89,12 @@ export function callsChart(resource) {
 export function blocksTable(all) {
   const rows = all.map(({ resource, origin, cause, rule, last_minute }) => {
     const kind = kindNamed(cause);
-    const by = kind && rule ? `${kindTitle(kind)} · ${summary(kind, rule)}` : cause;
+    const by =
+      kind && rule
+        ? `${kindTitle(kind)} · ${summary(kind, rule)}`
+        : cause === "java"
+          ? t("Java does not say which")
+          : cause;
     return [
       name(resource),
       origin === null ? hint(t("unknown")) : name(origin),

@@ -2,7 +2,7 @@
 // reached.
 
 /**
- * @import { Order, ResourceTraffic, Silence, TrafficView, UnreachedRule } from "../types.js"
+ * @import { AgentRole, Order, ResourceTraffic, Silence, Summary, TrafficView, UnreachedRule } from "../types.js"
  * @import { Phrase } from "../language/index.js"
  * @import { Column } from "../ui/parts.js"
  */
@@ -31,6 +31,13 @@ const SILENCES = {
   "someone-else": "Another instance answers at that address",
 };
 
+/** @type {Record<AgentRole, Phrase>} */
+const BLIND_SPOTS = {
+  java: "Java services do not report their breakers, their callers, or which rule blocked a call.",
+  checks: "Agents for checks never see a call end, so their calls have no errors or response time.",
+  files: "Agents for files do not see their services' calls.",
+};
+
 /** @type {[Order, Phrase, (row: ResourceTraffic["counts"]) => string][]} */
 const FIGURES = [
   ["passed", "Passed/s", ({ second }) => number(second.passed)],
@@ -41,11 +48,18 @@ const FIGURES = [
   ["blocked-in-minute", "Blocked/min", ({ minute }) => number(minute.blocked)],
 ];
 
-export function trafficPage() {
+/** @param {Summary} status */
+export function trafficPage(status) {
   const traffic = liveTraffic.read(here("traffic"), trafficView());
   if (!traffic) return [awaited(liveTraffic.error)];
-  if (traffic.answered > 0)
-    return [silent, totals, resources, blocked, unreached].map((part) => part(traffic));
+  if (traffic.answered > 0) {
+    const parts = [silent, totals, resources, blocked, unreached].map((part) => part(traffic));
+    const unseen = status.agents.map((agent) => h("p", {}, t(BLIND_SPOTS[agent])));
+    return [
+      unseen.length > 0 && notice("warn", t("These figures are not the whole"), unseen),
+      ...parts,
+    ];
+  }
   const how = t(
     "Traffic is read from the instances' command ports. Builder::command_port opens one.",
   );

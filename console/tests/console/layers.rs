@@ -1,9 +1,10 @@
-//! Rules that are inherited, and rules that are for a whole fleet.
+//! Rules that are inherited, rules that are for a whole fleet, and instances that are agents.
 
 use rulecast_tests::{Center, Product};
 use serde_json::json;
+use tokio::runtime::Runtime;
 
-use crate::stage::{Stage, limit};
+use crate::stage::{SHOP, Stage, announce, limit};
 
 #[test]
 fn inherited_rules_are_listed_overridden_and_shown_as_off() {
@@ -34,4 +35,21 @@ fn a_fleet_wide_rule_is_shown_with_the_state_of_its_backend() {
     page.click("Overview").see("1 app ").click("shop / prod").click("Fleet");
     redis.kill();
     page.see("approximate: by shares").see("A fleet-wide limit is not held as it should be");
+}
+
+/// The agent is part of the command, so here records stand for it.
+#[test]
+fn agents_are_marked_and_what_they_cannot_see_or_do_is_said() {
+    let stage = Stage::new(Some("[{resource: order, count: 5, grade: 0}]"), 1);
+    let (runtime, store) = (Runtime::new().unwrap(), stage.center.store());
+    let _records = [("edge", "checks"), ("orders", "java")].map(|(id, agent)| {
+        announce(&runtime, &store, SHOP, &json!({ "format": 1, "id": id, "agent": agent }))
+    });
+    let page = stage.open();
+    page.click("Fleet").see("edgeagent for checks").see("ordersJava service");
+    page.click("Traffic")
+        .see("Java services do not report their breakers")
+        .see("never see a call end");
+    page.click("Overview").see("Java services are not counted");
+    page.click("Flow · Some rules cannot work").see("5 calls at once");
 }

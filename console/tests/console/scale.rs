@@ -50,13 +50,13 @@ fn each_answer_is_small_and_one_that_has_not_changed_is_not_sent() {
         let url = format!("http://{}/rulecast/traffic{query}", real.command_port().unwrap());
         serde_json::from_str::<Value>(&send(&url, &[], None).text).unwrap()
     });
-    let version = &answers[0]["kinds"]["flow"]["version"];
+    let version = answers[0]["kinds"]["flow"]["version"].as_str().unwrap();
     let fleet = rulecast::Layout::new("shop", Some("prod")).unwrap().fleet().clone();
     let mut record = Value::Null;
     eventually("its record says so", || {
         record =
             serde_json::from_str(&runtime.block_on(store.records(&fleet)).unwrap()[0]).unwrap();
-        record.to_string().contains(version.as_str().unwrap())
+        record.to_string().contains(version)
     });
     let others = (1..APPS).map(|n| format!("app{n:02}"));
     let apps = vec!["shop".to_owned(); SHOPS_INSTANCES - 1].into_iter().chain(others.clone());
@@ -66,7 +66,8 @@ fn each_answer_is_small_and_one_that_has_not_changed_is_not_sent() {
         record["port"] = runtime.block_on(echo_port(id.clone(), answers.clone())).into();
         record["id"] = id.into();
         if app != "shop" {
-            record["kinds"]["flow"]["runs"] = Digest::of("[]").short().into();
+            let text = record.to_string().replace(version, &Digest::of("[]").short());
+            record = serde_json::from_str(&text).unwrap();
         }
         announce(&runtime, &store, (&app, "prod"), &record)
     });

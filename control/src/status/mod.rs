@@ -162,6 +162,10 @@ impl Control {
     pub async fn layer_status(&self) -> Result<FleetStatus, ControlError> {
         let (mut status, rules) = self.own_status().await?;
         status.add_limits(&rules);
+        // An inherited layer may have what the app's own rules seem to lack.
+        if self.inherited(&status.instances).is_empty() {
+            status.add_futile_rules(&rules);
+        }
         Ok(status)
     }
 
