@@ -109,6 +109,9 @@ impl Settings {
         };
 
         let (app, namespace) = url.path.split_once('/').unwrap_or((&url.path, "application"));
+        if namespace.contains('/') {
+            return Err(misuse("the path is APP_ID/NAMESPACE; a cluster goes in ?cluster=NAME"));
+        }
         let app = match app {
             "" | APP_FROM_VARIABLE => variable("APP_ID").ok_or_else(|| {
                 misuse("name the app, as in apollo://host:8080/APP_ID, or set APP_ID")
@@ -197,14 +200,18 @@ fn servers_from(variable: impl Fn(&str) -> Option<String>) -> Result<Named, UrlE
             misuse("name a server, as in apollo://host:8080/APP_ID, or set APOLLO_META")
         })?;
     let addresses: Option<Vec<_>> = list.split(',').map(Address::parse).collect();
-    let are_alike = |all: &Vec<Address>| {
-        all.iter().all(|one| (one.is_secure, &one.context) == (all[0].is_secure, &all[0].context))
-    };
-    let addresses = addresses.filter(are_alike).ok_or_else(|| {
+    let addresses = addresses.ok_or_else(|| {
         UrlError(format!(
-            "{name} must be URLs such as http://host:8080, alike but for their servers"
+            "each address in {name} must be a URL with its scheme, as in http://host:8080"
         ))
     })?;
+    let first = &addresses[0];
+    if addresses
+        .iter()
+        .any(|one| (one.is_secure, &one.context) != (first.is_secure, &first.context))
+    {
+        return Err(UrlError(format!("the URLs in {name} must have the same scheme and path")));
+    }
     Ok(Named { addresses, are_meta_servers: name == "APOLLO_META" })
 }
 
@@ -274,6 +281,18 @@ mod tests {
         ] {
             let error = parse(text, &[]).err().expect(text).to_string();
             assert!(!error.contains("hunter2"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_names_its_cause() {
+        for (text, meta, cause) in [
+            ("host/shop/default/sentinel", "", "?cluster="),
+            ("apollo:///shop", "127.0.0.1:31990", "with its scheme"),
+            ("apollo:///shop", "http://a,https://b", "the same scheme"),
+        ] {
+            let error = parse(text, &[("APOLLO_META", meta)]).err().expect(text).to_string();
+            assert!(error.contains(cause), "{error}");
         }
     }
 }

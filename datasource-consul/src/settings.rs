@@ -58,9 +58,10 @@ impl Settings {
         let text = match &self.token {
             None => return Ok(None),
             Some(Token::Given(token)) => token.clone(),
-            // The path is not shown, since it may be a token that was given in the wrong place.
             Some(Token::InFile(path)) => fs::read_to_string(path).map_err(|error| {
-                StoreError::Refused(format!("cannot read the file of the ACL token: {error}"))
+                let path = path.to_string_lossy();
+                let path = if may_be_a_token(&path) { "the file" } else { &path };
+                StoreError::Refused(format!("cannot read the ACL token from {path}: {error}"))
             })?,
         };
         let mut token = HeaderValue::from_str(text.trim())
@@ -70,17 +71,23 @@ impl Settings {
     }
 }
 
+/// Whether it holds a UUID, as it does if a token was given in place of its file.
+fn may_be_a_token(path: &str) -> bool {
+    path.split(|c: char| !c.is_ascii_hexdigit() && c != '-').any(|run| run.len() >= 32)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn shows_where_the_rules_are_and_no_token() {
-        for text in ["host/a/b/?dc=east&token=hunter2", "host/a/b?token_file=hunter2&dc=east"] {
-            let settings = Settings::parse(text).unwrap();
+        let token = "0b7e2c1a-55aa-4c3d-9e8f-123456789abc";
+        for option in ["token", "token_file"] {
+            let settings = Settings::parse(&format!("host/a/b/?dc=east&{option}={token}")).unwrap();
             assert_eq!(settings.url.to_string(), "consul://host:8500/a/b?dc=east");
             assert_eq!(settings.prefix, "a/b/");
-            assert!(!format!("{:?} {:?}", settings.url, settings.token()).contains("hunter2"));
+            assert!(!format!("{:?} {:?}", settings.url, settings.token()).contains(token));
         }
     }
 
@@ -90,5 +97,11 @@ mod tests {
             let refusal = Settings::parse(text).err().expect(text);
             assert!(!refusal.to_string().contains("hunter2"));
         }
+    }
+
+    #[test]
+    fn names_a_token_file_that_cannot_be_read() {
+        let error = Settings::parse("host?token_file=nope").unwrap().token().unwrap_err();
+        assert!(error.to_string().contains("from nope: "), "{error}");
     }
 }

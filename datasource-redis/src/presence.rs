@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use crate::{
     beside,
-    connection::{session::Open, store_error},
+    connection::{error_about, session::Open},
 };
 
 const LIFE_MILLIS: u64 = 15_000;
@@ -80,8 +80,10 @@ impl Fleet {
         // In a Cluster, the pipeline takes the question of the time to the master of the deadlines.
         let mut dated = pipe();
         dated.zrange_withscores(&self.deadlines, 0, -1).cmd("TIME");
-        let (deadlines, (seconds, micros)): (Vec<(String, f64)>, (f64, f64)) =
-            dated.query_async(&mut connection.client.route.clone()).await.map_err(store_error)?;
+        let (deadlines, (seconds, micros)): (Vec<(String, f64)>, (f64, f64)) = dated
+            .query_async(&mut connection.client.route.clone())
+            .await
+            .map_err(|error| error_about(&self.deadlines, error))?;
         let now = seconds * 1e3 + micros / 1e3;
         let live = deadlines.into_iter().filter(|(_, deadline)| *deadline > now);
         Ok(live.filter_map(|(field, _)| texts.remove(&field)).collect())

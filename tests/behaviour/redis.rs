@@ -141,7 +141,10 @@ pub fn each_mistake_is_named(stage: &Stage) {
     configure("proto-max-bulk-len", "1mb");
     assert_names(write(&store, key, &" ".repeat(2 << 20)), "proto-max-bulk-len");
     run(&center, key, &["HSET", &name(key), "field", "value"]);
-    assert_names(read(&url), "another type");
+    assert_names(read(&url), &format!("{}: the key holds another type", name(key)));
+    assert_names(read(&url.replace("redis://", "rediss://")), "TLS");
+    center.command(0, &["ACL", "SETUSER", "narrow", "on", ">secret", "~other", "+@all"]);
+    assert_names(read(&url.replace("://", "://narrow:secret@")), &format!("for {}", name(key)));
     for batch in 0..50 {
         let fill = format!("for n = 1, 20000 do redis.call('SET', '{batch}:' .. n, '') end");
         run(&center, key, &["EVAL", &fill, "0"]);

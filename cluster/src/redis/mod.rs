@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use redis::{Script, ToRedisArgs};
 use rulecast_base::Digest;
 use rulecast_core::store::{StoreError, url::UrlError};
-use rulecast_datasource_redis::connection::{Connection, Connector, store_error};
+use rulecast_datasource_redis::connection::{Connection, Connector, error_about};
 use rulecast_engine::Arg;
 
 use crate::{
@@ -96,10 +96,11 @@ struct RedisSession {
 #[async_trait]
 impl Session for RedisSession {
     async fn beat(&self) -> Result<Beat, StoreError> {
-        let mut script = BEAT.key(format!("{}instances", self.names.prefix));
+        let key = format!("{}instances", self.names.prefix);
+        let mut script = BEAT.key(&key);
         script.arg(self.names.instance).arg(LIFETIME.as_millis() as u64);
         let answer = script.invoke_async(&mut self.connection.clone()).await;
-        let (at, instances): (u64, u64) = answer.map_err(store_error)?;
+        let (at, instances): (u64, u64) = answer.map_err(|error| error_about(&key, error))?;
         Ok(Beat { at: Some(at.saturating_mul(MICROSECOND)), instances })
     }
 
@@ -108,7 +109,8 @@ impl Session for RedisSession {
         let mut script = SETTLE.key(key);
         script.arg(arguments(ask, terms.window_secs));
         let answer = script.invoke_async(&mut self.connection.clone()).await;
-        Ok(Reply::Granted(grant(answer.map_err(store_error)?)))
+        let named = |error| error_about(&format!("{}{}", self.names.prefix, terms.pool), error);
+        Ok(Reply::Granted(grant(answer.map_err(named)?)))
     }
 }
 

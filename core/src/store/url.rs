@@ -125,7 +125,7 @@ impl Scheme {
 #[derive_where(Debug)]
 pub struct SourceUrl {
     scheme: &'static str,
-    /// From the URL, else from the environment.
+    /// From the URL, else from the environment. A bare `@` before the servers stands for none.
     pub credentials: Option<Credentials>,
     /// At least one server.
     pub servers: Vec<Server>,
@@ -153,6 +153,7 @@ impl SourceUrl {
             Some((userinfo, _)) if scheme.has_a_secret_in(userinfo) => {
                 return Err(UrlError("write the @ in an option as %40".into()));
             }
+            Some(("", rest)) => (None, rest),
             Some((userinfo, rest)) => (Some(parse_credentials(userinfo)?), rest),
             None => (Credentials::from_env(), rest),
         };
@@ -230,13 +231,28 @@ fn parse_options(query: &str, scheme: Scheme) -> Result<BTreeMap<String, String>
         let Some((name, value)) = pair.split_once('=').filter(|(name, _)| known.contains(name))
         else {
             let known = known.join(", ");
-            return Err(UrlError(format!("unknown option; {}:// takes {known}", scheme.name)));
+            // After a secret, it may be the rest of one that holds an `&`.
+            let follows_secret =
+                scheme.secret_options.iter().any(|name| options.contains_key(*name));
+            let name = pair.split_once('=').map(|(name, _)| name);
+            let name = name.filter(|name| !follows_secret && is_a_word(name));
+            let name = name.map(|name| format!(" {name}")).unwrap_or_default();
+            return Err(UrlError(format!(
+                "unknown option{name}; {}:// takes {known}",
+                scheme.name
+            )));
         };
         if options.insert(name.to_owned(), decode(value)?).is_some() {
             return Err(UrlError(format!("the option {name} is given twice")));
         }
     }
     Ok(options)
+}
+
+/// Whether it looks like an option's name, and not like a token that ends in `=`.
+fn is_a_word(text: &str) -> bool {
+    (1..=20).contains(&text.len())
+        && text.chars().all(|c| c.is_ascii_alphabetic() || "-_".contains(c))
 }
 
 fn take_tls(options: &mut BTreeMap<String, String>) -> Result<Option<Tls>, UrlError> {
@@ -296,6 +312,9 @@ mod tests {
             "nacos://host?password=hunter2",
             "etcd://bob:hunter2@host",
             "nacos://host?token=hunter2",
+            "nacos://host?hunter2",
+            "nacos://host?hunter2==",
+            "nacos://host?token=a&bob=c",
             "nacos://host?group=G&token=a@hunter2",
         ] {
             let url = SourceUrl::parse(text, NACOS);
@@ -319,5 +338,11 @@ mod tests {
     #[test]
     fn refuses_half_an_identity() {
         assert!(SourceUrl::parse("host?cert=a.pem", NACOS).is_err());
+    }
+
+    #[test]
+    fn names_an_unknown_option() {
+        let error = SourceUrl::parse("host?gruop=G", NACOS).unwrap_err().to_string();
+        assert!(error.contains("unknown option gruop; nacos:// takes group"), "{error}");
     }
 }

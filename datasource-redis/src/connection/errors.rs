@@ -3,8 +3,34 @@
 //! Some of the server's messages repeat the user name or a command's arguments, and a login's
 //! arguments hold the password. Those parts are never passed on.
 
-use redis::{ErrorKind, RedisError};
+use redis::{Arg, Cmd, ErrorKind, RedisError};
 use rulecast_core::store::{StoreError, connection::unreachable};
+
+/// As [`store_error`], and names `keys` where one of them may be at fault.
+pub fn error_about(keys: &str, error: RedisError) -> StoreError {
+    let has_wrong_type = error.code() == Some("WRONGTYPE");
+    match store_error(error) {
+        other if keys.is_empty() => other,
+        StoreError::Forbidden(denial) => StoreError::Forbidden(format!("{denial}, for {keys}")),
+        StoreError::Refused(cause) if has_wrong_type => {
+            StoreError::Refused(format!("{keys}: {cause}"))
+        }
+        other => other,
+    }
+}
+
+/// The keys of a script, or the one key of any other command.
+pub fn keys_of(command: &Cmd) -> String {
+    let mut words = command.args_iter().map(|word| match word {
+        Arg::Simple(bytes) => String::from_utf8_lossy(bytes),
+        _ => "".into(),
+    });
+    let count = match words.next().as_deref() {
+        Some("EVAL") => words.nth(1).and_then(|count| count.parse().ok()).unwrap_or(0),
+        _ => 1,
+    };
+    words.take(count).collect::<Vec<_>>().join(" and ")
+}
 
 /// Names the cause of `error`, and holds no secret.
 ///
@@ -37,7 +63,8 @@ pub fn store_error(error: RedisError) -> StoreError {
             BadLogin("Redis refused the user name or password".into())
         }
         (_, code) if code == "NOPERM" || is_a_scripts_denial(detail) => {
-            let what = detail.split_once("no permissions to ").map(|(_, what)| what);
+            let what = detail.split_once("permissions to ").or(detail.split_once("script can't "));
+            let what = what.and_then(|(_, what)| what.split(" script: ").next());
             let what = what.unwrap_or("use a command, key or channel that this takes");
             Forbidden(format!("Redis does not allow this user to {what}"))
         }
@@ -73,6 +100,8 @@ mod tests {
         for (answer, cause) in [
             ("NOPERM User wanda has no permissions to run the 'get' command", "run the 'get'"),
             ("ERR ACL failure in script: User wanda has no permissions to run 'set'", "run 'set'"),
+            ("NOPERM No permissions to access a key", "to access a key"),
+            ("ERR The user executing the script can't publish script: 1f, on @1", "to publish"),
             ("ERR unknown command 'HELLO', with args beginning with: 'wanda'", "Redis 6"),
             ("ERR unknown command `HELLO`, with args beginning with: `wanda`", "Redis"),
             ("ERR unknown command 'EVAL', with args beginning with: 'wanda'", "'EVAL'"),

@@ -22,7 +22,7 @@ use std::{fmt, io, sync::Arc};
 use redis::{Cmd, Pipeline, RedisFuture, Value, aio::ConnectionLike};
 use rulecast_core::store::{StoreError, connection as shared, url::UrlError};
 
-pub use self::errors::store_error;
+pub use self::errors::{error_about, store_error};
 use self::{
     session::{Dialer, Route, Session},
     settings::Settings,

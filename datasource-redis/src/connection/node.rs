@@ -1,6 +1,6 @@
 //! A connection to one server: a master, a replica, a sentinel or a member of a Cluster.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use redis::{
     AsyncConnectionConfig, Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo,
@@ -13,8 +13,14 @@ use rulecast_core::store::{
     url::{Credentials, Server, Tls},
 };
 use rustls::crypto::CryptoProvider;
+use tokio::time::timeout;
 
 use super::store_error;
+
+/// A port without TLS mostly waits for the rest of a command. This ends before the caller's limit, which
+/// cannot name that cause.
+const TLS_GREETING_TIME: Duration = Duration::from_millis(4800);
+const MAY_LACK_TLS: &str = "if the port has no TLS, use redis:// without TLS options";
 
 /// All that it takes to connect to a server, but for its address.
 pub struct Access {
@@ -78,7 +84,16 @@ impl Access {
             let facts = redis::cmd("HELLO").arg(3).query_async(&mut node).await?;
             Ok((node, Role::of(&facts)))
         };
-        greeting.await.map_err(|error: redis::RedisError| {
+        let greeted = match self.certificates {
+            Some(_) => timeout(TLS_GREETING_TIME, greeting).await.map_err(|_| {
+                StoreError::Unreachable(format!("no answer over TLS; {MAY_LACK_TLS}"))
+            })?,
+            None => greeting.await,
+        };
+        greeted.map_err(|error: redis::RedisError| {
+            if error.to_string().contains("corrupt message") {
+                return StoreError::Unreachable(format!("its answer is not TLS; {MAY_LACK_TLS}"));
+            }
             if error.is_connection_dropped() && !error.is_connection_refusal() {
                 let problem = "it hung up on Redis's greeting; check the port, and TLS";
                 return StoreError::Unreachable(problem.into());

@@ -16,6 +16,7 @@ use rulecast_core::store::{
 use tokio::sync::broadcast;
 
 use super::{
+    errors::{error_about, keys_of},
     node::{Access, Role, tcp},
     sentinel::Sentinels,
     settings::Settings,
@@ -59,7 +60,7 @@ impl Session {
             if error.code() == Some("READONLY") && self.role != Role::Replica {
                 return StoreError::Unreachable("it has become a replica".into());
             }
-            store_error(error)
+            error_about(&keys_of(command), error)
         })
     }
 }
