@@ -14,7 +14,7 @@ use crate::{
     engine::BlockLog,
     event::{Listener, Listeners},
     instance::{Composer, Deputy, Pulse, Speaker, identity, local_switches},
-    open_store,
+    open_presence,
     read::Diagnostic,
     rule::{Kind, Rules},
     source::Naming,
@@ -225,7 +225,7 @@ impl Builder {
         let layouts = layout.layers(&self.inherits)?;
         let mut store = self.source?;
         if let Some(url) = self.presence.or_else(|| identity::variable("RULECAST_PRESENCE")) {
-            store = store.with_presence_in(&open_store(&url)?).map_err(SetupError::Presence)?;
+            store = store.with_presence_in(&open_presence(&url)?).map_err(SetupError::Presence)?;
         }
         let joined = self.joins_fleet.then(|| identity::complete(self.identity, layout.fleet()));
         let (identity, default_id) = joined.transpose()?.unzip();

@@ -11,7 +11,7 @@ use crate::{
     BoxError, Builder, Rulecast, SetupError,
     diff::Printable,
     engine::BlockLog,
-    open_store,
+    open_presence, open_store,
     read::MAX_DOCUMENT_BYTES,
     rule::{Kind, Rules},
     source::Naming,
@@ -49,7 +49,9 @@ impl Builder {
     pub fn from_env() -> Result<Self, SetupError> {
         let store = required("RULECAST_SOURCE", |url| Ok(open_store(url)?))?;
         // Starting reads these and `RULECAST_INHERIT` again, but its errors name no variable.
-        read("RULECAST_PRESENCE", |url| Ok(store.clone().with_presence_in(&open_store(url)?)?))?;
+        read("RULECAST_PRESENCE", |url| {
+            Ok(store.clone().with_presence_in(&open_presence(url)?)?)
+        })?;
         read("RULECAST_CLUSTER", |url| Ok(rulecast_cluster::Cluster::check(url)?))?;
         let mut builder = on_named_keys(|app| Self::on_store(store, app))?;
         for (kind, document) in read("RULECAST_FALLBACKS", fallbacks)?.unwrap_or_default() {

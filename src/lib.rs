@@ -86,7 +86,12 @@ pub use rulecast_rules::{JsonConverter, RuleConverter, YamlConverter, diff, merg
 
 #[cfg(feature = "command-port")]
 pub use self::command_port::CommandPort;
-pub use self::{builder::Builder, error::SetupError, event::Event, schemes::open_store};
+pub use self::{
+    builder::Builder,
+    error::SetupError,
+    event::Event,
+    schemes::{open_presence, open_store},
+};
 use self::{
     rule::Rules,
     status::{ClusterStatus, Identity, Status},

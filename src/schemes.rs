@@ -28,6 +28,9 @@ const CENTERS: &[(&str, Option<Open>)] = centers! {
     "consul" => |url| Ok(Arc::new(crate::consul::ConsulStore::new(url)?).into()),
 };
 
+/// The schemes that log in with a user and a password.
+const WITH_USERS: [&str; 5] = ["nacos", "etcd", "zk", "redis", "rediss"];
+
 /// The store that `source` names: `nacos://`, `apollo://`, `etcd://`, `zk://`, `redis://`,
 /// `rediss://`, `consul://`, `file:DIR` or a directory.
 ///
@@ -41,6 +44,20 @@ pub fn open_store(source: &str) -> Result<Store, UrlError> {
         Some(scheme) => center(scheme)?(&source)?,
     };
     Ok(if read_only { store.read_only() } else { store })
+}
+
+/// The store that `url` names, to list instances in.
+///
+/// A URL with no user is not given `RULECAST_USERNAME`, which is the login of the source.
+pub fn open_presence(url: &str) -> Result<Store, UrlError> {
+    match split_scheme(url.trim()) {
+        Some((scheme, rest))
+            if !rest.contains('@') && WITH_USERS.contains(&&*scheme.to_ascii_lowercase()) =>
+        {
+            open_store(&format!("{scheme}://@{rest}"))
+        }
+        _ => open_store(url),
+    }
 }
 
 fn center(scheme: &str) -> Result<Open, UrlError> {

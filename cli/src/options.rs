@@ -88,7 +88,7 @@ impl Place {
         let source = required(self.source.as_deref(), "--source", "RULECAST_SOURCE")?;
         let store = rulecast::open_store(source)?;
         Ok(match self.presence.as_deref().filter(|url| !url.trim().is_empty()) {
-            Some(url) => store.with_presence_in(&rulecast::open_store(url)?)?,
+            Some(url) => store.with_presence_in(&rulecast::open_presence(url)?)?,
             None => store,
         })
     }

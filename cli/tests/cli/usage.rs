@@ -124,3 +124,19 @@ fn completions_know_the_commands_and_kinds() {
     let script = Sandbox::new().ok("completions bash");
     assert!(script.contains("rollback") && script.contains("param-flow"));
 }
+
+#[test]
+fn the_login_of_the_source_is_not_sent_to_the_presence_store() {
+    use rulecast_tests::{Center, Login, Product, Setup};
+
+    let redis = Center::start_with(Product::Redis, Setup { auth: true, ..Setup::default() });
+    let sandbox = Sandbox::new();
+    let status = |option: &str, login| {
+        let mut command = sandbox.command(&format!("status {option} {}", redis.url_as(login)));
+        crate::Ran::of(command.envs(Product::Redis.variables(Login::Writer)))
+    };
+    assert_eq!(status("--source", Login::Anonymous).code, 0);
+    assert_eq!(status("--presence", Login::Writer).code, 0);
+    let ran = status("--presence", Login::Anonymous);
+    assert!(ran.err.contains("wants a password"), "{ran:?}");
+}
