@@ -140,6 +140,9 @@ fn tell_notes(receipt: &Receipt, out: Output) {
 pub fn describe(plan: &Plan, out: Output) -> String {
     let key = &plan.key;
     let mut lines = vec![match (plan.changes.len(), plan.base) {
+        (0, _) if plan.differs() => {
+            format!("{key} is lost: this writes back the rules that instances enforce")
+        }
         (0, Some(_)) => format!("{key}: no changes"),
         (changes, Some(_)) => format!("{key}: {}", counted(changes, "change")),
         (changes, None) => format!("{key} (does not exist): {}", counted(changes, "change")),

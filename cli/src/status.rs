@@ -83,7 +83,12 @@ fn fleet_limits(status: &FleetStatus) -> Option<String> {
         [format!("{kind} {}", rule.resource()), total, share, accuracy.to_string()]
     };
     let header = ["FLEET-WIDE RULE", "TOTAL", "SHARE", "HELD"];
-    let rules = (!status.limits.is_empty()).then(|| table(header, status.limits.iter().map(row)));
+    let unknown = status.unknown_limits().into_iter().map(|kind| {
+        let held = "unknown: instances enforce a version that is not stored";
+        [format!("any of {kind}"), "?".into(), "?".into(), held.into()]
+    });
+    let rows: Vec<_> = status.limits.iter().map(row).chain(unknown).collect();
+    let rules = (!rows.is_empty()).then(|| table(header, rows.into_iter()));
     let backends =
         status.backends.iter().map(|BackendUse { address, state, instances, .. }| {
             let address = Printable(address.as_deref().unwrap_or("the backend"));

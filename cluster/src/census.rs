@@ -31,6 +31,8 @@ const PAUSE_FOR_EACH: Duration = Duration::from_millis(10);
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
 /// A larger fleet needs no list of its seats, as its ids' digests are spread evenly enough.
 const MOST_SEATS: usize = 100;
+/// The looks that may miss a newcomer. One that more of them miss cannot list itself.
+const LOOKS_TO_APPEAR: u32 = 4;
 
 /// The teller's record.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,6 +47,13 @@ struct Headcount {
 
 impl Versioned for Headcount {}
 
+impl Headcount {
+    /// Whether this seat is counted. A fleet too large to list its seats is taken to have it.
+    fn includes(&self, seat: u32) -> bool {
+        self.instances > MOST_SEATS as u64 || self.seats.contains(&seat)
+    }
+}
+
 /// By a rollout's id, its sequence number and the live instances that take part in it.
 pub(crate) type Canaries = BTreeMap<String, (u64, u64)>;
 
@@ -52,6 +61,9 @@ pub(crate) type Canaries = BTreeMap<String, (u64, u64)>;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Count {
     pub instances: u64,
+    /// Whether the listing lacks this instance, and so any others like it. `instances` is then only
+    /// the least that the fleet can have.
+    pub is_partial: bool,
     pub seat: Seat,
     pub canaries: Canaries,
 }
@@ -89,16 +101,23 @@ impl Census {
         }
         let (number, mut telling) = (fastrand::u32(..), None);
         let keep_counting = async {
-            let (mut peak, mut saved) = (Peak::default(), self.recall());
+            let mut saved = self.recall();
+            let (mut peak, mut missed) = (Peak::of(saved.unwrap_or(0)), 0_u32);
             if let Some(instances) = saved {
                 report(Some(self.count(&Headcount { instances, ..Headcount::default() }))).await;
             }
             loop {
                 let was_teller = telling.is_some();
                 let count = match self.look(number, &mut telling, &status).await {
-                    // Instances that stay out of the fleet know nothing of each other.
-                    Ok(Headcount { instances: 0, .. }) if self.identity.is_none() => None,
-                    Ok(headcount) => Some(self.count(&headcount)),
+                    Ok(headcount) => {
+                        let is_listed = self.seat().is_some_and(|own| headcount.includes(own));
+                        missed = if is_listed { 0 } else { missed.saturating_add(1) };
+                        if headcount.instances == 0 {
+                            peak.interrupt();
+                        }
+                        let is_partial = missed > LOOKS_TO_APPEAR || self.identity.is_none();
+                        Some(Count { is_partial, ..self.count(&headcount) })
+                    }
                     Err(error) => {
                         tracing::debug!(%error, "cannot count the fleet; keeping its last size");
                         telling = None;
@@ -113,12 +132,13 @@ impl Census {
                 });
                 let instances = count.as_ref().map(|count| count.instances);
                 report(count).await;
-                if instances.is_some() && instances != saved {
+                if instances.is_some() && instances != saved && missed == 0 {
                     saved = instances;
                     self.remember(instances.unwrap_or(1)).await;
                 }
                 // A new teller may have rivals, and everyone reads all their records until they yield.
-                let size = if telling.is_some() && !was_teller { 1 } else { saved.unwrap_or(1) };
+                let size = instances.or(saved).unwrap_or(1);
+                let size = if telling.is_some() && !was_teller { 1 } else { size };
                 let pause = LEAST_PAUSE.max(PAUSE_FOR_EACH * size.min(100_000) as u32);
                 sleep(pause.mul_f64(0.9 + 0.2 * fastrand::f64())).await;
             }
@@ -166,8 +186,12 @@ impl Census {
         Ok(headcount)
     }
 
+    fn seat(&self) -> Option<u32> {
+        self.identity.as_ref().map(|identity| seat_of(&identity.id))
+    }
+
     fn count(&self, Headcount { instances, seats, canaries, .. }: &Headcount) -> Count {
-        let own = self.identity.as_ref().map(|identity| seat_of(&identity.id));
+        let own = self.seat();
         let by_digest = f64::from(own.unwrap_or_default()) / 2_f64.powi(32);
         let (instances, place, is_even) = match seats.iter().position(|&seat| Some(seat) == own) {
             Some(rank) => (*instances, (rank as f64 + 0.5) / seats.len() as f64, true),
@@ -177,6 +201,7 @@ impl Census {
         };
         Count {
             instances: instances.max(1),
+            is_partial: false,
             seat: Seat { place, is_even },
             canaries: canaries.clone(),
         }

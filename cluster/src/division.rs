@@ -43,6 +43,11 @@ impl Standing {
         listed.max(Some(self.heard).filter(|&heard| heard > 0))
     }
 
+    /// Whether [`instances`](Self::instances) is more than a lower bound.
+    pub fn knows_size(&self) -> bool {
+        self.heard > 0 || self.listed.as_ref().is_some_and(|count| !count.is_partial)
+    }
+
     fn seat(&self) -> Seat {
         match &self.listed {
             Some(count) => {

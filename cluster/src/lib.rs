@@ -94,7 +94,7 @@ impl Cluster {
         let division =
             Arc::new(Division::new(Link::new(backend, Box::new(internal::clock(engine)))));
         Kind::ALL.into_iter().for_each(|kind| division.prepare(&engine.rules(kind)));
-        let status = watch::Sender::new(status_of(&division, false));
+        let status = watch::Sender::new(status_of(engine, &division, false));
         let cluster = Self {
             engine: engine.clone(),
             division,
@@ -212,7 +212,7 @@ impl Cluster {
     }
 
     fn report(&self) {
-        let status = status_of(&self.division, *self.has_looked.borrow());
+        let status = status_of(&self.engine, &self.division, *self.has_looked.borrow());
         self.status.send_if_modified(|known| {
             status.log(known);
             mem::replace(known, status) != *known
@@ -224,17 +224,23 @@ impl Cluster {
     }
 }
 
-fn status_of(division: &Division, has_looked: bool) -> ClusterStatus {
-    let (instances, health) =
-        (division.standing.lock().instances(), division.link.health.borrow().clone());
+fn status_of(engine: &Engine, division: &Division, has_looked: bool) -> ClusterStatus {
+    let health = division.link.health.borrow().clone();
+    let at_stake = Kind::ALL.into_iter().filter(|_| health.error.is_some());
+    let unenforced = (at_stake.flat_map(|kind| engine.rules(kind).fleet_wide()))
+        .filter(|rule| rule.fleet_wide().is_some_and(|limit| limit.needs_backend()))
+        .map(|rule| rule.resource().to_owned())
+        .collect();
     let backend = division.link.backend.as_ref().map(|backend| BackendStatus {
         address: backend.to_string(),
         state: health.state,
         error: health.error,
     });
+    let standing = division.standing.lock();
     ClusterStatus {
-        instances: instances.unwrap_or(1),
-        lacks_size: has_looked && instances.is_none(),
+        instances: standing.instances().unwrap_or(1),
+        lacks_size: has_looked && !standing.knows_size(),
+        unenforced,
         backend,
     }
 }

@@ -14,11 +14,16 @@ pub(crate) struct Peak {
 }
 
 impl Peak {
+    /// One that a smaller reading has to outlast.
+    pub fn of(size: u64) -> Self {
+        Self { size, lower_since: None }
+    }
+
     /// The size to go by, after this reading.
     pub fn read(&mut self, size: u64) -> u64 {
         if size >= self.size || self.lower_since.get_or_insert_with(Instant::now).elapsed() >= HOLD
         {
-            *self = Self { size, lower_since: None };
+            *self = Self::of(size);
         }
         self.size
     }

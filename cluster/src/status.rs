@@ -13,8 +13,11 @@ pub struct ClusterStatus {
     /// The instances that it divides a total by.
     pub instances: u64,
     /// Whether a rule depends on the fleet's size, and the instance has not been able to learn that.
-    /// It then takes itself for the whole fleet.
+    /// It then counts only itself and those that it knows of.
     pub lacks_size: bool,
+    /// While the backend fails, the resources whose rules do not fall back to a share. All their calls
+    /// pass that it does not count.
+    pub unenforced: Vec<String>,
     /// The backend, if it has one.
     pub backend: Option<BackendStatus>,
 }
@@ -41,10 +44,17 @@ impl ClusterStatus {
     pub(crate) fn log(&self, before: &Self) {
         if self.lacks_size && !before.lacks_size {
             tracing::warn!(
-                "cannot learn the fleet's size, so this instance enforces the whole of each fleet-wide total; see `presence` and `cluster`"
+                instances = self.instances,
+                "cannot learn the fleet's size, so the fleet can pass more than its totals; let this instance list itself, or see `presence` and `cluster`"
             );
         } else if self.instances != before.instances {
             tracing::info!(instances = self.instances, "sharing the fleet-wide limits");
+        }
+        if !self.unenforced.is_empty() && self.unenforced != before.unenforced {
+            tracing::warn!(
+                rules = %Printable(&self.unenforced.join(", ")),
+                "not enforced while the backend does not count them, as fallbackToLocalWhenFail is false"
+            );
         }
         let Some(BackendStatus { address, state, error }) =
             self.backend.as_ref().filter(|_| self.backend != before.backend)
@@ -53,7 +63,8 @@ impl ClusterStatus {
         };
         match (state, error.as_ref().map(ToString::to_string)) {
             (BackendState::Down | BackendState::Counting, Some(error)) => {
-                tracing::warn!(backend = %address, error = %Printable(&error), "fleet-wide limits fall back to this instance's share");
+                let which = if self.unenforced.is_empty() { "" } else { "any other " };
+                tracing::warn!(backend = %address, error = %Printable(&error), "{which}fleet-wide limits fall back to this instance's share");
             }
             _ => tracing::info!(backend = %address, %state, "the backend of the fleet-wide limits"),
         }

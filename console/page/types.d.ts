@@ -6,7 +6,7 @@ export type Rule = Record<string, unknown>;
 
 export type Ability = "list" | "write" | "atomic-swap" | "presence";
 
-export type Accuracy = "counted" | "shares" | "tiny-shares" | "mixed" | "uncountable";
+export type Accuracy = "counted" | "shares" | "tiny-shares" | "mixed" | "uncountable" | "unenforced" | "several-backends";
 
 export type Ack = { "state": "applied" }
   | { "state": "waiting" }
@@ -36,7 +36,7 @@ export type BackendState = "connecting" | "counting" | "rejoining" | "down";
 
 export type BackendView = { concerned: number, address: string | null, state: BackendState, instances: Array<string> };
 
-export type Baseline = "stable-instances" | "before" | "same-calls";
+export type Baseline = "stable-instances" | "before" | "same-calls" | "undivided";
 
 export type Blocks = { resource: string, origin: string | null, cause: string, rule: Rule | null, last_minute: number };
 
@@ -188,10 +188,12 @@ export type Finding = { "code": "markdown-fence" }
   | { "code": "pattern-not-java", "params": { part: string } }
   | { "code": "pattern-with-braces", "params": { part: string } }
   | { "code": "misspelt", "params": { name: string, meant: string } }
+  | { "code": "misplaced", "params": { name: string, within: string } }
   | { "code": "no-switch", "params": { name: string } }
   | { "code": "unknown-field", "params": { name: string, meant: string | null } }
   | { "code": "no-effect-in-kind" }
   | { "code": "no-effect-when", "params": { field: string, is: Code, needs: Array<Code> } }
+  | { "code": "no-effect-without", "params": { flag: string } }
   | { "code": "no-effect-as", "params": { is: Code } }
   | { "code": "code-read-as-default", "params": { read_as: Code, found: string } }
   | { "code": "no-limit" }
@@ -443,8 +445,9 @@ export type Trouble = { "code": "invalid-document", "params": { key: Key, reason
   | { "code": "switches-lost", "params": { key: Key } }
   | { "code": "other-switches", "params": { reason: string | null } }
   | { "code": "switches-ignored" }
-  | { "code": "backend-down", "params": { reason: string } }
-  | { "code": "backend-declines", "params": { reason: string } }
+  | { "code": "backend-down", "params": { reason: string, unenforced: Array<string> } }
+  | { "code": "backend-declines", "params": { reason: string, unenforced: Array<string> } }
+  | { "code": "nobody-listed" }
   | { "code": "several-backends" }
   | { "code": "size-unknown" }
   | { "code": "totals-ignored" }

@@ -83,7 +83,7 @@ pub enum Note {
     #[error("this adds no live instance")]
     AddsNobody,
     #[error(
-        "the first step leaves no stable instance to compare with, so a shadow comes before it"
+        "the first step leaves no unchanged instance to compare with, so a shadow comes before it"
     )]
     ShadowForBaseline,
     #[error("the rollout is now moved by hand, and its canaries no longer need to hear its guard")]

@@ -35,6 +35,7 @@ impl Control {
     ) -> Result<Plan, ControlError> {
         let view = self.view_to_write(rules.kind()).await?;
         let mut enforced = self.enforced(&view).await?;
+        let is_unrecorded = enforced.unrecorded.is_some();
         match enforced.unrecorded.take() {
             // Instances would overwrite their snapshots, the last copies of what they enforce.
             Some((running, _)) if running != version => {
@@ -48,6 +49,7 @@ impl Control {
             None => {}
         }
         let mut plan = self.plan_write(&view, &enforced, rules, Cause::Restore).await?;
+        plan.is_lost |= is_unrecorded;
         plan.notes
             .insert(0, Note::Restores { version: version.into(), holder: holder.into() }.into());
         Ok(plan)

@@ -139,6 +139,8 @@ pub enum Finding {
         "unknown field {name:?} would be ignored, which changes the rule; did you mean {meant}?"
     )]
     Misspelt { name: String, meant: &'static str },
+    #[error("{name:?} is ignored here; it belongs inside {within}")]
+    Misplaced { name: String, within: &'static str },
     #[error("{name:?} does not switch a rule off, here or in Java; remove the rule")]
     NoSwitch { name: String },
 
@@ -149,6 +151,8 @@ pub enum Finding {
     NoEffectInKind,
     #[error("has no effect when {field} is {is}; it needs {}", list(needs, " or "))]
     NoEffectWhen { field: &'static str, is: Code, needs: Vec<Code> },
+    #[error("has no effect without {flag}: true")]
+    NoEffectWithout { flag: &'static str },
     #[error("has no effect as {is} in this kind of rule")]
     NoEffectAs { is: Code },
     #[error("is read as {read_as}, since {found} is none of its codes")]

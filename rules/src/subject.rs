@@ -7,7 +7,7 @@ use crate::{
     diff::{FieldChange, changed_fields},
     rule::{
         ANY_ORIGIN, AnyRule, ApiGroup, ApiGroupSpec, AuthoritySpec, AuthorityStrategy, Kind,
-        OTHER_ORIGINS, ParamFlowSpec, PathItem, Rule, Rules, Spec, Strategy, pair,
+        OTHER_ORIGINS, ParamFlowSpec, PathItem, Rule, Rules, Shape, Spec, Strategy, pair,
     },
 };
 
@@ -30,7 +30,8 @@ pub struct Subject {
     /// The value of that argument, if only one; for a gateway kind, the pattern.
     pub value: Option<String>,
     /// The most percentage points of these calls that the change can block in addition: 0 if it
-    /// only raises a threshold, 10 if it only lowers a rate by a tenth, and otherwise 100.
+    /// only raises a threshold, 10 if it only lowers a rate by a tenth, and otherwise 100. Any
+    /// change of a rule that a rollout [splits](Self::is_split) is 100.
     pub tightens_by: f64,
 }
 
@@ -70,6 +71,12 @@ impl Subject {
     /// Whether it is about many resources, as a pattern, a default breaker or a system rule is.
     pub fn is_wide(&self) -> bool {
         self.rule.is_pattern() || self.rule.is_default_breaker() || self.rule.kind() == Kind::System
+    }
+
+    /// Whether a rollout divides the rule's total between the canaries and the others. Either side
+    /// can then be blocked at less than the old total and the new one would both allow.
+    pub fn is_split(&self) -> bool {
+        self.rule.fleet_wide().is_some_and(|limit| limit.shape != Shape::Uncountable)
     }
 
     /// Whether it may be about the resource of this name.
@@ -186,7 +193,10 @@ impl Edit {
 
     /// `named_beside` are the origins that have flow rules of their own on the same resource.
     fn subjects(&self, named_beside: Option<&BTreeSet<String>>) -> Vec<Subject> {
-        let whole = Subject::of(&self.rule, self.tightens_by());
+        let mut whole = Subject::of(&self.rule, self.tightens_by());
+        if whole.is_split() {
+            whole.tightens_by = 100.0;
+        }
         match (&self.rule, self.earlier.as_ref().map(|(earlier, _)| earlier)) {
             (AnyRule::Flow(rule), _) => {
                 let callers = match &*rule.limit_app {
@@ -203,8 +213,8 @@ impl Edit {
             }
             (AnyRule::ParamFlow(rule), Some(AnyRule::ParamFlow(earlier))) => {
                 let is_values = |change: &FieldChange| change.field == "paramFlowItemList";
-                let only_values_differ =
-                    self.earlier.iter().flat_map(|(_, fields)| fields).all(is_values);
+                let only_values_differ = !whole.is_split()
+                    && self.earlier.iter().flat_map(|(_, fields)| fields).all(is_values);
                 of_values(whole, rule, Some(earlier), only_values_differ)
             }
             (AnyRule::ParamFlow(rule), _) => of_values(whole, rule, None, false),
@@ -337,5 +347,19 @@ mod tests {
         assert_eq!(names(Kind::Authority, &list("x,y", 0), &list("y,z", 0)), ["a@x", "a@z"]);
         assert_eq!(names(Kind::Authority, "", &list("x,y", 1)), ["a@x", "a@y"]);
         assert_eq!(names(Kind::Authority, "", &list("x,y", 0)), ["a@other"]);
+    }
+
+    #[test]
+    fn raising_a_fleet_wide_rule_can_block_any_of_its_calls() {
+        let rule = |fields: &str| {
+            format!("{{resource: a, {fields}, clusterMode: true, clusterConfig: {{flowId: 1}}}}")
+        };
+        assert_eq!(names(Kind::Flow, &rule("count: 40"), &rule("count: 60")), ["a"]);
+        let hot = |vip: u32| {
+            rule(&format!(
+                "paramIdx: 0, count: 5, paramFlowItemList: [{{object: vip, count: {vip}}}]"
+            ))
+        };
+        assert_eq!(names(Kind::ParamFlow, &hot(40), &hot(60)), ["a:0", "a:0=vip"]);
     }
 }

@@ -231,3 +231,17 @@ fn a_canary_tells_when_an_abort_leaves_it_without_rules() {
     sandbox.ok("rollout abort system");
     assert!(fleet[0].line_with("shop-system-prod").contains(r#""event":"missing""#));
 }
+
+#[test]
+fn after_a_wipe_the_totals_are_unknown_and_restore_says_that_it_writes() {
+    let sandbox = published();
+    let _fleet = fleet(&sandbox, 1);
+    eventually(|| sandbox.json("status")["instances"][0]["kinds"]["flow"]["runs"].is_string());
+    for name in [KEY, "rules/shop-flow-prod.history.json"] {
+        std::fs::remove_file(sandbox.path(name)).unwrap();
+    }
+    assert!(sandbox.ok("status").contains("unknown: instances enforce a version"));
+    eventually(|| {
+        sandbox.run("restore flow --from state").out.contains("is lost: this writes back")
+    });
+}

@@ -50,8 +50,8 @@ fn in_a_cluster() {
 #[test]
 fn the_permissions_that_the_manual_lists_are_enough() {
     let manual = include_str!("../../../docs/fleet-limits.md");
-    let commands = manual.split('`').find(|code| code.starts_with("+@")).unwrap();
-    let user = format!("ACL SETUSER limits on >secret ~rules:rulecast/* {commands}");
+    let user = manual.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap();
+    let user = user.replace("PASSWORD", "secret").replace('~', "~rules:");
     for (product, nodes) in
         [(Product::Redis, 1), (Product::RedisSentinel, 2), (Product::RedisCluster, 3)]
     {

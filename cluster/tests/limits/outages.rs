@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use rulecast::{Rulecast, engine::Admission, rule::Kind, status::BackendState};
+use rulecast::{Rulecast, control::Accuracy, engine::Admission, rule::Kind, status::BackendState};
 use rulecast_tests::{Center, Login, Product, Setup, eventually};
 
 use crate::fleet::{Fleet, WINDOW, assert_about, rule, total, wait};
@@ -34,7 +34,12 @@ fn instances_fall_back_to_their_shares_and_the_backend_learns_what_passed() {
     assert_eq!([passes(first, "a".into()), passes(second, "a".into())], [WINDOW / 3; 2]);
     assert_eq!(passes(first, rulecast::Call::new("hot").args(&[1.into()])), WINDOW / 3);
     assert_eq!(passes(first, "open".into()), 2000);
-    let problems = fleet.comes_to_report(&["backend-down"]).problems;
+    assert_eq!(first.cluster().unenforced, ["open"]);
+    let status = fleet.comes_to_report(&["backend-down"]);
+    let held: Vec<_> = status.limits.iter().map(|limit| limit.accuracy).collect();
+    assert_eq!(held[1..3], [Accuracy::Shares, Accuracy::Unenforced]);
+    let problems = status.problems;
+    assert!(problems[0].message.to_string().contains("open is not enforced"), "{problems:?}");
     assert!(problems[0].message.to_string().contains("unreachable"), "{problems:?}");
 
     redis.restart();
@@ -150,5 +155,6 @@ fn a_wrong_password_is_named_and_costs_no_limit() {
 
     let stray = Rulecast::builder(fleet.directory.path().to_str().unwrap(), "shop").env("prod");
     fleet.instances.push(stray.instance("stray").state_dir(None).start().unwrap());
-    fleet.comes_to_report(&["backend-down", "several-backends"]);
+    let status = fleet.comes_to_report(&["backend-down", "several-backends"]);
+    assert_eq!(status.limits[0].accuracy, Accuracy::SeveralBackends);
 }

@@ -1,12 +1,19 @@
 //! A fleet-wide rule in a rollout, as a shadow, and switched off.
 
+use std::{
+    future,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    thread,
+    time::{Duration, Instant},
+};
+
 use rulecast::{
-    control::{SwitchRequest, Target},
+    control::{Guard, Share, SwitchRequest, Target},
     rule::Kind,
     status::SwitchScope,
 };
 use rulecast_engine::internal::shadow;
-use rulecast_tests::{Center, PATIENCE, Product};
+use rulecast_tests::{Center, PATIENCE, Product, eventually};
 
 use crate::fleet::{Fleet, WINDOW, assert_about, drain_gently, rules, total, wait};
 
@@ -80,4 +87,36 @@ fn a_rule_that_is_switched_off_spends_no_real_token() {
     assert_about(&[fleet.instances[0].stats("a").unwrap().would_block], WINDOW);
     switch(SwitchRequest::Enable(SwitchScope::all()));
     assert_about(&fleet.drain("a"), WINDOW);
+}
+
+#[test]
+fn a_guard_aborts_a_raise_whose_split_blocks_a_stable_instance() {
+    let redis = Center::start(Product::Redis);
+    let limit = |count: u32| {
+        let config = r#""clusterMode":true,"clusterConfig":{"flowId":1,"thresholdType":1}"#;
+        [format!(r#"{{"resource":"a","count":{count},{config}}}"#)]
+    };
+    let fleet = Fleet::new(Some(redis.url())).with(Kind::Flow, &limit(80)).started(4);
+    let candidate = rules(Kind::Flow, &limit(90));
+    let (is_over, deadline) = (AtomicBool::new(false), Instant::now() + 2 * PATIENCE);
+    // The three canaries leave the fourth 20 a second, of the 50 that it has.
+    let call = |instance: usize, pause: u64| {
+        while !is_over.load(Relaxed) && Instant::now() < deadline {
+            _ = fleet.instances[instance].entry("a");
+            thread::sleep(Duration::from_millis(pause));
+        }
+    };
+    let harm = thread::scope(|scope| {
+        scope.spawn(|| call(0, 40));
+        scope.spawn(|| call(3, 20));
+        let calls = |instance: usize| fleet.instances[instance].stats("a").is_some();
+        eventually("both have calls", || calls(0) && calls(3));
+        let (steps, bake) = (vec![Share::Count(3)], Duration::from_secs(4));
+        let guard = Guard { shadow: false, steps, among: first(3), bake, ..Guard::default() };
+        let plan = wait(fleet.control.plan_run(&candidate, &guard)).unwrap();
+        let outcome = wait(fleet.control.run(&plan, &guard, "", future::pending(), |_| {}));
+        is_over.store(true, Relaxed);
+        outcome.map(drop).unwrap_err().to_string()
+    });
+    assert!(harm.contains("the stable instances blocked"), "{harm}");
 }

@@ -1,11 +1,17 @@
 //! With no backend, each instance enforces its share.
 
-use std::{fs, sync::Arc};
+use std::{fs, sync::Arc, time::Instant};
 
-use rulecast::{Builder, Call, Rulecast, control::Accuracy, open_store, rule::Kind, store::Key};
-use rulecast_tests::{Center, Product, eventually};
+use rulecast::{
+    Builder, Call, Layout, Rulecast,
+    control::{Accuracy, Control},
+    open_store,
+    rule::Kind,
+    store::Key,
+};
+use rulecast_tests::{Center, Login, Product, Setup, eventually};
 
-use crate::fleet::{Fleet, WINDOW, rule, total, wait};
+use crate::fleet::{Fleet, WINDOW, rule, rules, total, wait};
 
 fn passes<'a>(instance: &Rulecast, call: impl Into<Call<'a>>, calls: u64) -> u64 {
     let call = call.into();
@@ -129,5 +135,64 @@ fn a_backend_that_cannot_be_one_is_refused_at_the_start() {
     ] {
         let error = Fleet::new(Some(url.into())).builder("web").start().unwrap_err().to_string();
         assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn an_instance_that_may_not_list_itself_lacks_the_size() {
+    let redis = Center::start_with(Product::Redis, Setup { auth: true, ..Setup::default() });
+    redis.write("shop-flow-rules", &format!("[{}]", total("a", 1, "")));
+    let start = |login, id: &str| {
+        Rulecast::builder(&redis.url_as(login), "shop")
+            .instance(id)
+            .state_dir(None)
+            .start()
+            .unwrap()
+    };
+    let reader = start(Login::Reader, "reader");
+    eventually("an empty listing is no size", || reader.cluster().lacks_size);
+    let control = Control::new(redis.store(), Layout::new("shop", None).unwrap(), "operator");
+    assert_eq!(&*wait(control.status()).unwrap().problems[0].message.code, "nobody-listed");
+
+    let writer = start(Login::Writer, "writer");
+    eventually("it counts the one that is listed", || reader.cluster().instances == 2);
+    assert!(reader.cluster().lacks_size && !writer.cluster().lacks_size);
+}
+
+#[test]
+fn a_fleet_that_restarts_keeps_its_size_while_it_comes_back() {
+    let (fleet, state) =
+        (Fleet::new(None).with(Kind::Flow, &[total("a", 1, "")]), tempfile::tempdir().unwrap());
+    let start =
+        |id: &str| fleet.builder(id).state_dir(Some(state.path().join(id))).start().unwrap();
+    let instances = ["a", "b", "c", "d"].map(start);
+    eventually("the size is saved", || {
+        let mut saved =
+            fs::read_dir(state.path().join("a/fleet-sizes")).into_iter().flatten().flatten();
+        saved.any(|file| fs::read(file.path()).is_ok_and(|size| size == b"4"))
+    });
+    drop(instances);
+    eventually("all have left", || wait(fleet.control.status()).unwrap().instances.is_empty());
+
+    let (began, first) = (Instant::now(), start("a"));
+    eventually("it recalls the size", || first.cluster().instances == 4);
+    eventually("it is alone after all", || first.cluster().instances == 1);
+    assert!(began.elapsed().as_secs() >= 5);
+}
+
+#[test]
+fn a_total_that_is_enforced_and_not_stored_is_unknown() {
+    let fleet = Fleet::new(None).started(1);
+    fleet.carry_out(fleet.control.plan_publish(&rules(Kind::Flow, &[total("a", 40, "")])));
+    let fleet = fleet.with(Kind::Flow, &[total("a", 20, "")]);
+    let status = || wait(fleet.control.status()).unwrap();
+    eventually("the edit is in force", || fleet.instances[0].flow().rules()[0].count == 20.0);
+    assert_eq!(fleet.comes_to_report(&[]).limits[0].total, 20.0);
+
+    let file = fleet.directory.path().join("shop-flow-prod.json");
+    for text in [Some("[{"), None] {
+        text.map_or_else(|| fs::remove_file(&file), |text| fs::write(&file, text)).unwrap();
+        eventually("it is unknown", || status().unknown_limits() == [Kind::Flow]);
+        assert!(status().limits.is_empty());
     }
 }

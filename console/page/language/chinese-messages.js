@@ -194,12 +194,14 @@ const MESSAGES = {
     `无法被 Java 编译，Java 会丢弃这条规则；${quoted(part)} 中的花括号请写作 \\{ 和 \\}，或用 [^/]+ 表示路径中的任意一段`,
   misspelt: ({ name, meant }) =>
     `未知字段 ${quoted(name)} 会被忽略，从而改变规则的含义；是否想写 ${meant}？`,
+  misplaced: ({ name, within }) => `${quoted(name)} 写在这里不起作用；它应写在 ${within} 之内`,
   "no-switch": ({ name }) => `${quoted(name)} 在这里和 Java 中都不能停用规则；请删除这条规则`,
 
   // The reader's warnings.
   "unknown-field": ({ name, meant }) =>
     `未知字段 ${quoted(name)} 不起作用${meant ? `；是否想写 ${meant}？` : ""}`,
   "no-effect-in-kind": () => "在此类规则中不起作用",
+  "no-effect-without": ({ flag }) => `缺少 ${flag}: true 时不起作用`,
   "no-effect-when": ({ field, is, needs }) =>
     `在 ${field} 为 ${named(is)}时不起作用；需要 ${needs.map(named).join("或 ")}`,
   "no-effect-as": ({ is }) => `取 ${named(is)}时在此类规则中不起作用`,
@@ -262,7 +264,7 @@ const MESSAGES = {
   "all-in-already": () => "这些实例已在灰度中；扩大范围不会移出任何实例",
   unacknowledged: () => "该数据源没有实例在线信息，因此无法得知哪些实例参与，以及它们的状况",
   "adds-nobody": () => "这一步不会加入任何在线实例",
-  "shadow-for-baseline": () => "第一步之后没有可供对比的稳定实例，因此先以影子模式运行",
+  "shadow-for-baseline": () => "第一步之后没有不受影响的实例可供对比，因此先以影子模式运行",
   unguarded: () => "灰度改为手动推进，灰度实例不再依赖守护进程",
   "under-a-switch": (p) => `此变更涉及已停用的规则，它们将保持停用：${switchedOff(p.switch)}`,
   "no-rule-matches": () => "没有匹配的已存储规则；名称是否正确？",
@@ -320,11 +322,15 @@ const MESSAGES = {
     `${key} 已被删除或损坏，实例保留原有开关；rulecast disable 或 enable 会重新写入它`,
   "other-switches": ({ reason }) => `运行的开关与存储的不一致${reason ? `：${reason}` : ""}`,
   "switches-ignored": () => "仍在执行已停用的规则，因为该版本的 Rulecast 不支持开关",
-  "backend-down": ({ reason }) => `集群限流的后端不可用，各实例改按自己的份额限流：${reason}`,
-  "backend-declines": ({ reason }) => `有一条集群规则改按各实例的份额限流：${reason}`,
+  "backend-down": ({ reason, unenforced }) =>
+    `集群限流的后端不可用，${withoutBackend(unenforced)}：${reason}`,
+  "backend-declines": ({ reason, unenforced }) =>
+    `后端不为某条集群规则计数，此时${withoutBackend(unenforced)}：${reason}`,
+  "nobody-listed": () =>
+    "存在集群总阈值，但没有任何实例登记；无权登记自己且没有计数后端的实例会各自执行完整的总阈值",
   "several-backends": () =>
     "各实例的集群后端不一致，合计可能超过总阈值；请为所有实例设置相同的 RULECAST_CLUSTER",
-  "size-unknown": () => "无法读取实例数量，因此各自执行完整的总阈值",
+  "size-unknown": () => "无法读取实例数量，合计可能超过总阈值",
   "totals-ignored": () => "此版本的 Rulecast 不能分摊总阈值，因此各自执行完整的总阈值",
   "duplicate-id": () => "多个进程使用同一 ID；请为每个进程设置不同的 RULECAST_INSTANCE",
   "unreadable-records": ({ count }) => `${count} 个实例的记录无法读取`,
@@ -410,3 +416,9 @@ const MESSAGES = {
   "timed-out": () => "请求未能及时完成",
   crashed: ({ detail }) => `控制台内部出错：${detail}`,
 };
+
+/** @param {string[]} unenforced */
+function withoutBackend(unenforced) {
+  if (unenforced.length === 0) return "各实例改按自己的份额限流";
+  return `${unenforced.join("、")} 因 fallbackToLocalWhenFail 为 false 而不生效，其余规则按份额限流`;
+}

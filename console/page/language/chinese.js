@@ -280,6 +280,7 @@ export const CHINESE = {
   "against stable instances": "对比稳定实例",
   "against the time before the rollout": "对比灰度开始之前",
   "against the stable rules, on the same calls": "对比稳定规则对相同请求的处理",
+  "stable instances, against the time before the total was divided": "稳定实例，对比总量拆分之前",
   "This is a shadow: no instance has enforced these rules yet.":
     "这是影子模式：还没有实例真正执行过这些规则。",
   "No live instance is known to run these rules.": "没有已知的在线实例在运行这些规则。",
@@ -334,6 +335,8 @@ export const CHINESE = {
   "approximate: a share is under one call": "近似：份额不足一次请求",
   "approximate: some go by shares": "近似：部分实例按份额",
   "approximate: no backend can count it": "近似：后端无法为它计数",
+  "not enforced while the backend fails": "后端故障期间不生效",
+  "not held: instances differ in their backend": "无法保证：各实例的后端不一致",
   connecting: "连接中",
   counting: "计数中",
   rejoining: "恢复中",

@@ -24,6 +24,8 @@ const ACCURACIES = {
   "tiny-shares": ["warn", "approximate: a share is under one call"],
   mixed: ["warn", "approximate: some go by shares"],
   uncountable: ["plain", "approximate: no backend can count it"],
+  unenforced: ["bad", "not enforced while the backend fails"],
+  "several-backends": ["bad", "not held: instances differ in their backend"],
 };
 
 /** @type {Record<AgentRole, Phrase>} */

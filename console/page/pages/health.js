@@ -28,6 +28,7 @@ const BASELINES = {
   "stable-instances": "against stable instances",
   before: "against the time before the rollout",
   "same-calls": "against the stable rules, on the same calls",
+  undivided: "stable instances, against the time before the total was divided",
 };
 
 /** The worst that is known of a rollout's step. @param {RolloutView} view @returns {[Tone, Phrase]} */

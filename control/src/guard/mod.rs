@@ -16,7 +16,7 @@ use rulecast_core::rollout::{Limits, State};
 use rulecast_core::store::{Ability, StoreError};
 use rulecast_rules::{
     rule::{Kind, Rules},
-    subject::subjects,
+    subject::{Subject, subjects},
 };
 
 use self::{heartbeat::Heartbeat, run::Run};
@@ -37,7 +37,8 @@ const NAMES_SHOWN: usize = 10;
 #[derive(Clone, Debug)]
 pub struct Guard {
     /// Whether every instance first only counts what the candidate would block. That is also done
-    /// when the first step leaves no instance on the stable rules, to have a baseline.
+    /// when the first step leaves no instance on the stable rules, or divides a fleet-wide total,
+    /// to have a baseline.
     pub shadow: bool,
     /// The shares to go through before promoting.
     pub steps: Vec<Share>,
@@ -119,6 +120,10 @@ impl Control {
             let (target, terms) = guard.step(share);
             self.plan_new(rules, &target, terms).await
         };
+        // Once a total is divided, no instance runs it as it was.
+        let divides_a_total = view.rules().is_some_and(|stable| {
+            !rules.fleet_wide().is_empty() && subjects(stable, rules).iter().any(Subject::is_split)
+        });
         let plan = match view.offering(rules) {
             Some(open) if open.state == State::Promoting => {
                 return Ok(self.plan_promote(kind).await?.noting(Note::Resumes));
@@ -131,7 +136,7 @@ impl Control {
                 };
                 let mut plan =
                     plan_next(first.or((!open.shadow).then_some(Share::Count(1)))).await?;
-                if open.shadow && (guard.shadow || is_on_everyone(&plan)) {
+                if open.shadow && (guard.shadow || divides_a_total || is_on_everyone(&plan)) {
                     plan = plan_next(None).await?;
                 }
                 let is_guarded = !self.beats(kind, &open.id).await?.is_empty();
@@ -140,6 +145,7 @@ impl Control {
                 Plan { notes: notes.map(Into::into).collect(), ..plan }
             }
             None if guard.shadow => plan_new(None).await?,
+            None if divides_a_total => plan_new(None).await?.noting(Note::ShadowForBaseline),
             None => match plan_new(first).await? {
                 plan if plan.is_empty() || plan.affected.len() < plan.live => plan,
                 _ => plan_new(None).await?.noting(Note::ShadowForBaseline),

@@ -71,7 +71,14 @@ impl Judge<'_> {
                 true => Assessment { verdict: Verdict::NoShadow, ..seen },
                 false => seen,
             };
-        } else if stable.now.calls() < MANY_CALLS.min(canaries.before.calls()) {
+        }
+        if rule.is_some_and(Subject::is_split) && stable.before.calls() >= FEW_CALLS {
+            let left_over = assess(Baseline::Undivided, &[Measure::Blocks]);
+            if matches!(left_over.verdict, Verdict::Harm(_)) {
+                return left_over;
+            }
+        }
+        if stable.now.calls() < MANY_CALLS.min(canaries.before.calls()) {
             return assess(Baseline::Before, &Measure::ALL);
         }
         let beside_others = assess(Baseline::StableInstances, &Measure::ALL);
@@ -99,6 +106,7 @@ impl Judge<'_> {
             Baseline::SameCalls => (&as_if_in_force(&canaries.now), &canaries.now),
             Baseline::StableInstances => (&canaries.now, &stable.now),
             Baseline::Before => (&canaries.now, &canaries.before),
+            Baseline::Undivided => (&stable.now, &stable.before),
         };
         // With no baseline, a changed rule that blocks or fails is still not left to go on.
         let is_alone =

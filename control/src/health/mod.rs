@@ -93,6 +93,9 @@ pub enum Baseline {
     Before,
     /// In a shadow, what the stable rules did with the very same calls.
     SameCalls,
+    /// For a fleet-wide rule, the stable instances' own time before the rollout took a part of their
+    /// total. The calls that are judged are theirs too.
+    Undivided,
 }
 
 /// The verdict on one changed rule or resource.

@@ -15,6 +15,7 @@ impl fmt::Display for Baseline {
             Self::StableInstances => "on stable instances",
             Self::Before => "on the stable rules before",
             Self::SameCalls => "under the stable rules",
+            Self::Undivided => "before the rollout divided the total",
         })
     }
 }
@@ -31,6 +32,10 @@ impl Assessment {
         let percentile = match measure {
             Measure::Blocks if against == Baseline::SameCalls => {
                 write!(f, "the candidate would block {canaries:.1}% of {calls} calls")
+                    .map(|()| None)
+            }
+            Measure::Blocks if against == Baseline::Undivided => {
+                write!(f, "the stable instances blocked {canaries:.1}% of {calls} calls")
                     .map(|()| None)
             }
             Measure::Blocks => {

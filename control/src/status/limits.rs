@@ -9,6 +9,9 @@ use serde::Serialize;
 use super::{FleetStatus, Trouble};
 use crate::Instance;
 
+/// How many rules a problem names. The table has them all.
+const RULES_NAMED: usize = 5;
+
 /// A stable rule in cluster mode.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "ts", derive(ts_rs::TS))]
@@ -44,6 +47,10 @@ pub enum Accuracy {
     Mixed,
     #[error("approximate: always by shares, as no backend can count this rule")]
     Uncountable,
+    #[error("not enforced: all calls pass that the backend does not count")]
+    Unenforced,
+    #[error("not held: instances differ in their backend, and together can pass more")]
+    SeveralBackends,
 }
 
 /// A backend of the fleet-wide rules, as some instances find it.
@@ -60,11 +67,21 @@ pub struct BackendUse {
 }
 
 impl FleetStatus {
+    /// The kinds whose fleet-wide rules are not known, and so not in [`limits`](Self::limits):
+    /// instances enforce a version that neither the key nor its history has.
+    pub fn unknown_limits(&self) -> Vec<Kind> {
+        let lost = self.problems.iter().filter(|one| &*one.message.code == "lost-and-unrecorded");
+        let is_lost = |&kind: &Kind| lost.clone().any(|problem| problem.kind == Some(kind));
+        [Kind::Flow, Kind::ParamFlow].into_iter().filter(is_lost).collect()
+    }
+
     /// Adds the fleet-wide rules of these layers, each of which outranks the next.
     pub(super) fn add_limits(&mut self, layers: &[Rules]) {
-        let rules =
-            Kind::ALL.into_iter().flat_map(|kind| super::in_force(layers, kind).fleet_wide());
-        self.limits = rules.filter_map(|rule| limit(rule, &self.instances)).collect();
+        let unknown = self.unknown_limits();
+        let known = Kind::ALL.into_iter().filter(|kind| !unknown.contains(kind));
+        let rules = known.flat_map(|kind| super::in_force(layers, kind).fleet_wide());
+        let differ = differ_in_backend(&self.instances);
+        self.limits = rules.filter_map(|rule| limit(rule, &self.instances, differ)).collect();
         self.backends = backends(&self.instances);
 
         let mut troubles = BTreeMap::new();
@@ -76,31 +93,39 @@ impl FleetStatus {
             }
         }
         self.problems.extend(troubles.into_values());
-        let addresses =
-            self.instances.iter().map(|one| (one.cluster.state.is_some(), &one.cluster.backend));
-        let addresses: BTreeSet<_> =
-            addresses.filter(|(has_one, address)| !has_one || address.is_some()).collect();
-        if addresses.len() > 1 && !self.limits.is_empty() {
+        if !self.limits.is_empty() && differ {
             self.problems.push(Trouble::SeveralBackends.about(None, Vec::new()));
         }
+        if self.has_presence && self.instances.is_empty() && self.has_totals() {
+            self.problems.push(Trouble::NobodyListed.about(None, Vec::new()));
+        }
         self.problems.sort_by_key(|problem| problem.problem);
+    }
+
+    fn has_totals(&self) -> bool {
+        self.limits.iter().any(|limit| limit.rule.fleet_wide().is_some_and(|rule| rule.is_total))
+    }
+
+    /// The resources of the first few rules that are not enforced.
+    fn unenforced(&self) -> Vec<String> {
+        let limits = self.limits.iter().filter(|limit| limit.accuracy == Accuracy::Unenforced);
+        limits.take(RULES_NAMED).map(|limit| limit.rule.resource().into()).collect()
     }
 
     fn troubles_of(&self, instance: &Instance) -> impl Iterator<Item = Trouble> + use<> {
         let ClusterReport { state, reason, lacks_size, .. } = instance.cluster.clone();
         let backend = match (state, reason) {
-            (Some(BackendState::Down), reason) => {
-                Some(Trouble::BackendDown { reason: reason.unwrap_or_default() })
-            }
+            (Some(BackendState::Down), reason) => Some(Trouble::BackendDown {
+                reason: reason.unwrap_or_default(),
+                unenforced: self.unenforced(),
+            }),
             (Some(BackendState::Counting), Some(reason)) => {
-                Some(Trouble::BackendDeclines { reason })
+                Some(Trouble::BackendDeclines { reason, unenforced: self.unenforced() })
             }
             _ => None,
         };
-        let has_total =
-            |limit: &FleetLimit| limit.rule.fleet_wide().is_some_and(|rule| rule.is_total);
         // Only the first release says nothing of switches.
-        let cannot_share = instance.switches.is_none() && self.limits.iter().any(has_total);
+        let cannot_share = instance.switches.is_none() && self.has_totals();
         let whole = lacks_size
             .then_some(Trouble::SizeUnknown)
             .or(cannot_share.then_some(Trouble::TotalsIgnored));
@@ -108,15 +133,26 @@ impl FleetStatus {
     }
 }
 
-fn limit(rule: AnyRule, instances: &[Instance]) -> Option<FleetLimit> {
+fn differ_in_backend(instances: &[Instance]) -> bool {
+    let addresses = instances.iter().map(|one| (one.cluster.state.is_some(), &one.cluster.backend));
+    let known = addresses.filter(|(has_one, address)| !has_one || address.is_some());
+    known.collect::<BTreeSet<_>>().len() > 1
+}
+
+fn limit(rule: AnyRule, instances: &[Instance], backends_differ: bool) -> Option<FleetLimit> {
     let (limit, size) = (rule.fleet_wide()?, instances.len().max(1) as f64);
     let total = if limit.is_total { limit.count } else { limit.count * size };
     let counts = |one: &&Instance| {
         (one.cluster.state, &one.cluster.reason) == (Some(BackendState::Counting), &None)
     };
+    let fails = |one: &Instance| {
+        one.cluster.state == Some(BackendState::Down) || one.cluster.reason.is_some()
+    };
     let in_a_window = total * f64::from(limit.window_secs) / f64::from(limit.period_secs);
     let accuracy = match instances.iter().filter(counts).count() {
         _ if limit.shape == Shape::Uncountable => Accuracy::Uncountable,
+        _ if limit.needs_backend() && instances.iter().any(fails) => Accuracy::Unenforced,
+        _ if backends_differ => Accuracy::SeveralBackends,
         0 if (1.0..size).contains(&in_a_window) => Accuracy::TinyShares,
         0 => Accuracy::Shares,
         counting if counting < instances.len() => Accuracy::Mixed,

@@ -187,16 +187,22 @@ pub enum Trouble {
     #[error("enforcing rules that are switched off, as this version of Rulecast has no switches")]
     SwitchesIgnored,
     #[error(
-        "the backend of the fleet-wide limits is down, so instances go by their shares: {reason}"
+        "the backend of the fleet-wide limits is down, so {}: {reason}", without_backend(.unenforced)
     )]
-    BackendDown { reason: String },
-    #[error("instances go by their shares of a fleet-wide limit: {reason}")]
-    BackendDeclines { reason: String },
+    BackendDown { reason: String, unenforced: Vec<String> },
+    #[error("where the backend declines a fleet-wide limit, {}: {reason}", without_backend(.unenforced))]
+    BackendDeclines { reason: String, unenforced: Vec<String> },
+    #[error(
+        "there are fleet-wide totals, and no instance is listed; one that may not list itself, and has no backend, enforces the whole of each"
+    )]
+    NobodyListed,
     #[error(
         "instances differ in their cluster backend, so together they can pass more than a total; give all the same RULECAST_CLUSTER"
     )]
     SeveralBackends,
-    #[error("enforcing the whole of each fleet-wide total, as the fleet's size cannot be read")]
+    #[error(
+        "enforcing up to the whole of each fleet-wide total, as the fleet's size cannot be read"
+    )]
     SizeUnknown,
     #[error(
         "enforcing the whole of each fleet-wide total, as this version of Rulecast cannot share one"
@@ -217,6 +223,18 @@ pub enum Trouble {
     NoPresence,
     #[error("running {runs}, not {expected}; merge or abandon it in the center")]
     OnGrayRelease { runs: Runs, expected: String },
+}
+
+fn without_backend(unenforced: &[String]) -> String {
+    let verb = match unenforced {
+        [] => return "instances go by their shares".into(),
+        [_] => "is",
+        _ => "are",
+    };
+    format!(
+        "{} {verb} not enforced, as fallbackToLocalWhenFail is false, and any other rule goes by shares",
+        rulecast_base::Printable(&unenforced.join(", "))
+    )
 }
 
 fn loss(deleted: bool) -> &'static str {
@@ -248,6 +266,7 @@ impl Trouble {
             Self::BackendDown { .. }
             | Self::BackendDeclines { .. }
             | Self::SeveralBackends
+            | Self::NobodyListed
             | Self::SizeUnknown
             | Self::TotalsIgnored => ProblemType::FleetLimit,
             Self::NeedsEnds { .. } | Self::NoSuchGroups { .. } => ProblemType::Futile,

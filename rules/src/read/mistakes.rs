@@ -3,7 +3,7 @@
 use rulecast_base::text::{excerpt, same_name};
 use serde_json::Value as Json;
 
-use super::{Finding, node::Value, scalar};
+use super::{Finding, field_of_any_kind, node::Value, scalar};
 use crate::table::{Content, Field, Record, Type};
 
 /// The likeness of two names, from 0 to 1, above which a message suggests one for the other.
@@ -40,9 +40,21 @@ pub(super) fn unknown(table: &[Field], name: &str, value: &Value<'_>) -> Finding
     if switches_off(name, value) {
         return Finding::NoSwitch { name: excerpt(name).into() };
     }
+    if let Some((row, _)) = home(table, name) {
+        return Finding::Misplaced { name: excerpt(name).into(), within: table[row].name };
+    }
     let nearest = table.iter().filter(|field| resembles(name, field));
     let nearest = nearest.max_by(|a, b| likeness(name, a).total_cmp(&likeness(name, b)));
     Finding::UnknownField { name: excerpt(name).into(), meant: nearest.map(|field| field.name) }
+}
+
+/// The row of the object that has a field of this name, and that field's row in the object.
+fn home(table: &[Field], name: &str) -> Option<(usize, usize)> {
+    let found = table.iter().enumerate().find_map(|(row, outer)| {
+        let Type::Object { fields } = outer.holds else { return None };
+        Some((row, fields.iter().position(|field| same_name(field.name, name))?))
+    });
+    found.filter(|_| field_of_any_kind(name).is_none())
 }
 
 /// Whether a field's writer means it to switch the rule off, as with `"enabled": false`.
@@ -112,6 +124,16 @@ pub(crate) fn refusal(record: &dyn Record, name: &str, value: &Json) -> Option<F
     if switches_off(name, &value) {
         return Some(Finding::NoSwitch { name: excerpt(name).into() });
     }
+    if let Some((row, inner)) = home(table, name)
+        && let Type::Object { fields } = table[row].holds
+    {
+        let (field, mut spelt) = (&fields[inner], String::new());
+        let objects = record.cell(row).nested();
+        let is_given = objects.iter().any(|object| !field.is_default(object.cell(inner).get()));
+        let is_idle = value.is_blank()
+            || scalar::parse(field, &value, &mut spelt).is_some_and(|one| field.is_default(one));
+        return (!is_given && !is_idle).then(|| unknown(table, name, &value));
+    }
     let (row, differs) = misspelt_row(table, name, &value).filter(|_| value != Value::Null)?;
     let field = &table[row];
     let matters = field.has_effect(record) || matches!(field.holds, Type::Object { .. });
@@ -119,9 +141,13 @@ pub(crate) fn refusal(record: &dyn Record, name: &str, value: &Json) -> Option<F
         .then(|| Finding::Misspelt { name: excerpt(name).into(), meant: field.name })
 }
 
-/// Whether this unknown field is a misspelling of an optional one that `record` gives.
+/// Whether this unknown field is a misspelling of an optional one that `record` gives, or
+/// belongs inside an object that it gives.
 pub(crate) fn is_mended(record: &dyn Record, name: &str, value: &Json) -> bool {
     let table = record.field_table();
+    if let Some((row, _)) = home(table, name) {
+        return !record.cell(row).nested().is_empty();
+    }
     misspelt_row(table, name, &as_value(value)).is_some_and(|(row, _)| {
         !table[row].is_always_required() && !table[row].is_default(record.cell(row).get())
     })

@@ -156,7 +156,7 @@ impl<'t> Reader<'t> {
         if let Some(node) = entries.known[row]
             && !matches!(field.effect, Effect::When([]))
             && !field.is_default(record.cell(row).get())
-            && let Some(finding) = idleness(record, field, record.cell(row).get())
+            && let Some(finding) = idleness(record, entries, field, record.cell(row).get())
         {
             self.warn(|| Fault::new(node.at, Some(field.name), finding));
         }
@@ -309,11 +309,21 @@ impl<'t> Reader<'t> {
 }
 
 /// Why a field that is not at its default makes no difference to its rule.
-fn idleness(record: &dyn Record, field: &Field, content: Content<'_>) -> Option<Finding> {
+fn idleness(
+    record: &dyn Record,
+    entries: &Entries<'_>,
+    field: &Field,
+    content: Content<'_>,
+) -> Option<Finding> {
     let Effect::When(clauses) = field.effect else { return Some(Finding::NoEffectInKind) };
     if let Some(unmet) = clauses.iter().find(|clause| !clause.holds(record)) {
-        // A flag has no codes, and so the Dashboard's idle `clusterConfig` earns no warning.
         let (other, code) = unmet.subject(record)?;
+        if matches!(other.holds, Type::Flag) {
+            // The Dashboard writes an idle `clusterConfig` beside each `clusterMode: false`.
+            let row = entries.table.iter().position(|field| field.name == other.name)?;
+            let is_left_out = entries.known[row].is_none();
+            return is_left_out.then_some(Finding::NoEffectWithout { flag: other.name });
+        }
         let is = other.code(code)?;
         let offered = unmet.codes.iter().filter(|code| !other.idle_codes.contains(code));
         let needs = offered.filter_map(|&code| other.code(code)).collect();

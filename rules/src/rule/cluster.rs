@@ -103,6 +103,11 @@ pub enum Shape {
 }
 
 impl FleetWide {
+    /// Whether an instance that has a backend lets all calls pass that this does not count.
+    pub fn needs_backend(&self) -> bool {
+        !self.falls_back && self.shape != Shape::Uncountable
+    }
+
     pub(super) fn of(config: &ClusterConfig, count: f64, period_secs: u32, shape: Shape) -> Self {
         let window_secs = config.window_interval_ms.unsigned_abs().div_ceil(1000);
         Self {

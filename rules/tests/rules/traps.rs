@@ -143,7 +143,7 @@ fn fastjsons_references_are_followed() {
     let plain = format!(
         "[{{resource: a, {shared}, clusterConfig: {{flowId: 9}}}}, {{resource: b, {shared}}}]"
     );
-    assert_eq!(read(ParamFlow, entity).value.to_json(), rules(ParamFlow, plain).to_json());
+    assert_eq!(read(ParamFlow, entity).value.to_json(), read(ParamFlow, plain).value.to_json());
     let endless = r#"[{"resource":"a","count":1,"x":{"$ref":"$[0]"},"y":{"$ref":"$[0]"}}]"#;
     assert_eq!(read(Flow, endless).value.len(), 1);
 }

@@ -174,3 +174,26 @@ fn only_open_yaml_that_drops_a_rule_may_be_unfinished() {
         assert_eq!(Flow.may_be_unfinished(text, &flow(text), &old), expected, "{text}");
     }
 }
+
+#[test]
+fn cluster_settings_without_their_mode_earn_a_warning() {
+    let rule = |mode| format!("{{resource: a, count: 1, {mode} clusterConfig: {{flowId: 1}}}}");
+    assert_says(&read(Flow, rule("")).warnings[0], "has no effect without clusterMode: true");
+    assert_eq!(read(Flow, rule("clusterMode: false,")).warnings, []);
+}
+
+#[test]
+fn a_cluster_setting_outside_its_object_is_refused_and_not_inherited() {
+    let rule = |outside: &str, inside: &str| {
+        let config = format!("clusterMode: true, clusterConfig: {{flowId: 1, {inside}}}");
+        format!("{{resource: a, count: 1, {config}, {outside}}}")
+    };
+    for field in ["thresholdType: 1", "fallbackToLocalWhenFail: false", "windowIntervalMs: 5000"] {
+        let stored = read(Flow, rule(field, ""));
+        assert_says(&stored.warnings[0], "it belongs inside clusterConfig");
+        assert_says(stored.value.check_writable().unwrap_err(), "it belongs inside clusterConfig");
+        let mended = flow(&rule("", field));
+        assert_eq!(mended.keeping_unknown_fields_of(&stored.value).to_json(), mended.to_json());
+    }
+    assert_eq!(flow(&rule("thresholdType: 0", "")).check_writable(), Ok(()));
+}
