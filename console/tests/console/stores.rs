@@ -114,3 +114,21 @@ fn a_template_is_listed_and_an_adopted_key_stays_with_its_app() {
         assert_eq!(center.read(key).as_deref(), Some("[]\n"));
     }
 }
+
+/// Apollo lists no instances, so a rollout names its canary.
+#[test]
+fn on_apollo() {
+    let stage = Stage::on(Product::Apollo, Some("[{resource: order, count: 1}]"), 0);
+    let page = stage.open();
+    page.set_threshold("order", 2).see("Unpublished edits");
+    stage.write(Kind::Flow, "[{resource: order, count: 1}, {resource: pay, count: 7}]");
+    page.click("Merge mine into theirs").see_no("Someone else changed");
+    page.click("Review…").click("Publish").see("Published").click("Close");
+    assert_eq!([0, 1].map(|at| stage.stored(Kind::Flow)[at]["count"].clone()), [2.0, 7.0]);
+
+    page.set_threshold("order", 3).click("Review…").click("Canaries first");
+    page.fill("share", "").fill("instances", "web-1").see("this source has no presence");
+    page.click("Start the rollout").click("Watch the rollout").see("Verdict no figures");
+    page.click("Promote…").click("Go ahead all the same").click("Promote").click("Close");
+    assert_eq!(stage.stored(Kind::Flow)[0]["count"], 3.0);
+}
