@@ -17,7 +17,9 @@ use crate::{
         api_group::{API_NAME, NESTED},
         names,
     },
-    table::{Cell, Content, Described, Effect, Field, Record, Type, UnusedText},
+    table::{
+        Cell, Content, Described, Effect, Field, Record, Type, UnusedText, contents, nested_in,
+    },
 };
 
 /// Keys that tell fastjson how to read an object. Written back, they could make it fail.
@@ -320,9 +322,15 @@ fn idleness(
         let (other, code) = unmet.subject(record)?;
         if matches!(other.holds, Type::Flag) {
             // The Dashboard writes an idle `clusterConfig` beside each `clusterMode: false`.
+            // A short write leaves that flag out, but then the object has no id or number either.
             let row = entries.table.iter().position(|field| field.name == other.name)?;
-            let is_left_out = entries.known[row].is_none();
-            return is_left_out.then_some(Finding::NoEffectWithout { flag: other.name });
+            let is_meant = nested_in(record).flat_map(contents).any(|(inner, cell)| {
+                matches!(field.holds, Type::Object { fields } if fields.contains(inner))
+                    && !matches!(inner.holds, Type::Flag)
+                    && !inner.is_default(cell.get())
+            });
+            return (is_meant && entries.known[row].is_none())
+                .then_some(Finding::NoEffectWithout { flag: other.name });
         }
         let is = other.code(code)?;
         let offered = unmet.codes.iter().filter(|code| !other.idle_codes.contains(code));

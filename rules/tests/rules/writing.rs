@@ -180,6 +180,10 @@ fn cluster_settings_without_their_mode_earn_a_warning() {
     let rule = |mode| format!("{{resource: a, count: 1, {mode} clusterConfig: {{flowId: 1}}}}");
     assert_says(&read(Flow, rule("")).warnings[0], "has no effect without clusterMode: true");
     assert_eq!(read(Flow, rule("clusterMode: false,")).warnings, []);
+    let idle =
+        "clusterMode: false, clusterConfig: {thresholdType: 0, fallbackToLocalWhenFail: true}";
+    let short = flow(&format!("{{resource: a, count: 1, {idle}}}")).to_short_json();
+    assert_eq!(read(Flow, short).warnings, []);
 }
 
 #[test]
