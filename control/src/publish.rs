@@ -43,6 +43,7 @@ impl Control {
         if cause != Cause::Apply {
             plan.notes.extend(self.if_new(view, enforced).await.into_iter().flatten());
             plan.notes.extend(self.switches_over(enforced.rules.as_ref(), &rules).await);
+            plan.notes.extend(self.if_groups_are_missing(&rules).await.map(Into::into));
         }
         if view.rules().is_none() || !plan.changes.is_empty() {
             // Putting back what instances enforce changes no rule, whatever is wrong with it.

@@ -80,7 +80,7 @@ impl Control {
     }
 
     /// Gateway rules and their groups are two documents, and a name can go wrong in either.
-    async fn if_groups_are_missing(&self, new: &Rules) -> Option<Note> {
+    pub(crate) async fn if_groups_are_missing(&self, new: &Rules) -> Option<Note> {
         let stored = async |kind| {
             let view = self.view(kind).await.ok()?;
             Some(view.rules().cloned().unwrap_or_else(|| Rules::empty(kind)))

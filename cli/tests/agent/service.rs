@@ -57,6 +57,7 @@ impl Service {
         let jars = jars.filter(|jar| self.lacks.is_none_or(|name| !jar.contains(name)));
         command.arg("-cp").arg(format!("{HOME}/target/classes{}", String::from_iter(jars)));
         command.arg("rulecast.service.Main").args(flow_file);
+        command.stderr(fs::File::create(stage.path(&format!("{}.errors", self.id))).unwrap());
         let mut process = Process::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
         let output = BufReader::new(process.0.stdout.take().unwrap());
         self.running = Some((process, output));
