@@ -2,26 +2,7 @@
 //!
 //! They are copied from the engine's own statistics now and then, and add nothing to a request.
 //! [`Builder::metrics`](crate::Builder::metrics) does that on a timer.
-//!
-//! | Name | Type | Labels beside `app` |
-//! |---|---|---|
-//! | `rulecast_passed_total` | counter | `resource` |
-//! | `rulecast_blocked_total` | counter | `resource`, `kind` (the rule's, or a slot's name) |
-//! | `rulecast_completed_total`, `rulecast_errors_total` | counter | `resource` |
-//! | `rulecast_response_time_microseconds_total` | counter; divide by completed for the mean | `resource` |
-//! | `rulecast_would_block_total` | counter: passes that a rule which is switched off would have blocked | `resource` |
-//! | `rulecast_in_flight` | gauge | `resource` |
-//! | `rulecast_breaker_state` | gauge: 0 closed, 1 half-open, 2 open | `resource` |
-//! | `rulecast_reloads_total` | counter | `kind`, `outcome` (`applied`, `refused`) |
-//! | `rulecast_document_refused` | gauge: 1 while a stored document is refused | `kind` |
-//! | `rulecast_switches` | gauge: the switches in force | |
-//! | `rulecast_cluster_instances` | gauge: the instances that fleet-wide limits are divided among | |
-//! | `rulecast_cluster_backend_up` | gauge: 1 while the backend counts every rule; only with one | |
-//! | `rulecast_cluster_fallbacks_total` | counter: the times that it ceased to | |
-//! | `rulecast_source_connected`, `rulecast_ready` | gauge: 0 or 1 | |
-//!
-//! 500 resources with rules and 100 without get a label of their own. The rest share `(other)`.
-//! The series of an inherited document also have the label `layer`.
+//! The manual's page on monitoring lists them.
 
 use std::{
     collections::{HashMap, HashSet},
