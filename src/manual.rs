@@ -23,6 +23,7 @@ pages! {
     rules: "docs/rules.md",
     service: "docs/service.md",
     shared_rules: "docs/shared-rules.md",
+    apollo: "docs/apollo.md",
     redis: "docs/redis.md",
     consul: "docs/consul.md",
     sources: "docs/sources.md",

@@ -1,4 +1,4 @@
-//! A stand-in for Apollo 2.4.0 with one app, since no registry has the real server.
+//! A stand-in for Apollo 2.4.0 with one app, since the real server must be built from source.
 //!
 //! It has the real one's traps, and the tests `apollo::the_server_*` hold the two to the same
 //! answers. It differs in announcing a release after 20 ms, where Apollo takes up to a second.
