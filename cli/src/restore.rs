@@ -1,33 +1,19 @@
 //! Where `restore` takes its rules from.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
-use axum::{body::Body, http::uri::Authority};
-use http_body_util::{BodyExt, Limited};
-use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+use anyhow::{Context, Result};
+use axum::http::uri::Authority;
 use rulecast::{
     control::{Control, Plan},
-    read::MAX_DOCUMENT_BYTES,
-    rule::{Kind, Rules},
+    rule::Kind,
 };
-use serde::Deserialize;
-use tokio::{net::lookup_host, time::timeout};
-
-const TIME_LIMIT: Duration = Duration::from_secs(10);
+use tokio::net::lookup_host;
 
 #[derive(Clone)]
 pub enum Holder {
     Snapshots(PathBuf),
     Port(Authority),
-}
-
-/// The answer to `GET /rulecast/stable`.
-#[derive(Deserialize)]
-struct Held {
-    key: String,
-    version: String,
-    text: String,
 }
 
 impl Holder {
@@ -41,36 +27,14 @@ impl Holder {
     }
 
     pub async fn plan(&self, control: &Control, kind: Kind) -> Result<Plan> {
-        let address = match self {
-            Self::Snapshots(directory) => {
-                return Ok(control.plan_restore_from(kind, directory).await?);
+        Ok(match self {
+            Self::Snapshots(directory) => control.plan_restore_from(kind, directory).await?,
+            Self::Port(name) => {
+                // The port answers only to an IP address. IPv4 comes first, as it is its default.
+                let address = lookup_host(name.as_str()).await.ok().and_then(Iterator::min);
+                let address = address.with_context(|| format!("{name}: no such host"))?;
+                control.plan_restore_from_port(kind, address).await?
             }
-            Self::Port(address) => address,
-        };
-        let held = timeout(TIME_LIMIT, ask(address, control.layout().app(), kind))
-            .await
-            .unwrap_or_else(|_| Err(anyhow!("no answer")));
-        let Held { key, version, text } =
-            held.map_err(|error| anyhow!("{address}: {}", error.root_cause()))?;
-        let ours = control.layout().key(kind);
-        ensure!(key == ours.as_str(), "the instance at {address} follows {key}, not {ours}");
-        let rules = Rules::read(kind, text.as_bytes())?.value;
-        Ok(control.plan_restore(&rules, &version, address.as_str()).await?)
+        })
     }
-}
-
-async fn ask(address: &Authority, layer: &str, kind: Kind) -> Result<Held> {
-    // The port answers only to an IP address. IPv4 comes first, as it is the port's default.
-    let ip = lookup_host(address.as_str()).await?.min().ok_or_else(|| anyhow!("no such host"))?;
-    let client = Client::builder(TokioExecutor::new()).build_http::<Body>();
-    let answer = client
-        .get(format!("http://{ip}/rulecast/stable?type={kind}&layer={layer}").parse()?)
-        .await?;
-    let is_held = answer.status().is_success();
-    // Writing every default makes a document larger, and so does quoting it.
-    let body = Limited::new(answer.into_body(), 16 * MAX_DOCUMENT_BYTES).collect().await;
-    let body = body.map_err(anyhow::Error::from_boxed)?.to_bytes();
-    serde_json::from_slice(&body).ok().filter(|_| is_held).ok_or_else(|| {
-        anyhow!("it holds no {kind} document, or is no command port of this version of Rulecast; try an instance's state directory")
-    })
 }

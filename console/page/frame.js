@@ -130,8 +130,10 @@ function draftsElsewhere(isAtPlace) {
 /** @param {Settings} known @param {Freshness} fresh */
 function connection({ source }, { error, since, hasFailed, isLoading }) {
   const product = CENTERS[source.split(":")[0] ?? ""] ?? t("Files");
+  // Without the console's server, nothing is known of the center.
+  const failed = error?.type === "offline" ? "unknown" : error?.isOutage ? "no answer" : "error";
   const [tone, state] = hasFailed
-    ? ["bad", t(error?.isOutage ? "no answer" : "error")]
+    ? ["bad", t(failed)]
     : isLoading || since
       ? ["plain", t("Loading…")]
       : ["good", t("connected")];

@@ -97,6 +97,7 @@ export type ControlError = { "code": "store", "params": StoreError }
   | { "code": "unrecorded", "params": { key: Key, kind: Kind, version: string } }
   | { "code": "unrestorable", "params": { number: number, reason: Unusable } }
   | { "code": "no-holder", "params": { key: Key, kind: Kind } }
+  | { "code": "silent-holder", "params": { address: string } }
   | { "code": "nothing-held", "params": { key: Key, holder: string } }
   | { "code": "unusable-switch-name", "params": { limit: number } }
   | { "code": "too-many-switches", "params": { limit: number } }
@@ -333,7 +334,7 @@ export type Outcome = { version: string | null, notes: Array<Message>, acks: Ack
 
 export type Outcomes = { calls: number, blocked: number, tried: number, errors: number, p50: number | null, p95: number | null, p99: number | null };
 
-export type Pace = { steps: string, bake: string, blocks: string, errors: string, latency: string, accepted: string };
+export type Pace = { steps: string, bake: string, wait: string, calls: string, blocks: string, errors: string, latency: string, accepted: string };
 
 export type Place = { app: string, env: string | null };
 

@@ -26,6 +26,11 @@ pub struct Who {
 pub struct Pace {
     steps: String,
     bake: String,
+    /// How much longer a step may wait for enough calls.
+    wait: String,
+    /// The calls of a changed rule that are enough.
+    calls: String,
+    /// Points for every rule, or `RULE=POINTS` for one, with commas.
     blocks: String,
     errors: String,
     latency: String,
@@ -64,15 +69,25 @@ impl Pace {
         let Steps { shadow, shares: steps } =
             self.steps.parse().or(Err(ConsoleError::BadSteps { text: self.steps.clone() }))?;
         let usual = Limits::default();
-        let limits = Limits {
-            blocks: limit("blocks", &self.blocks, 0.0..=100.0)?.unwrap_or(usual.blocks),
+        let mut limits = Limits {
+            min_calls: limit("calls", &self.calls, 0.0..=1e9)?.map(|calls| calls.ceil() as u64),
             errors: limit("errors", &self.errors, 0.0..=100.0)?.unwrap_or(usual.errors),
             latency: limit("latency", &self.latency, 1.0..=1e6)?.unwrap_or(usual.latency),
             accepted: items(&self.accepted).map(Into::into).collect(),
             ..usual
         };
+        for text in items(&self.blocks) {
+            let points = |text| number("blocks", text, 0.0..=100.0);
+            match text.rsplit_once('=') {
+                Some((rule, text)) => {
+                    limits.blocks_by_rule.insert(rule.trim().into(), points(text.trim())?);
+                }
+                None => limits.blocks = points(text)?,
+            }
+        }
         let (among, bake) = (who.among()?, time(&self.bake)?);
-        Ok(Guard { shadow, steps, among, bake, limits, ..Guard::default() })
+        let max_wait = given(&self.wait).map(time).transpose()?;
+        Ok(Guard { shadow, steps, among, bake, max_wait, limits, ..Guard::default() })
     }
 }
 
@@ -91,10 +106,17 @@ fn limit(
     text: &str,
     range: RangeInclusive<f64>,
 ) -> Result<Option<f64>, ConsoleError> {
-    let Some(text) = given(text) else { return Ok(None) };
+    given(text).map(|text| number(field, text, range)).transpose()
+}
+
+fn number(
+    field: &'static str,
+    text: &str,
+    range: RangeInclusive<f64>,
+) -> Result<f64, ConsoleError> {
     let number = text.trim_end_matches(['%', 'x']).parse().ok().filter(|n| range.contains(n));
     let (min, max) = range.into_inner();
-    number.map(Some).ok_or_else(|| ConsoleError::BadLimit { field, text: text.into(), min, max })
+    number.ok_or_else(|| ConsoleError::BadLimit { field, text: text.into(), min, max })
 }
 
 fn items(list: &str) -> impl Iterator<Item = &str> {

@@ -1,5 +1,7 @@
 //! Why an operation was refused or failed.
 
+use std::net::SocketAddr;
+
 use rulecast_base::{Diagnostic, Kind, Message, Printable};
 use rulecast_core::{key::Key, rollout::State, store::StoreError, versioned::FormatError};
 use serde::{Serialize, Serializer};
@@ -154,6 +156,12 @@ pub enum ControlError {
         key: Key,
         /// Its kind.
         kind: Kind,
+    },
+    /// The command port that a document was to be restored from does not answer.
+    #[error("nothing answers at {address}; `--from` also takes an instance's state directory")]
+    SilentHolder {
+        /// The port's address.
+        address: SocketAddr,
     },
     /// Where a document was to be restored from, there is none.
     #[error("{} holds no valid document of {key}", Printable(.holder))]

@@ -1,6 +1,6 @@
 //! Publishing what an instance still holds, when the center has lost it.
 
-use std::path::Path;
+use std::{net::SocketAddr, path::Path};
 
 use http::Request;
 use rulecast_core::{snapshot::Snapshot, unless_forbidden};
@@ -11,7 +11,10 @@ use rulecast_rules::{
 use serde::Deserialize;
 
 use crate::{
-    Cause, Control, ControlError, Note, Plan, enforced::Enforced, plan::rules_of, traffic::probe,
+    Cause, Control, ControlError, Note, Plan,
+    enforced::Enforced,
+    plan::rules_of,
+    traffic::{Silence, probe},
 };
 
 /// How many command ports are tried for a document.
@@ -27,7 +30,7 @@ struct Held {
 
 impl Control {
     /// Plans to publish the stable rules that `holder`, an instance, runs as `version`.
-    pub async fn plan_restore(
+    async fn plan_restore(
         &self,
         rules: &Rules,
         version: &str,
@@ -57,24 +60,49 @@ impl Control {
 
     /// Plans to publish the stable rules that the fleet runs, from the command port of one that does.
     pub async fn plan_restore_from_fleet(&self, kind: Kind) -> Result<Plan, ControlError> {
-        let (fleet, key, app) = (self.fleet().await?, self.layout.key(kind), self.layout.app());
+        let fleet = self.fleet().await?;
         let running = fleet.leading_version(kind).map(|(version, _)| version);
         let holders = (fleet.instances.iter())
             .filter(|one| one.kinds.get(&kind).is_some_and(|of| of.runs == running))
             .filter_map(|one| Some((&one.identity.id, one.port?)));
         for (id, port) in holders.take(PORTS_TRIED).collect::<Vec<_>>() {
-            let request =
-                Request::get(format!("http://{port}/rulecast/stable?type={kind}&layer={app}"));
-            // Writing every default makes a document larger, and so does quoting it.
-            let held = probe::fetch::<Held>(request, String::new(), 16 * MAX_DOCUMENT_BYTES).await;
-            if let Ok(held) = held
-                && (&*held.key, Some(&held.version)) == (key.as_str(), running.as_ref())
-                && let Some(rules) = rules_of(kind, &held.text)
+            if let Ok((rules, version)) = self.held_at(kind, port).await
+                && Some(&version) == running.as_ref()
             {
-                return self.plan_restore(&rules, &held.version, id).await;
+                return self.plan_restore(&rules, &version, id).await;
             }
         }
-        Err(ControlError::NoHolder { key: key.clone(), kind })
+        Err(ControlError::NoHolder { key: self.layout.key(kind).clone(), kind })
+    }
+
+    /// Plans to publish the stable rules of the instance that has this command port.
+    pub async fn plan_restore_from_port(
+        &self,
+        kind: Kind,
+        address: SocketAddr,
+    ) -> Result<Plan, ControlError> {
+        let (rules, version) = self.held_at(kind, address).await?;
+        self.plan_restore(&rules, &version, &address.to_string()).await
+    }
+
+    /// The stable rules that an instance has of our key, and their version.
+    async fn held_at(
+        &self,
+        kind: Kind,
+        address: SocketAddr,
+    ) -> Result<(Rules, String), ControlError> {
+        let (key, app) = (self.layout.key(kind), self.layout.app());
+        let request =
+            Request::get(format!("http://{address}/rulecast/stable?type={kind}&layer={app}"));
+        // Writing every default makes a document larger, and so does quoting it.
+        let held = probe::fetch::<Held>(request, String::new(), 16 * MAX_DOCUMENT_BYTES).await;
+        if let Err(Silence::Unreachable | Silence::Late) = held {
+            return Err(ControlError::SilentHolder { address });
+        }
+        let ours = held.ok().filter(|held| held.key == key.as_str());
+        ours.and_then(|held| Some((rules_of(kind, &held.text)?, held.version))).ok_or_else(|| {
+            ControlError::NothingHeld { key: key.clone(), holder: address.to_string() }
+        })
     }
 
     /// Plans to publish the stable rules of a snapshot in `directory`, an instance's state directory.

@@ -13,6 +13,8 @@ use std::{
     },
 };
 
+use thin_vec::ThinVec;
+
 use crate::route::Route;
 
 /// Any thread may have this many places.
@@ -88,6 +90,8 @@ fn same(a: &[u8], b: &[u8]) -> bool {
         }
 }
 
+/// It fills one cache line.
+#[repr(align(64))]
 struct Shortcut {
     shape: u64,
     text: Box<[u8]>,
@@ -96,7 +100,7 @@ struct Shortcut {
     route: Weak<Route>,
     spare: Option<Arc<Route>>,
     /// From calls that overlapped, as async ones do.
-    more_spares: Vec<Arc<Route>>,
+    more_spares: ThinVec<Arc<Route>>,
 }
 
 impl Shortcut {
@@ -216,7 +220,7 @@ pub(crate) fn put(key: &Key<'_>, stamp: u64, route: &mut HeldRoute) {
             stamp,
             route: Arc::downgrade(counted),
             spare: None,
-            more_spares: Vec::new(),
+            more_spares: ThinVec::new(),
         });
         Some(())
     });

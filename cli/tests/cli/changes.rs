@@ -196,6 +196,9 @@ fn restore_takes_the_stable_rules_from_a_canarys_port_or_snapshots() {
         eventually(|| canary.flow().rules()[0].count == 100.0);
     }
     assert_eq!(sandbox.run("restore flow --from nowhere").code, 2);
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let restore = format!("restore flow --from {}", silent.local_addr().unwrap());
+    sandbox.fails(&restore, "nothing answers at 127.0.0.1");
 }
 
 #[test]

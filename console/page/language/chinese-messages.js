@@ -335,7 +335,7 @@ const MESSAGES = {
   "duplicate-id": () => "多个进程使用同一 ID；请为每个进程设置不同的 RULECAST_INSTANCE",
   "unreadable-records": ({ count }) => `${count} 个实例的记录无法读取`,
   "needs-ends": ({ rules }) =>
-    `应答检查的代理看不到请求结束，因此这些规则在那里不起作用：${rules.join("、")}`,
+    `网关校验代理看不到请求结束，因此这些规则在那里不起作用：${rules.join("、")}`,
   "no-such-groups": ({ names }) =>
     `这些 API 分组不存在，因此其规则不会限制任何请求：${names.join("、")}`,
   "no-presence": () => `该数据源无法${ABILITIES.presence}`,
@@ -391,6 +391,7 @@ const MESSAGES = {
     `${app} 在此没有规则，也没有在线实例；${near.length ? `是否想指定 ${near.join(" 或 ")}？` : "请检查应用、环境和配置源"}`,
   "no-holder": ({ key, kind }) =>
     `没有实例能通过命令端口提供 ${key}；请在实例的主机上运行 rulecast restore ${kind} --from SNAPSHOT_DIR`,
+  "silent-holder": ({ address }) => `${address} 无响应；--from 也可以指定实例的状态目录`,
   "nothing-held": ({ key, holder }) => `${holder} 没有 ${key} 的有效文档`,
   aborted: ({ failure }) => `已中止：${FAILURES[failure]}`,
   "not-aborted": ({ failure, source }) =>

@@ -157,6 +157,9 @@ export const CHINESE = {
   changed: "修改",
   "No rule changes.": "规则没有变化。",
   "{n} change|{n} changes": "{n} 处变更",
+  "The key gets the rules that the instances enforce": "将把实例正在执行的规则写回该配置项",
+  "This also publishes your earlier edits of the flow rules.":
+    "你之前对流控规则的未发布修改也会一并发布。",
   "How to release it": "发布方式",
   "Everyone at once": "全部实例",
   "Replaces the stored rules.": "立即替换已存储的规则。",
@@ -199,6 +202,9 @@ export const CHINESE = {
   "Step by step, and taken back if it does harm.": "逐步放量，发现损害即自动撤回。",
   Steps: "步骤",
   "Watch each for": "每步观察时长",
+  "Then wait for calls up to": "之后等待请求的最长时间",
+  "Calls that are enough": "视为足够的请求数",
+  "For one rule alone: refund=100": "只针对某条规则：refund=100",
   "May have too few calls": "允许请求不足的规则",
   "More blocks, in points": "拦截率可增加（百分点）",
   "More errors, in points": "错误率可增加（百分点）",
@@ -342,7 +348,7 @@ export const CHINESE = {
   rejoining: "恢复中",
   down: "不可用",
   "Java service": "Java 服务",
-  "agent for checks": "应答检查的代理",
+  "agent for checks": "网关校验代理",
   "agent for files": "写文件的代理",
   written: "已写入文件",
 
@@ -395,7 +401,7 @@ export const CHINESE = {
   "Java services do not report their breakers, their callers, or which rule blocked a call.":
     "Java 服务不上报熔断状态和调用方，也不上报请求被哪条规则拦截。",
   "Agents for checks never see a call end, so their calls have no errors or response time.":
-    "应答检查的代理看不到请求结束，因此这些请求没有异常数和响应时间。",
+    "网关校验代理看不到请求结束，因此这些请求没有异常数和响应时间。",
   "Agents for files do not see their services' calls.": "写文件的代理看不到其服务的请求。",
   "Java does not say which": "Java 未上报是哪条规则",
   "Java services are not counted": "Java 服务未计入",
@@ -405,6 +411,8 @@ export const CHINESE = {
   "A switch stops rules from blocking, and leaves them as they are.":
     "开关让规则暂停拦截，规则本身保持不变。",
   "Nothing is switched off": "没有被停用的规则",
+  "What is switched off is not known": "无法确定哪些规则已被停用",
+  "The stored switches are lost": "存储的开关已丢失",
   "The switches cannot be read": "无法读取开关",
   "Switch off…": "停用规则…",
   "Turn on…": "重新启用…",

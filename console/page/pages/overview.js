@@ -15,7 +15,7 @@ import { h } from "../ui/dom.js";
 import { Listing } from "../ui/listing.js";
 import { awaited, badge, card, empty, figure, name, names, notice, table } from "../ui/parts.js";
 import { mendingPage, problemTitle, toneOf } from "./problems.js";
-import { switchCount } from "./switches.js";
+import { switchCount, switchesAreUnknown } from "./switches.js";
 
 const NAMED_IN_BANNER = 5;
 
@@ -115,13 +115,16 @@ function totals(rows) {
   const anyAnswers = rows.some(
     ({ app, breakers }) => breakers && breakers.silent < (app?.summary?.live ?? 0),
   );
+  const switchesAreKnown =
+    liveApps.data !== null &&
+    !rows.some(({ app }) => app && (!app.summary || switchesAreUnknown(app.summary)));
   const hasJava = rows.some(({ app }) => app?.summary?.agents.includes("java"));
   const uncounted = t("{n} instance is not counted|{n} instances are not counted", { n: silent });
   return h(
     "div.figures",
     {},
     total(t("Problems"), ({ grave, other }) => grave + other, "bad"),
-    total(t("Switches in force"), ({ off }) => off, "bad"),
+    total(t("Switches in force"), ({ off }) => off, "bad", switchesAreKnown),
     total(
       t("Open breakers"),
       ({ breakers }) => breakers,

@@ -1,7 +1,7 @@
 // What needs attention, each with the way to its mend.
 
 /**
- * @import { ProblemType, ProblemView } from "../types.js"
+ * @import { Kind, ProblemType, ProblemView, Summary } from "../types.js"
  * @import { Phrase } from "../language/index.js"
  */
 import { say, t } from "../language/index.js";
@@ -66,6 +66,13 @@ const MENDED_ON = {
 /** @type {ProblemType[]} */
 const GRAVE = ["invalid", "deleted-but-enforced", "split", "switched-off", "harm", "refused"];
 
+const LOSSES = ["lost-but-recorded", "lost-and-unrecorded"];
+
+/** The problems which say that the app's own key is gone or broken, while its rules are enforced. @param {Summary} status @param {Kind} kind */
+export function lossesOf({ problems }, kind) {
+  return problems.filter((one) => !one.layer && one.kind === kind && LOSSES.includes(one.code));
+}
+
 /** @param {ProblemView} problem */
 export function mendingPage({ code, type }) {
   return MENDED_ON[code] ?? MENDED_ON[type];
@@ -77,8 +84,9 @@ export function toneOf({ type }) {
 }
 
 /** @param {ProblemView} problem */
-export function problemTitle({ type, layer, kind }) {
-  return [layer, kind && kindTitle(kind), t(TITLES[type])].filter(Boolean).join(" · ");
+export function problemTitle({ type, code, layer, kind }) {
+  const title = code === "switches-lost" ? "The stored switches are lost" : TITLES[type];
+  return [layer, kind && kindTitle(kind), t(title)].filter(Boolean).join(" · ");
 }
 
 /** @param {ProblemView} problem */

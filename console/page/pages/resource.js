@@ -9,7 +9,7 @@ import { kindTitle, summary } from "../rules/words.js";
 import { draftOf } from "../state/draft.js";
 import { rulesOf } from "../state/lines.js";
 import { link } from "../state/route.js";
-import { mayWrite } from "../state/status.js";
+import { liveStatus, mayWrite } from "../state/status.js";
 import { isPlain, kindNamed } from "../state/tables.js";
 import { liveTraffic, samples, trafficIsOld, trafficView } from "../state/traffic.js";
 import { chart } from "../ui/chart.js";
@@ -17,6 +17,7 @@ import { button, hint } from "../ui/controls.js";
 import { closeDialog, openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { awaited, figure, name, table } from "../ui/parts.js";
+import { lossesOf } from "./problems.js";
 
 /** What a peak is multiplied by, as `rulecast suggest` does. */
 const HEADROOM = 1.5;
@@ -121,7 +122,9 @@ async function limit({ resource, counts: { peak } }) {
   await draft.settle();
   if (location.hash !== from) return;
   const lines = draft.reading?.lines;
-  if (!lines || draft.conflict || draft.error) {
+  // A lost key reads as no rules, so one more would replace all that are enforced.
+  const isLost = liveStatus.data && lossesOf(liveStatus.data, "flow").length > 0;
+  if (!lines || isLost || draft.conflict || draft.error) {
     location.hash = link({ page: "rules", kind: "flow" });
     return;
   }
@@ -137,6 +140,9 @@ async function limit({ resource, counts: { peak } }) {
         )
       : t("The last minute's calls suggest no threshold.");
   const proposed = peak > 0 ? { resource, count } : { resource };
-  const saved = () => draft.edited && review("flow", "publish", { draft });
+  const text = t("This also publishes your earlier edits of the flow rules.");
+  const warnings = draft.edited ? [{ text, grave: true }] : [];
+  const evidence = () => ({ view: [], warnings });
+  const saved = () => draft.edited && review("flow", "publish", { draft, evidence });
   openDialog(new RuleForm(draft, index < 0 ? null : index, { proposed, advice, saved }));
 }

@@ -20,11 +20,10 @@ import { awaited, card, failure, name, notice } from "../ui/parts.js";
 import { moveCaret, textEditor } from "../ui/text-editor.js";
 import { inheritedRules } from "./inherited.js";
 import { kindTabs } from "./kind-tabs.js";
-import { problemView } from "./problems.js";
+import { lossesOf, problemView } from "./problems.js";
 import { ruleTable } from "./rule-table.js";
 
 const WARNINGS_LISTED = 10;
-const LOSSES = ["lost-but-recorded", "lost-and-unrecorded"];
 
 let asText = false;
 const theirChanges = new Listing();
@@ -34,12 +33,9 @@ export function rulesPage(status) {
   const draft = draftOf(route().kind);
   draft.follow(status);
   const stored = status.kinds.find(({ kind }) => kind === draft.kind);
-  const losses = status.problems.filter(
-    ({ layer, kind, code }) => !layer && kind === draft.kind && LOSSES.includes(code),
-  );
   return [
     kindTabs(status),
-    h("div.stack", {}, losses.map(problemView)),
+    h("div.stack", {}, lossesOf(status, draft.kind).map(problemView)),
     stored && draft.reading ? editor(draft, stored) : awaited(draft.error),
     inheritedRules(draft, status),
     draft.edited && draft.reading && mayWrite() && actions(draft),

@@ -12,7 +12,9 @@ import { card, empty, name, notice, table } from "../ui/parts.js";
 import { problemView } from "./problems.js";
 
 const NAMED_IN_BANNER = 2;
-const PROBLEMS = ["switches-lost", "other-switches", "switches-ignored"];
+/** The problems under which instances may hold switches that are not listed. */
+const DOUBTS = ["switches-lost", "other-switches"];
+const PROBLEMS = [...DOUBTS, "switches-ignored"];
 
 /** The app's own switches, and then those of each layer that it inherits. @param {Summary} status */
 function layersOf({ switches, inherited }) {
@@ -26,6 +28,14 @@ export function switchCount(status) {
   return layersOf(status).reduce(
     (sum, { switches }) => sum + (switches.in_force?.length ?? 0) + switches.with_local,
     0,
+  );
+}
+
+/** Whether more may be off than is listed. @param {Summary} status */
+export function switchesAreUnknown(status) {
+  return (
+    status.problems.some(({ code }) => DOUBTS.includes(code)) ||
+    layersOf(status).some(({ switches }) => !switches.in_force)
   );
 }
 
@@ -68,21 +78,24 @@ export function switchesPage(status) {
     button(t("Switch off…"), () => reviewSwitch(true), { class: "danger" }),
   );
   const cards = layersOf(status).map(({ layer, switches }) => {
+    const isSure = !problems.some((one) => one.layer === layer && DOUBTS.includes(one.code));
+    const list = listed(switches, layer === null, isSure);
     if (layer === null) {
       const title = h("div", {}, h("h2", {}, t("Switches in force")), hint(about));
-      return card(null, h("header", {}, title, mayWrite() && actions), listed(switches, true));
+      return card(null, h("header", {}, title, mayWrite() && actions), list);
     }
     const there = h("a", { href: link({ app: layer }) }, t("Open {app}", { app: layer }));
     const title = h("h2", {}, t("Inherited from {layer}", { layer }));
-    return card(null, h("header", {}, title, there), listed(switches, false));
+    return card(null, h("header", {}, title, there), list);
   });
   return [h("div.stack", {}, problems.map(problemView)), ...cards];
 }
 
-/** @param {SwitchSummary} switches @param {boolean} isOwn */
-function listed({ in_force, local, with_local }, isOwn) {
+/** @param {SwitchSummary} switches @param {boolean} isOwn @param {boolean} isSure */
+function listed({ in_force, local, with_local }, isOwn, isSure) {
   if (!in_force) return [notice("warn", t("The switches cannot be read"))];
-  if (in_force.length + with_local === 0) return [empty(t("Nothing is switched off"))];
+  if (in_force.length + with_local === 0)
+    return [empty(t(isSure ? "Nothing is switched off" : "What is switched off is not known"))];
   /** @param {SwitchStatus} one */
   const line = (one) => [
     h(

@@ -16,8 +16,8 @@ const AT_FAULT = {
   "label-twice": ["labels"],
   "bad-network": ["networks"],
   "bad-steps": ["steps"],
-  "bad-time": ["bake", "time"],
-  "not-changed": ["accepted"],
+  "bad-time": ["bake", "wait", "time"],
+  "not-changed": ["accepted", "blocks"],
 };
 
 export class Fields {
@@ -46,7 +46,11 @@ export class Fields {
     const said = this.refusal?.said;
     const named =
       said?.code === "bad-limit" ? [Object(said.params).field] : AT_FAULT[said?.code ?? ""];
-    const fault = said && named?.includes(name) && h("span.error", { role: "alert" }, say(said));
+    // Of several such fields, it is the one that has the text which the refusal quotes.
+    const { text, name: rule } = Object(said?.code && said.params);
+    const isAtFault =
+      named?.includes(name) && (named.length === 1 || values[name].includes(text ?? rule));
+    const fault = said && isAtFault && h("span.error", { role: "alert" }, say(said));
     this.showsRefusal ||= Boolean(fault);
     const props = {
       name,

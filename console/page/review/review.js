@@ -15,12 +15,13 @@
  * @property {Draft} [draft]
  * @property {number} [to] The version to go back to.
  * @property {Partial<Who>} [who]
- * @property {() => {view: Child[], warnings: Warning[]}} [evidence] How the rollout is going.
+ * @property {() => {view: Child[], warnings: Warning[]}} [evidence] What the plan does not say, such as how a rollout is going.
  */
+import { recall, remember } from "../browser/storage.js";
 import { say, t } from "../language/index.js";
 import { changeList } from "../rules/changes.js";
 import { fault, kindTitle } from "../rules/words.js";
-import { placeName } from "../state/route.js";
+import { here, placeName } from "../state/route.js";
 import { hint, tick } from "../ui/controls.js";
 import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
@@ -65,12 +66,15 @@ class Review {
   #pace = {
     steps: "shadow,1,25%,100%",
     bake: "2m",
+    wait: "",
+    calls: "",
     blocks: "",
     errors: "",
     latency: "",
     accepted: "",
   };
   #listing = new Listing();
+  #paceKey;
   #suggestions;
   #who;
   #edit;
@@ -87,6 +91,10 @@ class Review {
       " · ",
     );
     this.#edit = draft && { text: draft.text, base: draft.base?.digest };
+    this.#paceKey = `pace:${here(kind)}`;
+    // Taking over an open rollout goes on at the pace of this tab's last guard.
+    if (!draft)
+      Object.assign(this.#pace, JSON.parse(recall("sessionStorage", this.#paceKey) ?? "{}"));
     this.#suggestions = action === "widen" ? SHARES : [];
     this.#who = {
       share: this.#suggestions[0] ?? "1",
@@ -117,6 +125,9 @@ class Review {
 
   async written() {
     if (this.action === "publish") await this.details.draft?.published();
+    if (this.action === "guard")
+      remember("sessionStorage", this.#paceKey, JSON.stringify(this.#pace));
+    else if (this.details.draft) remember("sessionStorage", this.#paceKey, null);
   }
 
   async overtaken() {
@@ -169,15 +180,20 @@ class Review {
       {},
       fields.text(pace, "steps", "Steps"),
       fields.text(pace, "bake", "Watch each for"),
-      fields.text(pace, "accepted", "May have too few calls", { example: "refund" }),
-      fields.text(pace, "blocks", "More blocks, in points", { placeholder: "5" }),
+      fields.text(pace, "wait", "Then wait for calls up to", { example: "10m" }),
+      fields.text(pace, "blocks", "More blocks, in points", {
+        placeholder: "5",
+        help: "For one rule alone: refund=100",
+      }),
       fields.text(pace, "errors", "More errors, in points", { placeholder: "2" }),
       fields.text(pace, "latency", "Times the latency", { placeholder: "2" }),
+      fields.text(pace, "calls", "Calls that are enough", { example: "20" }),
+      fields.text(pace, "accepted", "May have too few calls", { example: "refund" }),
     );
   }
 
   /** @param {Proposal} proposal */
-  describe({ plan: { changes, affected, live } }) {
+  describe({ empty, plan: { changes, affected, live } }) {
     const reach = t("Affects {some} of {n} instance|Affects {some} of {n} instances", {
       some: affected.length,
       n: live,
@@ -191,7 +207,9 @@ class Review {
       h(
         "h3",
         {},
-        t("{n} change|{n} changes", { n: changes.length }),
+        changes.length === 0 && !empty && ["rollback", "restore"].includes(this.action)
+          ? t("The key gets the rules that the instances enforce")
+          : t("{n} change|{n} changes", { n: changes.length }),
         tally.length > 1 && hint(` ${tally.join(" · ")}`),
       ),
       changeList(this.kind, changes, this.#listing),

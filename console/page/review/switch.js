@@ -26,6 +26,7 @@ class SwitchReview {
   path = "switches";
   note = { message: "" };
   #typed;
+  #given;
 
   /** @param {boolean} off @param {Partial<SwitchScope>} scope */
   constructor(off, { kind, resource, instance }) {
@@ -35,19 +36,24 @@ class SwitchReview {
       ? { verb: "Switch off", done: "Switched off", danger: true }
       : { verb: "Turn on", done: "Turned on" };
     this.title = `${t(this.words.verb)} · ${placeName()}`;
-    this.#typed = {
-      kind: kind ?? "",
-      resource: resource ?? "",
-      instance: instance ?? "",
-      time: "30m",
-    };
+    this.#given = { kind: kind ?? "", resource: resource ?? "", instance: instance ?? "" };
+    this.#typed = { ...this.#given, time: "30m" };
   }
 
   /** @returns {Flip} */
   change() {
-    const { kind, resource, instance, time } = this.#typed;
-    const scope = { kind: kind || null, resource: resource || null, instance: instance || null };
-    return { off: this.off, scope, time };
+    const scope = {
+      kind: this.#typed.kind || null,
+      resource: this.#name("resource"),
+      instance: this.#name("instance"),
+    };
+    return { off: this.off, scope, time: this.#typed.time };
+  }
+
+  /** Spaces around a name are a slip, unless the name came with them. @param {"resource" | "instance"} field */
+  #name(field) {
+    const text = this.#typed[field];
+    return (text === this.#given[field] ? text : text.trim()) || null;
   }
 
   /** @param {Fields} fields */
@@ -89,7 +95,7 @@ class SwitchReview {
 
   /** @param {SwitchProposal} plan */
   warnings({ notes }) {
-    const isWide = this.off && this.#typed.resource === "";
+    const isWide = this.off && this.#name("resource") === null;
     return [
       ...(isWide
         ? [{ text: t("This switches off the rules of every resource."), grave: true }]

@@ -29,7 +29,7 @@ fn a_switch_is_thrown_shown_on_every_page_and_turned_on_again() {
     let is_blocked = || stage.instances[0].entry("order").is_err();
     let page = stage.open();
     page.click("Switches").click("Switch off…").see_unscrolled("the rules of every resource");
-    page.fill("resource", "order").fill("message", "blocks customers").see_no("every resource");
+    page.fill("resource", "order ").fill("message", "blocks customers").see_no("every resource");
     page.see("1 rule stops blocking").click("Switch off").applied_by(1).click("Close");
     assert!(!is_blocked());
     for name in ["Rules", "Rollouts", "Fleet", "Traffic", "History"] {
@@ -50,9 +50,27 @@ fn a_lost_key_comes_back_from_an_instance_or_from_the_history() {
     page.see("5 calls a second");
     let lose_and_mend = |offer, verb| {
         stage.center.delete("shop-flow-prod");
-        page.click(offer).click(verb).applied_by(1).click("Close").see_no("still enforced");
+        page.click(offer)
+            .see("that the instances enforce")
+            .click(verb)
+            .applied_by(1)
+            .click("Close")
+            .see_no("still enforced");
         eventually("the key is back", || stage.stored(Kind::Flow)[0]["count"] == 5.0);
     };
     lose_and_mend("Restore from an instance…", "Restore");
     lose_and_mend("Put it back…", "Roll back");
+}
+
+#[test]
+fn switches_that_only_the_instances_hold_are_not_called_none() {
+    let stage = Stage::new(Some(&limit(0)), 1);
+    let page = stage.open();
+    page.click("Switches").click("Switch off…").fill("resource", "order").see("1 rule stops");
+    page.click("Switch off").applied_by(1).click("Close");
+    for key in ["shop-off-prod.switches.history", "shop-off-prod.switches"] {
+        stage.center.delete(key);
+    }
+    page.see("The stored switches are lost").see("What is switched off is not known");
+    page.click("Overview").see("Switches in force –");
 }

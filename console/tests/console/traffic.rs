@@ -4,14 +4,15 @@ use std::{
     io::{Read, Write},
     net::TcpListener,
     thread,
+    time::Duration,
 };
 
-use rulecast::{Call, rule::Kind};
+use rulecast::{Call, internal, rule::Kind, status::AgentRole};
 use rulecast_tests::eventually;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
-use crate::stage::{SHOP, Stage, announce, at, limit};
+use crate::stage::{SHOP, Stage, announce, any_port, at, limit};
 
 #[test]
 fn calls_are_summed_and_a_rule_is_unreached_only_if_it_is_everywhere() {
@@ -105,7 +106,7 @@ fn an_open_breaker_comes_first_among_hundreds_and_a_filter_stays_with_its_app() 
 
     let other =
         rulecast::Rulecast::builder(&stage.center.url(), "shop").env("test").state_dir(None);
-    let other = other.command_port(crate::stage::any_port()).start().unwrap();
+    let other = other.command_port(any_port()).start().unwrap();
     drop(other.entry("elsewhere"));
     page.go_to(&stage.console.page("traffic", ("shop", "test"))).see("Actions elsewhere");
 }
@@ -118,9 +119,38 @@ fn the_blocked_are_named_and_a_resource_gets_a_rule_in_one_step() {
         (0..calls).for_each(|_| assert!(crawl().is_err()));
         drop(instance.entry(Call::new("search").count(calls * 10)));
     }
+    // Only a second that has ended can be the peak.
+    thread::sleep(Duration::from_secs(1));
     let page = stage.open();
     page.click("Traffic").see("report crawler Flow · 0 calls a second · from crawler 7");
     page.click("Limit… search").see("The busiest instance had 40 calls in a second");
     page.click("Done").see("added search 60 calls a second").click("Publish").applied_by(2);
     assert_eq!(stage.stored(Kind::Flow)[1]["count"], 60.0);
+}
+
+#[test]
+fn a_limit_from_traffic_takes_neither_old_edits_nor_a_lost_keys_rules_along_unseen() {
+    let stage = Stage::new(Some(&limit(5)), 1);
+    stage.enforces(&[5]);
+    let _calls = stage.drive("search");
+    let page = stage.open();
+    page.set_threshold("order", 0).click("Traffic").click("Limit… search").fill("count", "9");
+    page.click("Done").see_unscrolled("your earlier edits").see("Go ahead all the same");
+
+    stage.center.delete("shop-flow-prod");
+    let page = stage.open();
+    page.see("still enforced").click("Traffic").click("Limit… search");
+    page.see("Restore from an instance…").see_no("Unpublished edits");
+}
+
+#[test]
+fn an_agent_for_checks_has_no_errors_or_response_time() {
+    let mut stage = Stage::new(None, 0);
+    stage.join("edge", |builder| {
+        internal::as_agent(builder.command_port(any_port()), AgentRole::Checks, None)
+    });
+    let _calls = stage.drive("order");
+    let page = stage.open();
+    let cells = "[...document.querySelectorAll('tbody td')].slice(3, 5).map(e => e.textContent)";
+    page.click("Traffic").until("dashes", || page.value(cells) == json!(["–", "–"]));
 }

@@ -13,6 +13,7 @@ use std::{
 
 use futures_util::{StreamExt, future::try_join_all, stream};
 use rulecast_base::text::json;
+use rulecast_core::fleet::AgentRole;
 use rulecast_rules::rule::{AnyRule, Kind};
 use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
@@ -165,7 +166,11 @@ impl Control {
         let query = format!("layer={}{parameters}", self.layout.app());
         let mut outcomes = vec![Err(Silence::Late); instances.len()];
         let ask = async |(index, instance): (usize, Instance)| {
-            (index, probe::ask(&query, &instance.identity.id, instance.port).await)
+            let mut report = probe::ask(&query, &instance.identity.id, instance.port).await;
+            if instance.agent == Some(AgentRole::Checks) {
+                report = report.map(Report::without_ends);
+            }
+            (index, report)
         };
         let mut reports =
             stream::iter(instances.clone()).enumerate().map(ask).buffer_unordered(ASKED_AT_ONCE);

@@ -36,6 +36,17 @@ pub struct Resource {
     breaker: Option<String>,
 }
 
+impl Report {
+    /// For an instance that ends each call as it begins, and would water down the response times.
+    pub fn without_ends(mut self) -> Self {
+        for counts in self.resources.iter_mut().flat_map(|one| [&mut one.second, &mut one.minute]) {
+            *counts =
+                Counts { passed: counts.passed, blocked: counts.blocked, ..Counts::default() };
+        }
+        self
+    }
+}
+
 impl Resource {
     pub fn has_open_breaker(&self) -> bool {
         self.breaker.as_ref().is_some_and(|state| state != "closed")
