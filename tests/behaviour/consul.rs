@@ -104,7 +104,7 @@ pub fn a_token_file_can_be_replaced(stage: &Stage) {
     let (center, directory) = (stage.guarded(), TempDir::new().unwrap());
     let file = directory.path().join("token");
     let url = format!("{}?token_file={}", center.url_as(Login::Anonymous), file.display());
-    assert_names(wait(open(&url).read(&stage.key)), "the file of the ACL token");
+    assert_names(wait(open(&url).read(&stage.key)), "cannot read the ACL token from");
 
     stage.publish(center, "first");
     fs::write(&file, Login::Wrong.token().unwrap()).unwrap();

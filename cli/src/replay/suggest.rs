@@ -78,12 +78,14 @@ pub fn run(options: &Options, out: Output) -> Result<()> {
     drop(arrivals);
     suggestions.sort_by_key(|one| (Reverse(one.peak), one.resource));
 
-    let rule =
-        |one: &Suggestion<'_>| json!({ "resource": one.resource, "count": one.count }).to_string();
-    let document = format!("[{}]", suggestions.iter().map(rule).collect::<Vec<_>>().join(","));
-    let rules = Rules::read(Kind::Flow, document.as_bytes())
+    let rule = |one: &Suggestion<'_>| {
+        format!(r#"  {{"resource": {}, "count": {}}}"#, json!(one.resource), one.count)
+    };
+    let lines: Vec<_> = suggestions.iter().map(rule).collect();
+    let document = format!("[\n{}\n]\n", lines.join(",\n"));
+    Rules::read(Kind::Flow, document.as_bytes())
         .map_err(|error| anyhow!("{}: no rule can be made: {error}", options.traffic.display()))?;
-    output::print(&*printable_json(&rules.value.to_json()))?;
+    output::print(&*printable_json(&document))?;
     // Standard output has only the rules, so that it can be published.
     let _ = writeln!(io::stderr(), "{}", report(&suggestions, out));
     Ok(())
