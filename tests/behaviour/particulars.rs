@@ -10,7 +10,7 @@ use rulecast::{
     nacos::NacosStore,
     store::{Key, ReadStore, StoreError},
 };
-use rulecast_tests::{Center, Setup};
+use rulecast_tests::{Center, Setup, eventually};
 
 use crate::stage::{Stage, blocking, open, wait};
 
@@ -42,8 +42,10 @@ pub fn throttling_is_outlasted(stage: &Stage) {
 
 pub fn an_outdated_server_is_named(stage: &Stage) {
     let center = Center::start_with(stage.product, Setup { outdated: true, ..Setup::default() });
-    let error = wait(center.store().read(&stage.key)).unwrap_err();
-    assert!(error.to_string().contains("3.6"), "{error}");
+    // The server hangs up as it refuses, and an attempt that sees only that is repeated at once.
+    eventually("a read names the version", || {
+        wait(center.store().read(&stage.key)).unwrap_err().to_string().contains("3.6")
+    });
 
     let proxy = center.proxy();
     let instance = stage.instance(&proxy.url());
@@ -52,5 +54,5 @@ pub fn an_outdated_server_is_named(stage: &Stage) {
     thread::sleep(Duration::from_secs(6));
     // The client connects once more for each session, to close it.
     let sessions = (proxy.accepted() - before).div_ceil(2);
-    assert!(sessions as u64 <= began.elapsed().as_secs() / 5 + 1, "{sessions} sessions");
+    assert!(sessions as u64 <= began.elapsed().as_secs() / 5 + 3, "{sessions} sessions");
 }

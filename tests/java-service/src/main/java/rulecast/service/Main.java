@@ -59,7 +59,8 @@ public final class Main {
   private static String answer(String[] words) {
     switch (words[0]) {
       case "load" -> {
-        Runnable call = () -> count(passes(words[1], "", "") ? PASSED : BLOCKED, words[1]).incrementAndGet();
+        Runnable call =
+            () -> count(passes(words[1], "", "") ? PASSED : BLOCKED, words[1]).incrementAndGet();
         long pause = 1_000_000 / Long.parseLong(words[2]);
         LOADS.scheduleAtFixedRate(call, 0, pause, TimeUnit.MICROSECONDS);
         return "";
