@@ -105,7 +105,10 @@ pub async fn apply(place: &Place, options: &ApplyOptions, out: Output) -> Result
 pub async fn export(place: &Place, root: &Path, out: Output) -> Result<()> {
     let export =
         progress::during("exporting", place.apps()?.export(root)).await.map_err(itemized)?;
-    tell_scope(&place.scope(), out);
+    let scope = place.scope();
+    tell_scope(&scope, out);
+    let is_vacant = scope.app.is_some() && export.files.is_empty() && export.omitted.is_empty();
+    ensure!(!is_vacant, "that app has no rules to export; is its name right?");
     for file in &export.files {
         let warn =
             |text| output::remark("warning", format_args!("{}: {text}", file.path.display()));

@@ -311,6 +311,7 @@ export type Note = { "code": "goes-back", "params": { number: number } }
   | { "code": "unguarded" }
   | { "code": "under-a-switch", "params": { switch: Switch } }
   | { "code": "no-rule-matches" }
+  | { "code": "no-own-rule-matches" }
   | { "code": "rules-stay-on", "params": { rules: Array<string> } }
   | { "code": "authority-stays-on" }
   | { "code": "java-unaffected" }

@@ -92,6 +92,8 @@ pub enum Note {
     UnderASwitch { switch: Box<Switch> },
     #[error("no stored rule matches; is the name right?")]
     NoRuleMatches,
+    #[error("none of the app's own rules in that directory matches; is the name right?")]
+    NoOwnRuleMatches,
     #[error("rules that the same calls may meet need a switch of their own: {}", .rules.join("; "))]
     RulesStayOn { rules: Vec<String> },
     #[error("authority rules stay on unless their kind is named")]

@@ -154,6 +154,20 @@ pub fn a_first_apply_takes_a_key_over_unless_its_file_is_outdated(site: &mut Sit
     assert_eq!((apply(site, PLAIN), site.stored()), (1, Some(limit(3))));
 }
 
+pub fn a_hotfix_before_the_first_apply_outlasts_an_edit_of_another_rule(site: &mut Site) {
+    let two = |a, b| {
+        let text = format!("[{{resource: a, count: {a}}}, {{resource: b, count: {b}}}]");
+        Rules::read(Kind::Flow, text.as_bytes()).unwrap().value
+    };
+    site.publish(&two(1, 1));
+    wait(apps(site).export(&root(site))).unwrap();
+    site.publish(&two(5, 1));
+    commit(site, &two(1, 2));
+    assert_eq!(held_for(site, PLAIN), [Cause::Publish]);
+    wait(apps(site).export(&root(site))).unwrap();
+    assert_eq!((apply(site, PLAIN), site.stored()), (1, Some(two(5, 2))));
+}
+
 pub fn apply_puts_a_lost_key_back_only_if_forced(site: &mut Site) {
     commit(site, &limit(1));
     apply(site, PLAIN);

@@ -57,6 +57,12 @@ fn a_local_switch_needs_no_source() {
     assert!(command.env_remove("RULECAST_SOURCE").output().unwrap().status.success());
     watch.line_with("disabled here until");
     watch.line_with("every rule is enabled");
+    sandbox.write("pay", "[{resource: pay, count: 1}]");
+    sandbox.ok("publish flow pay");
+    let doubts =
+        |name| sandbox.ok(&format!("disable --resource {name} --local")).contains("right?");
+    eventually(|| !doubts("pay"));
+    assert!(doubts("pya"));
     let astray = sandbox.json("disable --all --local --state-dir elsewhere");
     assert_eq!(astray["plan"]["notes"][0]["code"], "no-snapshots-there");
 }

@@ -267,6 +267,7 @@ const MESSAGES = {
   "shadow-for-baseline": () => "第一步之后没有不受影响的实例可供对比，因此先以影子模式运行",
   unguarded: () => "灰度改为手动推进，灰度实例不再依赖守护进程",
   "under-a-switch": (p) => `此变更涉及已停用的规则，它们将保持停用：${switchedOff(p.switch)}`,
+  "no-own-rule-matches": () => "该目录中没有匹配的应用自有规则；名称是否正确？",
   "no-rule-matches": () => "没有匹配的已存储规则；名称是否正确？",
   "rules-stay-on": ({ rules }) => `同样的调用还可能遇到这些规则，需另行停用：${rules.join("；")}`,
   "authority-stays-on": () => "除非指明该类型，授权规则仍然生效",

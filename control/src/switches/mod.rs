@@ -23,8 +23,10 @@ pub use self::{
     stored::SwitchRevision,
 };
 use crate::{
-    Ack, Acks, Cause, Control, ControlError, Instance, Note, acks::settled, note::clipped,
-    plan::NewText,
+    Ack, Acks, Cause, Control, ControlError, Instance, Note,
+    acks::settled,
+    note::clipped,
+    plan::{NewText, rules_of},
 };
 
 /// How often a write is tried against other operators, and the longest pause in between.
@@ -105,14 +107,24 @@ impl Control {
         state_dir: &Path,
     ) -> Result<SwitchPlan, ControlError> {
         let mut plan = self.bare_plan(request, &self.switch_view().await?, Vec::new())?;
-        let has_snapshot = |kind| {
-            Snapshot::all_of(self.layout.key(kind), state_dir).is_ok_and(|found| !found.is_empty())
+        let newest = |kind| {
+            let all = Snapshot::all_of(self.layout.key(kind), state_dir).ok()?;
+            Some((kind, all.into_iter().next()?.1))
         };
+        let snapshots: Vec<_> = Kind::ALL.into_iter().filter_map(newest).collect();
         let (app, directory) = (self.layout.app().into(), state_dir.display().to_string());
-        plan.notes.push(Message::from(match Kind::ALL.into_iter().any(has_snapshot) {
-            true => Note::OnlyLocal { app, directory },
-            false => Note::NoSnapshotsThere { app, directory },
-        }));
+        if snapshots.is_empty() {
+            plan.notes.push(Note::NoSnapshotsThere { app, directory }.into());
+            return Ok(plan);
+        }
+        plan.notes.push(Note::OnlyLocal { app, directory }.into());
+        let mut held = (snapshots.iter())
+            .filter_map(|(kind, snapshot)| rules_of(*kind, &snapshot.stable.as_ref()?.text));
+        if let SwitchRequest::Disable(..) = request
+            && !held.any(|rules| rules.iter().any(|rule| survey::concerns(request.scope(), &rule)))
+        {
+            plan.notes.push(Note::NoOwnRuleMatches.into());
+        }
         Ok(plan)
     }
 

@@ -80,16 +80,10 @@ impl Control {
         let views = join_all(inherited.iter().map(Control::switch_view));
         let (documents, views) = tokio::join!(rules, views);
 
-        let concerns = |rule: &AnyRule| {
-            let is_about = |name: &str| rule.resource() == name || rule.covers(name);
-            let is_named_kind = rule.kind() == Kind::System && scope.kind.is_some();
-            scope.has_kind(rule.kind())
-                && scope.resource.as_deref().is_none_or(|name| is_about(name) || is_named_kind)
-        };
         let all = || documents.iter().flatten().flat_map(Rules::iter);
         let names = scope.resource.as_deref().map(names_of).unwrap_or_default();
         let neighbours = all().filter(|rule| names.iter().any(|name| rule.covers(name))).collect();
-        let rules = all().filter(concerns).collect();
+        let rules = all().filter(|rule| concerns(scope, rule)).collect();
         let mut switches = Vec::new();
         for (layer, view) in inherited.iter().zip(views) {
             let in_force = view.iter().flat_map(|view| view.switches.in_force((self.clock)()));
@@ -151,6 +145,14 @@ impl Control {
         plan.notes.extend(notes.into_iter().map(Into::into));
         plan.notes.dedup();
     }
+}
+
+/// Whether a rule is of the scope's kinds, and has to do with its resource.
+pub(super) fn concerns(scope: &SwitchScope, rule: &AnyRule) -> bool {
+    let is_about = |name: &str| rule.resource() == name || rule.covers(name);
+    let is_named_kind = rule.kind() == Kind::System && scope.kind.is_some();
+    scope.has_kind(rule.kind())
+        && scope.resource.as_deref().is_none_or(|name| is_about(name) || is_named_kind)
 }
 
 /// The names by which a server's layer may admit the calls of `resource`, with a method and without.

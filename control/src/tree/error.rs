@@ -74,7 +74,9 @@ pub enum Fault {
     #[error("it is not a regular file")]
     NotAFile,
     /// The tree is a file.
-    #[error("it is not a directory")]
+    #[error(
+        "it is not a directory of rule files; for one file, name its kind, as in `check flow FILE`"
+    )]
     NotADirectory,
     /// The tree has no app.
     #[error("it has no rule files, such as APP/ENV/flow.yaml")]

@@ -150,17 +150,19 @@ impl Control {
         if applied.as_ref().is_some_and(|applied| diff(applied, stored).is_empty()) {
             return Ok(Some(file.clone()));
         }
-        // An earlier export of a change is no edit.
-        let exported = self.recent_version_like(survey, file).await?;
-        if exported.is_some_and(|(number, _)| Some(number) >= last_applied) {
-            return Ok(Some(stored.clone()));
-        }
-        // A first apply takes the key over, so all of such a file is yet to be applied.
-        if last_applied.is_none() {
-            return Ok(Some(file.clone()));
-        }
+        let base = match self.likely_origin(survey, file).await? {
+            // An earlier export of a change is no edit.
+            Some((number, origin))
+                if Some(number) >= last_applied && has_rules_of(file, &origin) =>
+            {
+                return Ok(Some(stored.clone()));
+            }
+            _ if last_applied.is_some() => applied,
+            Some((_, origin)) if !diff(&origin, stored).is_empty() => Some(origin),
+            _ => return Ok(Some(file.clone())),
+        };
         let file = file.keeping_unknown_fields_of(stored);
-        Ok(applied.and_then(|applied| applied.merge(&file, stored, &Choices::new()).ok()))
+        Ok(base.and_then(|base| base.merge(&file, stored, &Choices::new()).ok()))
     }
 }
 

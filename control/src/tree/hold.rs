@@ -1,7 +1,8 @@
 //! Whether writing a file's rules would undo what someone else did to its key.
 //!
 //! The history of a key says which version a tree last agreed with. What has changed since then is
-//! someone else's, and the file may replace it only if it has those changes too.
+//! someone else's, and the file may replace it only if it has those changes too. Before a key's first
+//! apply, the version that is most like the file stands in for that one.
 
 use rulecast_base::Printable;
 use rulecast_core::history::IndexEntry;
@@ -79,7 +80,12 @@ impl Survey {
 
 /// Whether writing `file` over `stored` would change no rule.
 pub(super) fn has_rules_of(file: &Rules, stored: &Rules) -> bool {
-    diff(stored, &file.keeping_unknown_fields_of(stored)).is_empty()
+    distance(file, stored) == 0
+}
+
+/// How many rules writing `file` over `stored` would change.
+fn distance(file: &Rules, stored: &Rules) -> usize {
+    diff(stored, &file.keeping_unknown_fields_of(stored)).len()
 }
 
 impl Control {
@@ -96,47 +102,43 @@ impl Control {
         if let Some((version, _)) = enforced.unrecorded.clone() {
             return Ok(Some(Hold::UnknownRules { version }));
         }
-        let Some(number) = index.history.last_applied() else {
-            return self.hold_if_outdated(survey, wanted).await;
+        let (number, base, stored) = match index.history.last_applied() {
+            // A key that was deleted or broken has no rules that the file could have taken over.
+            Some(number) => (number, self.rules_of_version(survey, number).await?, view.rules()),
+            None if wanted.is_empty() || enforced.rules.is_none() => return Ok(None),
+            None => match self.likely_origin(survey, wanted).await? {
+                Some((number, origin)) => (number, Some(origin), enforced.rules.as_ref()),
+                None => return Ok(None),
+            },
         };
-        let applied = self.rules_of_version(survey, number).await?;
-        // A key that was deleted or broken has no rules that the file could have taken over.
-        let undoes_nothing = applied.as_ref().zip(view.rules()).is_some_and(|(applied, stored)| {
+        let undoes_nothing = base.as_ref().zip(stored).is_some_and(|(base, stored)| {
             let wanted = wanted.keeping_unknown_fields_of(stored);
-            let merged = applied.merge(&wanted, stored, &Choices::new());
-            diff(applied, stored).is_empty()
+            let merged = base.merge(&wanted, stored, &Choices::new());
+            diff(base, stored).is_empty()
                 || merged.is_ok_and(|merged| diff(&merged, &wanted).is_empty())
         });
-        Ok((!undoes_nothing).then(|| survey.changed_since(number, applied.as_ref())))
+        Ok((!undoes_nothing).then(|| survey.changed_since(number, base.as_ref())))
     }
 
-    /// A first apply takes the key over, unless the file is a version that has been replaced since.
-    async fn hold_if_outdated(
-        &self,
-        survey: &Survey,
-        wanted: &Rules,
-    ) -> Result<Option<Hold>, ControlError> {
-        let enforced = survey.enforced.rules.as_ref();
-        if wanted.is_empty() || enforced.is_none_or(|rules| has_rules_of(wanted, rules)) {
-            return Ok(None);
-        }
-        let outdated = self.recent_version_like(survey, wanted).await?;
-        Ok(outdated.map(|(number, old)| survey.changed_since(number, Some(&old))))
-    }
-
-    /// The number and the rules of the newest of the last few versions that `file` has.
-    pub(super) async fn recent_version_like(
+    /// The number and the rules of the recent version that `file` was probably exported from: the
+    /// newest of those that differ least from it.
+    pub(super) async fn likely_origin(
         &self,
         survey: &Survey,
         file: &Rules,
     ) -> Result<Option<(u64, Rules)>, ControlError> {
+        let (mut origin, mut least) = (None, usize::MAX);
         for entry in survey.index.history.versions().take(RECENT).collect::<Vec<_>>() {
-            let old = self.rules_at(&survey.view, entry).await?;
-            if let Some(old) = old.filter(|old| has_rules_of(file, old)) {
-                return Ok(Some((entry.number, old)));
+            let Some(old) = self.rules_at(&survey.view, entry).await? else { continue };
+            let distance = distance(file, &old);
+            if distance < least {
+                (origin, least) = (Some((entry.number, old)), distance);
+            }
+            if least == 0 {
+                break;
             }
         }
-        Ok(None)
+        Ok(origin)
     }
 
     /// `None` if the history no longer has them.
