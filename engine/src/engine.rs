@@ -21,7 +21,7 @@ use crate::{
     blocks::{BlockLog, BlockStats, BlockTable},
     book::RuleBook,
     call::Call,
-    clock::{Clock, ManualClock},
+    clock::{Clock, ManualClock, Nanos},
     entry::Entry,
     fleet::Fleet,
     lookup,
@@ -136,7 +136,7 @@ impl Inner {
     }
 
     /// Decides a call. `now` wraps an entry that may run at once, and `later` is given any other
-    /// admission. It is inlined, so that the usual entry is put together in the caller's registers.
+    /// admission. It is inlined, so that the usual entry is put together where it is returned.
     #[inline(always)]
     fn decide<T>(
         &self,
@@ -145,8 +145,29 @@ impl Inner {
         now: impl FnOnce(Entry) -> T,
         later: impl FnOnce(Admission) -> Result<T, Blocked>,
     ) -> Result<T, Blocked> {
-        let mut attempt = Attempt::new(call, self.registry.services(), waiting);
-        let (route, verdict) = self.walk_route(&mut attempt);
+        let time = self.registry.services().clock.roughly();
+        let route = lookup::route(&self.registry, call, time);
+        if self.is_plain.load(Relaxed)
+            && let Some(halvings) = route.pass_plainly(call.count, time)
+        {
+            return Ok(now(Entry::plain(route, call.count, time, halvings)));
+        }
+        self.walk(route, call, waiting, time, now, later)
+    }
+
+    /// The rest of [`decide`](Self::decide), for a call that has to ask each step.
+    #[inline(never)]
+    fn walk<T>(
+        &self,
+        route: HeldRoute,
+        call: &Call<'_>,
+        waiting: Waiting,
+        time: Nanos,
+        now: impl FnOnce(Entry) -> T,
+        later: impl FnOnce(Admission) -> Result<T, Blocked>,
+    ) -> Result<T, Blocked> {
+        let mut attempt = Attempt::new(call, self.registry.services(), waiting, time);
+        let verdict = route.decide(&mut attempt);
         if attempt.wait > 0 || attempt.asked.is_some() || !self.is_plain.load(Relaxed) {
             return later(self.conclude(route, &mut attempt, verdict)?);
         }
@@ -159,6 +180,16 @@ impl Inner {
     #[inline(never)]
     pub fn admit(&self, call: &Call<'_>, waiting: Waiting) -> Result<Admission, Blocked> {
         self.decide(call, waiting, Admission::Now, Ok)
+    }
+
+    /// As [`admit`](Self::admit), and waits here if `waiting` says so.
+    #[inline(never)]
+    fn enter(&self, call: &Call<'_>, waiting: Waiting) -> Result<Entry, Blocked> {
+        let later = |admission: Admission| match waiting {
+            Waiting::Asleep => admission.wait_asleep(),
+            _ => admission.without_waiting(),
+        };
+        self.decide(call, waiting, |entry| entry, later)
     }
 
     /// Shows the recorders a call by a name that it never reached, as an earlier one blocked it. It
@@ -174,13 +205,6 @@ impl Inner {
         for ticket in Ticket::issue_at(&recorders, call, shared, now) {
             ticket.end(Duration::ZERO, Outcome::Blocked);
         }
-    }
-
-    #[inline(never)]
-    fn walk_route(&self, attempt: &mut Attempt<'_>) -> (HeldRoute, Result<(), usize>) {
-        let route = lookup::route(&self.registry, attempt.call, attempt.now);
-        let verdict = route.decide(attempt);
-        (route, verdict)
     }
 
     /// Shows a decided call to the shadows and the recorders.
@@ -227,9 +251,7 @@ impl Inner {
         let show = |(kind, shadow): (Kind, &Option<Engine>)| {
             // That of the API groups is shown whole requests.
             let shadow = &shadow.as_ref().filter(|_| kind != Kind::GwApiGroup)?.inner;
-            let enter = || {
-                shadow.decide(attempt.call, waiting, |entry| entry, Admission::without_waiting).ok()
-            };
+            let enter = || shadow.enter(attempt.call, waiting).ok();
             let entry = blamed.is_none_or(|by| by == Some(kind)).then(enter).flatten();
             if let (None, Some(taps)) = (&entry, &route.taps) {
                 taps.would_block(kind, attempt.call, attempt.stopwatch.lot);
@@ -244,8 +266,10 @@ impl Inner {
     fn show_to_twin(&self, route: &Route, attempt: &Attempt<'_>) -> Option<Result<Entry, Kind>> {
         let (twin, call) = (self.twin.load(), attempt.call);
         let twin = twin.as_ref()?;
-        let mut copy = Attempt::new(call, twin.registry.services(), attempt.waiting.of_a_copy());
-        let (mut its_route, verdict) = twin.walk_route(&mut copy);
+        let (services, waiting) = (twin.registry.services(), attempt.waiting.of_a_copy());
+        let mut copy = Attempt::new(call, services, waiting, services.clock.roughly());
+        let mut its_route = lookup::route(&twin.registry, call, copy.now);
+        let verdict = its_route.decide(&mut copy);
         its_route.leave_no_spare();
         let Err(step) = verdict else { return Some(Ok(Entry::new(its_route, &mut copy))) };
         route.gates[Draft::RESOURCE_GATE].node.count_would_block(call.count);
@@ -374,7 +398,7 @@ impl Engine {
     /// wait, this blocks the thread; in async code use [`entry_async`](Self::entry_async).
     #[inline]
     pub fn entry<'a>(&self, call: impl Into<Call<'a>>) -> Result<Entry, Blocked> {
-        self.inner.decide(&call.into(), Waiting::Asleep, |entry| entry, Admission::wait_asleep)
+        self.inner.enter(&call.into(), Waiting::Asleep)
     }
 
     /// As [`entry`](Self::entry), but waits without blocking, on any runtime. Dropping the future
@@ -391,14 +415,14 @@ impl Engine {
     /// futures by hand.
     #[inline]
     pub fn admit<'a>(&self, call: impl Into<Call<'a>>) -> Result<Admission, Blocked> {
-        self.inner.decide(&call.into(), Waiting::LeftToCaller, Admission::Now, Ok)
+        self.inner.admit(&call.into(), Waiting::LeftToCaller)
     }
 
     /// As [`entry`](Self::entry), but it never waits. A call that would have to queue is blocked,
     /// and takes no turn. A fleet-wide rule decides from what this instance knows.
     #[inline]
     pub fn try_entry<'a>(&self, call: impl Into<Call<'a>>) -> Result<Entry, Blocked> {
-        self.inner.decide(&call.into(), Waiting::Never, |entry| entry, Admission::without_waiting)
+        self.inner.enter(&call.into(), Waiting::Never)
     }
 
     /// A handle that saves hashing the name on each call.

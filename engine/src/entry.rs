@@ -17,6 +17,7 @@ use crate::{
     recorder::Ticket,
     route::Route,
     slots::{Attempt, Ending, HeldValues},
+    stats::Gate,
     stopwatch::{Lap, Stopwatch},
     thread_cache::HeldRoute,
 };
@@ -88,6 +89,14 @@ impl Entry {
         let &mut Attempt { call, wait, borrows, stopwatch, .. } = attempt;
         let (count, held) = (call.count, std::mem::take(&mut attempt.held));
         Self { route, stopwatch, wait, count, borrows, outcome: None, held, extras }
+    }
+
+    /// The entry of a call that has not waited, and holds no value.
+    #[inline(always)]
+    pub(crate) fn plain(route: HeldRoute, count: u32, now: Nanos, halvings: u8) -> Self {
+        let (mut stopwatch, held) = (Stopwatch::new(), HeldValues::new());
+        stopwatch.start(now, halvings, || route.clock.now());
+        Self { route, stopwatch, wait: 0, count, borrows: 0, outcome: None, held, extras: None }
     }
 
     /// The extras of a call that has only just begun, for those who need its exact response time.
@@ -203,18 +212,20 @@ impl Entry {
 
     #[inline(never)]
     fn end_unusually(&mut self, outcome: Outcome, lap: Lap) {
-        self.end(outcome, lap);
-    }
-
-    #[inline(always)]
-    fn end(&mut self, outcome: Outcome, Lap { now, elapsed }: Lap) {
-        let (route, stopwatch) = (&*self.route, self.stopwatch);
-        let elapsed =
-            self.extras.as_ref().and_then(|extras| extras.answered_after).unwrap_or(elapsed);
+        let answered_after = self.extras.as_ref().and_then(|extras| extras.answered_after);
+        let elapsed = answered_after.unwrap_or(lap.elapsed);
+        let (route, stopwatch) = (&*self.route, &self.stopwatch);
         let counted = stopwatch.part_of_the_sum(elapsed, &route.clock);
         for gate in &route.gates {
-            gate.leave(now, self.count, counted, outcome);
+            gate.leave(lap.now, self.count, counted, outcome);
         }
+        self.tell(outcome, Lap { elapsed, ..lap });
+    }
+
+    /// Tells all but the gates how the call has ended.
+    #[inline(always)]
+    fn tell(&mut self, outcome: Outcome, Lap { now, elapsed }: Lap) {
+        let (route, stopwatch) = (&*self.route, self.stopwatch);
         if route.times_all_inbound && outcome != Outcome::Blocked {
             route.gates.last().into_iter().for_each(|all| all.node.note_response_time(elapsed));
         }
@@ -239,11 +250,17 @@ impl Entry {
 impl Drop for Entry {
     fn drop(&mut self) {
         let (outcome, lap) = (self.final_outcome(), self.stopwatch.lap(&self.route.clock));
-        // With these known, the compiler leaves little of `end`.
-        if outcome == Outcome::Success && lap.elapsed == 0 && self.extras.is_none() {
-            self.end(outcome, lap);
-        } else {
-            self.end_unusually(outcome, lap);
+        if outcome != Outcome::Success || lap.elapsed > 0 || self.extras.is_some() {
+            return self.end_unusually(outcome, lap);
+        }
+        // With these known, the compiler leaves little of `leave`.
+        let leave = |gate: &Gate| gate.leave(lap.now, self.count, 0, Outcome::Success);
+        match &*self.route.gates {
+            [gate] => leave(gate),
+            gates => gates.iter().for_each(leave),
+        }
+        if self.route.hears_endings || !self.held.is_empty() {
+            self.tell(outcome, lap);
         }
     }
 }

@@ -27,6 +27,7 @@ fn cached(registry: &Registry, call: &Call<'_>) -> Option<HeldRoute> {
 }
 
 /// [`cached`], compiled without the code for an origin and a context.
+#[inline(never)]
 fn cached_by_name(registry: &Registry, call: &Call<'_>) -> Option<HeldRoute> {
     let bare = || Call { origin: "", context: "", ..*call };
     thread_cache::get(|| key(registry, &bare(), name_hash(registry, call), None), registry.stamp())

@@ -62,7 +62,8 @@ pub fn is_counted(engine: &Engine, rule: &AnyRule) -> bool {
 pub async fn take_tokens(engine: &Engine, rule: &AnyRule, call: Call<'_>) -> bool {
     let asked = {
         let registry = &engine.inner.registry;
-        let mut attempt = Attempt::new(&call, registry.services(), Waiting::LeftToCaller);
+        let (services, waiting) = (registry.services(), Waiting::LeftToCaller);
+        let mut attempt = Attempt::new(&call, services, waiting, services.clock.roughly());
         let route = lookup::route(registry, &call, attempt.now);
         // A rule that is switched off has no step.
         let step = route.steps.iter().find(|step| step.rule().as_ref() == Some(rule));

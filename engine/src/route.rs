@@ -5,6 +5,7 @@
 //! a limit, so that callers who looked at the same moment cannot all get in.
 
 use std::{
+    slice,
     sync::{
         Arc, OnceLock, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -68,9 +69,9 @@ macro_rules! steps {
             }
 
             #[inline(always)]
-            fn plainly_admits(&self, count: u32) -> bool {
+            fn plainly_admits(&self, count: u32, now: Nanos) -> bool {
                 match self {
-                    Self::Flow(check) => check.plainly_admits(count),
+                    Self::Flow(check) => check.plainly_admits(count, now),
                     Self::Degrade(check) => check.is_closed(),
                     _ => false,
                 }
@@ -97,6 +98,7 @@ macro_rules! steps {
                 }
             }
 
+            #[inline(always)]
             fn finish(&self, ending: &Ending<'_>) {
                 match self {
                     $(Self::$kind(check) => check.finish(ending),)+
@@ -163,13 +165,17 @@ pub(crate) struct Route {
     pub clock: Clock,
     /// The counters of the rollouts that are under way.
     pub taps: Option<Box<Taps>>,
+    /// How many of the first steps are plain rates, of which the gates know all.
+    plain_rates: usize,
     /// The steps from here on want to know how a call ends.
     first_observer: usize,
     /// How often the sample of calls that are timed exactly may be halved.
     most_halvings: u8,
     /// Whether its calls are inbound, and each is timed exactly.
     pub times_all_inbound: bool,
-    /// Whether those have to see each call as it begins.
+    /// Whether a step, a rollout or a system rule wants to know how each call ends.
+    pub hears_endings: bool,
+    /// Whether a rollout's counters have to see each call as it begins.
     pub has_choosy_taps: bool,
     /// Whether that resource counts other names too, and so is not the name that was called.
     pub is_shared: bool,
@@ -194,13 +200,21 @@ impl Route {
     ) -> Self {
         let steps = Step::compile_all(binding, &mut draft);
         let times_all = draft.services.clock.tick() == 0 || steps.iter().any(Step::times_calls);
+        let times_all_inbound = times_all && draft.inbound_gate.is_some();
         Self {
-            times_all_inbound: times_all && draft.inbound_gate.is_some(),
+            times_all_inbound,
+            hears_endings: times_all_inbound
+                || taps.is_some()
+                || steps.iter().any(Step::hears_outcomes),
             most_halvings: if times_all { 0 } else { MOST_HALVINGS },
             resource: draft.resource.clone(),
             is_shared,
             inbound: draft.inbound_gate.is_some(),
             clock: draft.services.clock.clone(),
+            plain_rates: steps
+                .iter()
+                .take_while(|step| matches!(step, Step::Flow(check) if check.is_plain_rate()))
+                .count(),
             first_observer: steps.iter().position(Step::hears_outcomes).unwrap_or(steps.len()),
             blocks: steps.iter().map(|_| OnceLock::new()).collect(),
             origin: Some(draft.listed_origin).filter(|origin| !origin.is_empty()).map(Into::into),
@@ -223,41 +237,74 @@ impl Route {
         self.is_withdrawn.load(Relaxed)
     }
 
-    /// Decides a call and counts it, or gives the step that blocks it.
+    /// Counts a call that every step plainly admits, as most are, and gives the halvings of the
+    /// sample that is timed. Any other call is left uncounted.
     #[inline(always)]
-    pub fn decide(&self, attempt: &mut Attempt<'_>) -> Result<(), usize> {
+    pub fn pass_plainly(&self, count: u32, now: Nanos) -> Option<u8> {
         // The usual route gets code of its own, with no loops.
         match &*self.gates {
-            gates @ [_] => self.decide_at(gates, attempt),
-            gates => self.decide_at(gates, attempt),
+            [gate] => self.pass_plainly_at(slice::from_ref(gate), count, now),
+            _ => self.pass_plainly_at_all(count, now),
         }
     }
 
+    #[inline(never)]
+    fn pass_plainly_at_all(&self, count: u32, now: Nanos) -> Option<u8> {
+        self.pass_plainly_at(&self.gates, count, now)
+    }
+
     #[inline(always)]
-    fn decide_at(&self, gates: &[Gate], attempt: &mut Attempt<'_>) -> Result<(), usize> {
-        let (count, lag, mut halvings) = (attempt.call.count, self.clock.lag(), self.most_halvings);
-        if !gates.iter().all(|gate| gate.node.is_surely_at(attempt.now, lag)) {
-            self.advance(attempt);
-            halvings = 0;
+    fn pass_plainly_at(&self, gates: &[Gate], count: u32, now: Nanos) -> Option<u8> {
+        let lag = self.clock.lag();
+        let is_open = |gate: &Gate| gate.node.is_surely_at(now, lag) && gate.surely_has_room(count);
+        let admits = |step: &Step| step.plainly_admits(count, now);
+        if self.has_choosy_taps
+            || !gates.iter().all(is_open)
+            || !self.steps.iter().skip(self.plain_rates).all(admits)
+        {
+            return None;
         }
-        let objects = |step: &Step| !step.plainly_admits(count) && !step.admits(attempt);
+        self.count(gates, count, now, 0).ok()
+    }
+
+    /// Decides a call and counts it, or gives the step that blocks it.
+    pub fn decide(&self, attempt: &mut Attempt<'_>) -> Result<(), usize> {
+        let (count, lag) = (attempt.call.count, self.clock.lag());
+        let is_at_edge = !self.gates.iter().all(|gate| gate.node.is_surely_at(attempt.now, lag));
+        if is_at_edge {
+            self.advance(attempt);
+        }
+        let objects =
+            |step: &Step| !step.plainly_admits(count, attempt.now) && !step.admits(attempt);
         if let Some(step) = self.steps.iter().position(objects) {
             return Err(self.count_block(step, step, attempt));
         }
+        match self.count(&self.gates, count, attempt.now, attempt.borrows) {
+            Ok(halvings) => attempt.start_stopwatch(if is_at_edge { 0 } else { halvings }),
+            Err(step) => return Err(self.count_block(step, self.steps.len(), attempt)),
+        }
+        Ok(())
+    }
+
+    /// Counts a call at every gate, and gives the halvings of the sample that is timed. If a limit
+    /// has no room after all, it counts it at none, and gives that limit's step.
+    #[inline(always)]
+    fn count(&self, gates: &[Gate], count: u32, now: Nanos, borrows: u8) -> Result<u8, usize> {
+        let (mut halvings, is_early) = (self.most_halvings, |gate| borrows >> gate & 1_u8 == 1);
         for (index, gate) in gates.iter().enumerate() {
-            let entered = match attempt.borrows_at(index) {
-                true => gate.enter_early(count, attempt.now),
+            let entered = match is_early(index) {
+                true => gate.enter_early(count, now),
                 false => gate.enter(count),
             };
             if let Err(step) = entered {
-                return Err(self.lose_race(index, step, attempt));
+                (0..index).for_each(|earlier| gates[earlier].undo(count, now, is_early(earlier)));
+                return Err(step);
             }
             // Of each half-second, a resource keeps 2^11 exact times, and an origin or context 2^5.
             let kept = if index == Draft::RESOURCE_GATE { 11 } else { 5 };
             halvings = halvings.min(gate.node.magnitude().saturating_sub(kept));
         }
-        attempt.start_stopwatch(halvings);
-        Ok(())
+        Ok(halvings)
     }
 
     /// Near the edge of a half-second, only the exact time tells which one a call is in.
@@ -265,15 +312,6 @@ impl Route {
     fn advance(&self, attempt: &mut Attempt<'_>) {
         attempt.now = attempt.exactly();
         self.gates.iter().for_each(|gate| gate.node.advance(attempt.now));
-    }
-
-    /// Blocks a call that the limit of `step` had no room for after all, at the gate of this `index`.
-    #[cold]
-    fn lose_race(&self, index: usize, step: usize, attempt: &Attempt<'_>) -> usize {
-        for (index, gate) in self.gates[..index].iter().enumerate() {
-            gate.undo(attempt.call.count, attempt.now, attempt.borrows_at(index));
-        }
-        self.count_block(step, self.steps.len(), attempt)
     }
 
     /// Counts a call as blocked by `step`, and gives that back.

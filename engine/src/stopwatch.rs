@@ -57,7 +57,7 @@ impl Stopwatch {
         Self { decided: 0, started: 0, lot: Lot::draw(), halvings: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, decided: Nanos, halvings: u8, exactly: impl FnOnce() -> Nanos) {
         let started = if self.lot.weight(halvings).is_some() { exactly() } else { 0 };
         *self = Self { decided, started, halvings, ..*self };

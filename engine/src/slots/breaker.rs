@@ -162,7 +162,7 @@ impl Check for BreakerCheck {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&self, &Ending { outcome, started, elapsed, now, .. }: &Ending<'_>) {
         let slow = self.slow_from.map(|slow_from| elapsed >= slow_from);
         let bad = match outcome {

@@ -211,11 +211,11 @@ impl Waiting {
 
 impl<'a> Attempt<'a> {
     #[inline]
-    pub fn new(call: &'a Call<'a>, services: &'a Services, waiting: Waiting) -> Self {
+    pub fn new(call: &'a Call<'a>, services: &'a Services, waiting: Waiting, now: Nanos) -> Self {
         Self {
             call,
             services,
-            now: services.clock.roughly(),
+            now,
             exact: 0,
             stopwatch: Stopwatch::new(),
             waiting,
@@ -247,11 +247,6 @@ impl<'a> Attempt<'a> {
     #[inline]
     pub fn has_reached(&mut self, time: Nanos) -> bool {
         self.now + self.services.clock.lag() >= time && (self.now >= time || self.exactly() >= time)
-    }
-
-    #[inline]
-    pub fn borrows_at(&self, gate: usize) -> bool {
-        self.borrows >> gate & 1 == 1
     }
 
     #[inline]

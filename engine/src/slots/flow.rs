@@ -80,10 +80,21 @@ impl FlowCheck {
         true
     }
 
-    /// Whether it is a plain rate that has room, which is quicker to tell than all that it admits.
+    /// Whether it is only a number of calls a second at one of the route's gates.
+    pub fn is_plain_rate(&self) -> bool {
+        matches!(self.control, Control::Rate(_)) && self.gate.is_some()
+    }
+
+    /// Whether it is a rate that has room, which is quicker to tell than all that it admits.
     #[inline(always)]
-    pub fn plainly_admits(&self, count: u32) -> bool {
-        matches!(self.control, Control::Rate(most) if self.gate.is_some() && self.node.surely_has_room(count, most))
+    pub fn plainly_admits(&self, count: u32, now: Nanos) -> bool {
+        let most = match &self.control {
+            _ if self.gate.is_none() => return false,
+            Control::Rate(most) => *most,
+            Control::WarmUp(warm_up) => warm_up.rate(&self.node, now) as u64,
+            _ => return false,
+        };
+        self.node.surely_has_room(count, most)
     }
 
     /// Has the gate of this check's node hold its limit against racing callers.

@@ -82,6 +82,12 @@ impl Gate {
         }
     }
 
+    /// Whether its fixed limit on passes has room, as far as that is plain to see.
+    #[inline(always)]
+    pub fn surely_has_room(&self, count: u32) -> bool {
+        self.node.surely_has_room(count, self.passes.0)
+    }
+
     /// Counts a call as passed and in flight, or gives the step whose limit has no room for it.
     #[inline(always)]
     pub fn enter(&self, count: u32) -> Result<(), usize> {
