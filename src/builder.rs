@@ -259,7 +259,9 @@ impl Builder {
         if let Some(interval) = self.metrics_interval {
             // First, so that a listener that panics hides no reload from the metrics.
             self.listeners.insert(0, Box::new(crate::metrics::event_counter(&layout)));
-            companions.push(crate::metrics::exporter(&engine, &layout, cluster.status(), interval));
+            // An agent records its calls when it is scraped.
+            let timed = self.agent.is_none().then_some(&engine);
+            companions.push(crate::metrics::exporter(timed, &layout, cluster.status(), interval));
         }
         let port = None;
         #[cfg(feature = "command-port")]

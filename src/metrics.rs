@@ -6,7 +6,8 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, mpsc},
+    thread,
     time::Duration,
 };
 
@@ -103,7 +104,8 @@ impl EngineMetrics {
         for (name, sample) in by_label {
             let LabelSample { counts, would_block, blocked, has_rules, in_flight, breaker } =
                 sample;
-            let labels = [self.app.clone(), Label::new("resource", Printable(&name).to_string())];
+            let name = SharedString::from_shared(Printable(&name).to_string().into());
+            let labels = [self.app.clone(), Label::new("resource", name)];
             counter!("rulecast_passed_total", labels.iter()).increment(counts.passed);
             // An alert on its increase misses the first blocks unless a series starts at zero.
             let possible = Kind::ALL.into_iter().filter(|&kind| match kind {
@@ -206,34 +208,45 @@ fn count_fallbacks(app: &Label, fallbacks: u64) {
     counter!("rulecast_cluster_fallbacks_total", [app.clone()].iter()).increment(fallbacks);
 }
 
+/// Records the source and the fleet as they change, and any `engine` at intervals.
 pub(crate) fn exporter(
-    engine: &Engine,
+    engine: Option<&Engine>,
     layout: &Layout,
     mut cluster: watch::Receiver<ClusterStatus>,
     interval: Duration,
 ) -> Companion<Rules> {
-    let mut metrics = EngineMetrics::new(engine, layout.app());
+    let app = app_label(layout.app());
+    let metrics = engine.map(|engine| EngineMetrics::new(engine, layout.app()));
     let interval = interval.clamp(Duration::from_millis(10), Duration::from_secs(3600));
     Box::new(move |mut status| {
         let export = async move {
-            let mut ticks = tokio::time::interval(interval);
-            ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+            let _recording = metrics.map(|metrics| keep_recording(metrics, interval));
             loop {
-                record_source(&metrics.app, &status.borrow());
-                record_cluster(&metrics.app, &cluster.borrow_and_update());
+                record_source(&app, &status.borrow());
+                record_cluster(&app, &cluster.borrow_and_update());
                 tokio::select! {
                     Ok(()) = cluster.changed() => {}
                     changed = status.changed() => changed.ok()?,
-                    _ = ticks.tick() => {
-                        let recording = tokio::task::spawn_blocking(move || {
-                            metrics.record();
-                            metrics
-                        });
-                        metrics = recording.await.ok()?;
-                    }
+                    () = tokio::time::sleep(interval) => {}
                 }
             }
         };
         export.map(|_: Option<()>| ()).boxed()
     })
+}
+
+/// Records until the result is dropped. It has one thread, since the allocator would keep the
+/// memory of a recording for each thread of a pool.
+fn keep_recording(mut metrics: EngineMetrics, interval: Duration) -> mpsc::Sender<()> {
+    let (running, stopped) = mpsc::channel();
+    let record = move || {
+        metrics.record();
+        while stopped.recv_timeout(interval) == Err(mpsc::RecvTimeoutError::Timeout) {
+            metrics.record();
+        }
+    };
+    if let Err(error) = thread::Builder::new().name("rulecast-metrics".into()).spawn(record) {
+        tracing::warn!(%error, "cannot start the thread that exports the calls' metrics");
+    }
+    running
 }

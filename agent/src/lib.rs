@@ -14,13 +14,16 @@ use std::{
     io,
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
+    sync::Arc,
     time::Duration,
 };
 
 use http::HeaderName;
 use ipnet::IpNet;
 use metrics_exporter_prometheus::{BuildError, PrometheusBuilder};
-use rulecast::{Builder, CommandPort, SetupError, internal, status::AgentRole};
+use rulecast::{
+    Builder, CommandPort, SetupError, internal, metrics::EngineMetrics, status::AgentRole,
+};
 use tokio::net::TcpListener;
 
 pub use self::java::{BadAddress, JavaAddress};
@@ -108,7 +111,8 @@ impl Agent {
 
         let checker = Checker::new(&rulecast, settings.trusted_proxies, settings.origin_header);
         let tokens = token_listener.map(|listener| (listener, Tokens::new(&rulecast)));
-        Ok(Self { server: Server { rulecast, checker, supply, metrics }, listener, tokens })
+        let calls = Arc::new(EngineMetrics::new(&rulecast, rulecast.layout().app()).into());
+        Ok(Self { server: Server { rulecast, checker, supply, metrics, calls }, listener, tokens })
     }
 
     /// Where it answers checks, probes and Prometheus.

@@ -9,7 +9,8 @@ use http::{
 };
 use hyper::service::service_fn;
 use metrics_exporter_prometheus::PrometheusHandle;
-use rulecast::{Rulecast, diff::Printable, internal::http_server};
+use parking_lot::Mutex;
+use rulecast::{Rulecast, diff::Printable, internal::http_server, metrics::EngineMetrics};
 use tokio::net::TcpListener;
 
 use crate::{checks::Checker, java::Supply};
@@ -23,6 +24,7 @@ pub(crate) struct Server {
     pub checker: Checker,
     pub supply: Supply,
     pub metrics: PrometheusHandle,
+    pub calls: Arc<Mutex<EngineMetrics>>,
 }
 
 impl Server {
@@ -57,7 +59,12 @@ impl Server {
             },
             "/metrics" => {
                 let (metrics, is_ready) = (self.metrics.clone(), self.unreadiness().is_none());
-                let page = tokio::task::spawn_blocking(move || page_of(&metrics, is_ready)).await;
+                let calls = self.calls.clone();
+                let page = tokio::task::spawn_blocking(move || {
+                    calls.lock().record();
+                    page_of(&metrics, is_ready)
+                });
+                let page = page.await;
                 typed(StatusCode::OK, "text/plain; version=0.0.4", page.unwrap_or_default())
             }
             _ => text(StatusCode::NOT_FOUND, "there are /check, /auth, /ready, /live and /metrics"),
