@@ -27,7 +27,10 @@ fn a_server_that_hangs_shows_soon_and_its_figures_go() {
     let began = Instant::now();
     page.see_unscrolled(SERVER_DOWN);
     assert!(began.elapsed() < NOTICED_WITHIN);
-    page.see("What you see is from").see("Passed a second –").see("no answer").see_no("TypeError");
+    page.see("What you see is from")
+        .see("Passed a second –")
+        .see("Files · unknown")
+        .see_no("TypeError");
     front.mend();
     page.see("Instances counted 1 of 1").see_no(SERVER_DOWN).see("connected");
 }
