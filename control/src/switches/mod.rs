@@ -121,6 +121,7 @@ impl Control {
         let mut held = (snapshots.iter())
             .filter_map(|(kind, snapshot)| rules_of(*kind, &snapshot.stable.as_ref()?.text));
         if let SwitchRequest::Disable(..) = request
+            && request.scope().resource.is_some()
             && !held.any(|rules| rules.iter().any(|rule| survey::concerns(request.scope(), &rule)))
         {
             plan.notes.push(Note::NoOwnRuleMatches.into());
