@@ -76,14 +76,13 @@ impl Pace {
             accepted: items(&self.accepted).map(Into::into).collect(),
             ..usual
         };
-        for text in items(&self.blocks) {
-            let points = |text| number("blocks", text, 0.0..=100.0);
-            match text.rsplit_once('=') {
-                Some((rule, text)) => {
-                    limits.blocks_by_rule.insert(rule.trim().into(), points(text.trim())?);
-                }
-                None => limits.blocks = points(text)?,
-            }
+        let (own, general): (Vec<_>, Vec<_>) =
+            items(&self.blocks).partition(|one| one.contains('='));
+        // Joined again, so that a decimal comma is refused, and not read as two limits.
+        limits.blocks = limit("blocks", &general.join(","), 0.0..=100.0)?.unwrap_or(limits.blocks);
+        for (rule, points) in own.iter().filter_map(|one| one.rsplit_once('=')) {
+            let points = number("blocks", points.trim(), 0.0..=100.0)?;
+            limits.blocks_by_rule.insert(rule.trim().into(), points);
         }
         let (among, bake) = (who.among()?, time(&self.bake)?);
         let max_wait = given(&self.wait).map(time).transpose()?;

@@ -60,6 +60,7 @@ fn one_rule_may_block_more_and_a_fault_stands_at_its_own_field() {
         page.fill(field, wrong).until(wrong, || page.value(at_fault) == json!([field]));
         page.fill(field, right);
     }
+    page.fill("blocks", "1,5").see("\"1,5\" is no number").fill("blocks", "1, order=100");
     page.fill("steps", "1,100%").fill("bake", "2s").fill("calls", "5");
     page.see("Affects 1 of 2").click("Start the guard");
     stage.enforces(&[0, 0]);
