@@ -13,28 +13,29 @@ use std::{
     },
 };
 
+use hashbrown::HashTable;
 use thin_vec::ThinVec;
 
 use crate::route::Route;
 
-/// Any thread may have this many places.
-const MIN_PLACES: usize = 128;
-const MAX_PLACES: usize = 32_768;
-/// The places that all threads together may have beyond their minimum.
-const MAX_EXTRA_PLACES: usize = 4 * MAX_PLACES;
-/// A key's shortcut is in one of this many neighbouring places.
-const WINDOW: usize = 8;
-/// When its window is full, one key in this many takes a place, so that a scan evicts little.
+/// Any thread may have this many shortcuts.
+const MIN_SHORTCUTS: usize = 100;
+const MAX_SHORTCUTS: usize = 28_000;
+/// The shortcuts that all threads together may have beyond their minimum.
+const MAX_EXTRA_SHORTCUTS: usize = 65_536;
+/// When there is no room, one key in this many evicts another, so that a scan evicts little.
 const REPLACE_EVERY: usize = 8;
+/// The places that are tidied at a time.
+const TIDIED: usize = 128;
 const MAX_KEY_BYTES: usize = 256;
 const MAX_SPARES: usize = 32;
 const NOWHERE: usize = usize::MAX;
 
-static EXTRA_PLACES: AtomicUsize = AtomicUsize::new(0);
+static EXTRA_SHORTCUTS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static CACHE: RefCell<Cache> =
-        const { RefCell::new(Cache { places: Vec::new(), used: 0, refusals: 0, hand: 0 }) };
+        const { RefCell::new(Cache { shortcuts: HashTable::new(), refusals: 0, hand: 0 }) };
 }
 
 /// Gives `None` on a thread that is ending.
@@ -46,7 +47,8 @@ fn with_cache<T>(action: impl FnOnce(&mut Cache) -> Option<T>) -> Option<T> {
 /// What decides a call's route.
 #[derive(Clone, Copy)]
 pub(crate) struct Key<'a> {
-    /// Part of the hash, the flags, and the lengths of the origin and the context.
+    /// The ends of the hash, which are what a table uses. Between them are the flags, and the
+    /// lengths of the origin and the context.
     shape: u64,
     texts: [&'a [u8]; 3],
 }
@@ -56,9 +58,9 @@ impl<'a> Key<'a> {
     #[inline(always)]
     pub fn new(hash: u64, texts: [&'a [u8]; 3], flags: [bool; 2]) -> Self {
         // A longer text than fits here makes a key that is too long to be stored or to match.
-        let lengths = (texts[1].len() as u64) << 32 | (texts[2].len() as u64) << 48;
-        let flags = u64::from(flags[0]) << 30 | u64::from(flags[1]) << 31;
-        Self { shape: hash & 0x3fff_ffff | flags | lengths, texts }
+        let lengths = (texts[1].len() as u64) << 26 | (texts[2].len() as u64) << 35;
+        let flags = u64::from(flags[0]) << 24 | u64::from(flags[1]) << 25;
+        Self { shape: hash & 0xffff_f000_00ff_ffff | flags | lengths, texts }
     }
 
     /// Whether `text` is this key's texts, joined.
@@ -115,78 +117,58 @@ impl Shortcut {
             self.more_spares.push(route);
         }
     }
+
+    fn is_dead(&self) -> bool {
+        match self.spare.as_ref().or(self.more_spares.first()) {
+            Some(route) => route.is_withdrawn(),
+            None => self.route.strong_count() == 0,
+        }
+    }
 }
 
 struct Cache {
-    /// None, or a power of two of them.
-    places: Vec<Option<Shortcut>>,
-    used: usize,
+    /// By their shape. Two keys with one shape are rare enough to share a place.
+    shortcuts: HashTable<Shortcut>,
     refusals: usize,
-    /// Where tidying goes on.
+    /// The place at which tidying and evicting go on.
     hand: usize,
 }
 
 impl Cache {
-    fn window(&self, shape: u64) -> impl Iterator<Item = usize> + use<> {
-        let mask = self.places.len() - 1;
-        (0..WINDOW).map(move |offset| (shape as usize).wrapping_add(offset) & mask)
-    }
-
-    /// The place of the first shortcut in the key's window that has its shape. A second key with
-    /// that shape is rare enough to share the place.
-    #[inline(always)]
-    fn find(&mut self, shape: u64) -> Option<(usize, &mut Shortcut)> {
-        let mask = self.places.len().wrapping_sub(1);
-        for offset in 0..WINDOW {
-            let place = (shape as usize).wrapping_add(offset) & mask;
-            if self.places.get(place)?.as_ref().is_some_and(|shortcut| shortcut.shape == shape) {
-                return Some((place, self.places[place].as_mut()?));
-            }
-        }
-        None
-    }
-
-    fn vacancy(&self, shape: u64) -> Option<usize> {
-        self.window(shape).find(|&place| self.places[place].is_none())
-    }
-
-    /// A place for a new key, if it is to have one.
-    fn make_room(&mut self, key: &Key<'_>) -> Option<usize> {
-        if self.used >= self.places.len() / 4 && self.places.len() < MAX_PLACES {
-            self.resize((self.places.len() * 2).max(MIN_PLACES));
-        }
-        if let Some(place) = self.vacancy(key.shape) {
-            self.used += 1;
-            return Some(place);
+    /// Says whether there is room for one more shortcut, and if so claims that.
+    fn make_room(&mut self) -> bool {
+        if self.claim_room() {
+            return true;
         }
         self.refusals += 1;
-        let victim = self.window(key.shape).nth(self.refusals / REPLACE_EVERY % WINDOW);
-        victim.filter(|_| self.refusals.is_multiple_of(REPLACE_EVERY))
+        self.refusals.is_multiple_of(REPLACE_EVERY)
+            && (0..TIDIED).any(|_| self.remove_next_if(|_| true))
+            && self.claim_room()
     }
 
-    /// Does nothing if the process has no places left.
-    fn resize(&mut self, places: usize) {
-        let [before, after] =
-            [self.places.len(), places].map(|places| places.saturating_sub(MIN_PLACES));
-        let claim =
-            |total: usize| Some(total - before + after).filter(|&total| total <= MAX_EXTRA_PLACES);
-        if EXTRA_PLACES.fetch_update(Relaxed, Relaxed, claim).is_err() {
-            return;
+    fn claim_room(&self) -> bool {
+        let claim = |total| (total < MAX_EXTRA_SHORTCUTS).then_some(total + 1);
+        match self.shortcuts.len() {
+            ..MIN_SHORTCUTS => true,
+            MAX_SHORTCUTS.. => false,
+            _ => EXTRA_SHORTCUTS.fetch_update(Relaxed, Relaxed, claim).is_ok(),
         }
-        let old = std::mem::replace(&mut self.places, (0..places).map(|_| None).collect());
-        self.used = 0;
-        for shortcut in old.into_iter().flatten() {
-            if let Some(place) = self.vacancy(shortcut.shape) {
-                self.places[place] = Some(shortcut);
-                self.used += 1;
-            }
-        }
+    }
+
+    /// Moves the hand on by one place, and says whether it removed a shortcut there.
+    fn remove_next_if(&mut self, is_unwanted: impl FnOnce(&Shortcut) -> bool) -> bool {
+        self.hand = (self.hand + 1) % self.shortcuts.num_buckets();
+        let found = self.shortcuts.get_bucket_entry(self.hand).ok();
+        let Some(unwanted) = found.filter(|found| is_unwanted(found.get())) else { return false };
+        unwanted.remove();
+        EXTRA_SHORTCUTS.fetch_sub((self.shortcuts.len() >= MIN_SHORTCUTS).into(), Relaxed);
+        true
     }
 }
 
 impl Drop for Cache {
     fn drop(&mut self) {
-        EXTRA_PLACES.fetch_sub(self.places.len().saturating_sub(MIN_PLACES), Relaxed);
+        EXTRA_SHORTCUTS.fetch_sub(self.shortcuts.len().saturating_sub(MIN_SHORTCUTS), Relaxed);
     }
 }
 
@@ -195,7 +177,8 @@ impl Drop for Cache {
 pub(crate) fn get<'a>(key: impl FnOnce() -> Key<'a>, stamp: u64) -> Option<HeldRoute> {
     let (route, place) = with_cache(|cache| {
         let key = key();
-        let (place, shortcut) = cache.find(key.shape)?;
+        let mut found = cache.shortcuts.find_entry(key.shape, |it| it.shape == key.shape).ok()?;
+        let (place, shortcut) = (found.bucket_index(), found.get_mut());
         if shortcut.stamp != stamp || !key.spells(&shortcut.text) {
             return None;
         }
@@ -210,18 +193,21 @@ pub(crate) fn put(key: &Key<'_>, stamp: u64, route: &mut HeldRoute) {
         return;
     }
     let (Some(counted), place) = (&route.route, &mut route.place) else { return };
+    let shape = key.shape;
     with_cache(|cache| {
-        let found = cache.find(key.shape).map(|(place, _)| place);
-        *place = found.or_else(|| cache.make_room(key))?;
-        let old = cache.places[*place].take().filter(|old| key.spells(&old.text));
-        cache.places[*place] = Some(Shortcut {
-            shape: key.shape,
-            text: old.map_or_else(|| key.texts.concat().into(), |old| old.text),
+        let old = match cache.shortcuts.find_entry(shape, |it| it.shape == shape) {
+            Ok(found) => Some(found.remove().0.text).filter(|text| key.spells(text)),
+            Err(_) => cache.make_room().then_some(None)?,
+        };
+        let shortcut = Shortcut {
+            shape,
+            text: old.unwrap_or_else(|| key.texts.concat().into()),
             stamp,
             route: Arc::downgrade(counted),
             spare: None,
             more_spares: ThinVec::new(),
-        });
+        };
+        *place = cache.shortcuts.insert_unique(shape, shortcut, |it| it.shape).bucket_index();
         Some(())
     });
 }
@@ -229,20 +215,9 @@ pub(crate) fn put(key: &Key<'_>, stamp: u64, route: &mut HeldRoute) {
 /// Drops the withdrawn routes in the next few places of this thread's cache.
 pub(crate) fn tidy() {
     with_cache(|cache| {
-        for _ in 0..MIN_PLACES.min(cache.places.len()) {
-            cache.hand = (cache.hand + 1) % cache.places.len();
-            let is_dead = |shortcut: &mut Shortcut| match shortcut
-                .spare
-                .as_ref()
-                .or(shortcut.more_spares.first())
-            {
-                Some(route) => route.is_withdrawn(),
-                None => shortcut.route.strong_count() == 0,
-            };
-            cache.used -= usize::from(cache.places[cache.hand].take_if(is_dead).is_some());
-        }
-        if cache.places.len() > MIN_PLACES && cache.used < cache.places.len() / 16 {
-            cache.resize(cache.places.len() / 2);
+        (0..TIDIED).for_each(|_| _ = cache.remove_next_if(Shortcut::is_dead));
+        if cache.shortcuts.len().max(MIN_SHORTCUTS) < cache.shortcuts.num_buckets() / 8 {
+            cache.shortcuts.shrink_to_fit(|it| it.shape);
         }
         Some(())
     });
@@ -280,7 +255,7 @@ impl Drop for HeldRoute {
     #[inline]
     fn drop(&mut self) {
         with_cache(|cache| {
-            let shortcut = cache.places.get_mut(self.place)?.as_mut()?;
+            let shortcut = cache.shortcuts.get_bucket_mut(self.place)?;
             let route =
                 self.route.take_if(|route| Arc::as_ptr(route) == shortcut.route.as_ptr())?;
             match &mut shortcut.spare {
