@@ -87,9 +87,11 @@ macro_rules! rule_book {
             /// The patterns of any kind that match a name, sorted.
             pub fn patterns_matching(&self, name: &str) -> Texts<'_> {
                 let mut texts = Texts::new();
-                $(self.$field.match_patterns(name, &mut texts);)+
-                texts.sort_unstable();
-                texts.dedup();
+                if $(self.$field.has_patterns())||+ {
+                    $(self.$field.match_patterns(name, &mut texts);)+
+                    texts.sort_unstable();
+                    texts.dedup();
+                }
                 texts
             }
         }

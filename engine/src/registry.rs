@@ -4,7 +4,7 @@
 //! are spaced so that every name is reviewed once in a round.
 
 use std::{
-    hash::BuildHasher,
+    hash::{BuildHasher, Hasher},
     sync::{
         Arc, LazyLock, OnceLock,
         atomic::{
@@ -130,7 +130,10 @@ impl Registry {
 
     #[inline]
     pub fn hash(&self, text: &str) -> u64 {
-        self.hasher.hash_one(text.as_bytes())
+        // `hash_one` would add a round for the length, which `write` mixes in already.
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(text.as_bytes());
+        hasher.finish()
     }
 
     /// The table itself uses the lowest and the highest bits of a hash.

@@ -25,6 +25,13 @@ pub(crate) enum Coverage {
     EveryPattern,
 }
 
+impl Coverage {
+    /// Whether it is that of names which no rule's name or pattern covers.
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Patterns(patterns) if patterns.is_empty())
+    }
+}
+
 /// A rule in force. While the rule does not change, reloads keep this very value.
 pub(crate) struct Loaded<S> {
     pub rule: Rule<S>,
@@ -64,6 +71,7 @@ pub(crate) struct Table<S> {
     /// The first rule with each pattern, in the order in which `index` knows them.
     patterns: Vec<usize>,
     index: Arc<PatternIndex>,
+    defaults: Group,
     /// The resources that relate rules look at.
     references: HashSet<Box<str>>,
     /// Whether a name or a pattern has a colon, as `POST:/login` has.
@@ -79,6 +87,7 @@ impl<S> Default for Table<S> {
             groups: HashTable::new(),
             patterns: Vec::new(),
             index: Arc::default(),
+            defaults: Group::new(),
             references: HashSet::default(),
             has_prefixes: false,
             hasher: RandomState::default(),
@@ -109,8 +118,22 @@ impl<S: Spec> Table<S> {
         }
 
         let (loaded, index) = (vec![OnceLock::new(); rules.len()], old.index.clone());
-        let mut table =
-            Self { loaded, rules, groups, patterns, index, references, has_prefixes, hasher };
+        let defaults = Group::new();
+        let mut table = Self {
+            loaded,
+            rules,
+            groups,
+            patterns,
+            index,
+            defaults,
+            references,
+            has_prefixes,
+            hasher,
+        };
+        let for_any = table.group((ANY_RESOURCE, false));
+        if for_any.first().is_some_and(|&first| table.rules[first].is_default_breaker()) {
+            table.defaults = for_any.into();
+        }
         if !table.pattern_texts().eq(old.pattern_texts()) {
             table.index = Arc::new(PatternIndex::new(table.pattern_texts()));
         }
@@ -156,9 +179,6 @@ impl<S: Spec> Table<S> {
     }
 
     fn group(&self, wanted: (&str, bool)) -> &[usize] {
-        if self.groups.is_empty() {
-            return &[];
-        }
         let is_same = |(_, group): &(_, Group)| target(&self.rules[group[0]]) == wanted;
         self.groups.find(self.hasher.hash_one(wanted), is_same).map_or(&[], |(_, group)| group)
     }
@@ -168,8 +188,10 @@ impl<S: Spec> Table<S> {
     }
 
     /// Whether a rule spells out this resource's name.
+    #[inline]
     pub fn names(&self, name: &str) -> bool {
-        !self.group((name, false)).is_empty() || self.references.contains(name)
+        !self.groups.is_empty()
+            && (!self.group((name, false)).is_empty() || self.references.contains(name))
     }
 
     pub fn first_named(&self, name: &str) -> Option<&Rule<S>> {
@@ -178,17 +200,16 @@ impl<S: Spec> Table<S> {
 
     /// The rules for each resource that has none of its own.
     pub fn defaults(&self) -> &[usize] {
-        let group = self.group((ANY_RESOURCE, false));
-        if group.first().is_some_and(|&first| self.rules[first].is_default_breaker()) {
-            group
-        } else {
-            &[]
-        }
+        &self.defaults
+    }
+
+    pub fn has_patterns(&self) -> bool {
+        !self.patterns.is_empty()
     }
 
     /// Adds the patterns that match `name` to `found`.
     pub fn match_patterns<'a>(&'a self, name: &str, found: &mut Texts<'a>) {
-        if !self.patterns.is_empty() {
+        if self.has_patterns() {
             let candidates = self.index.candidates(name).into_iter();
             // A loaded rule outlasts reloads, and with it what its regex has cached.
             let rules = candidates.map(|pattern| &self.loaded(self.patterns[pattern]).rule);
