@@ -180,7 +180,9 @@ impl Check for FlowCheck {
                 Strategy::Chain => continue,
                 Strategy::Relate if *reference == **draft.resource => Draft::RESOURCE_GATE,
                 Strategy::Relate => {
-                    checks.push(Self::new(loaded, state, (draft.node_of)(reference), None, step));
+                    let related = (draft.node_of)(reference);
+                    related.watch();
+                    checks.push(Self::new(loaded, state, related, None, step));
                     continue;
                 }
             };

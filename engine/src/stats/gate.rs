@@ -56,10 +56,12 @@ impl Gate {
     }
 
     pub fn limit_passes(&mut self, most: u64, step: usize) {
+        self.node.watch();
         self.passes = self.passes.min((most, step));
     }
 
     pub fn limit_passes_by(&mut self, limit: Arc<MovingLimit>, step: usize) {
+        self.node.watch();
         self.rarer.get_or_insert_default().moving.push((limit, step));
     }
 
@@ -91,25 +93,30 @@ impl Gate {
     /// Counts a call as passed and in flight, or gives the step whose limit has no room for it.
     #[inline(always)]
     pub fn enter(&self, count: u32) -> Result<(), usize> {
-        self.enter_by(count, |writer, limit| self.node.count_passed(writer, count, limit))
+        let writer = self.node.stripes.writer();
+        if count == 1 && self.rarer.is_none() && self.node.begin_unwatched(writer) {
+            return Ok(());
+        }
+        self.enter_by(writer, count, |limit| self.node.count_passed(writer, count, limit))
     }
 
     /// As [`enter`](Self::enter), with passes of the half-second after that of `now`.
     #[cold]
     pub fn enter_early(&self, count: u32, now: Nanos) -> Result<(), usize> {
-        self.enter_by(count, |writer, limit| self.node.borrow(writer, count, limit, now))
+        let writer = self.node.stripes.writer();
+        self.enter_by(writer, count, |limit| self.node.borrow(writer, count, limit, now))
     }
 
     #[inline(always)]
     fn enter_by(
         &self,
+        writer: Writer<'_>,
         count: u32,
-        pass: impl FnOnce(Writer<'_>, u64) -> bool,
+        pass: impl FnOnce(u64) -> bool,
     ) -> Result<(), usize> {
         let most = self.in_flight().map(|InFlightLimit { limit: (most, _), weighs_batches }| {
             if weighs_batches { most.saturating_add(1).saturating_sub(count.into()) } else { most }
         });
-        let writer = self.node.stripes.writer();
         if !self.node.enter(writer, most) {
             return Err(self.in_flight().map_or(0, |in_flight| in_flight.limit.1));
         }
@@ -117,7 +124,7 @@ impl Gate {
         for (moving, its_step) in self.rarer.as_ref().map_or(&[][..], |rarer| &rarer.moving) {
             (limit, step) = (limit, step).min((moving.get() as u64, *its_step));
         }
-        if !pass(writer, limit) {
+        if !pass(limit) {
             self.node.leave(most.is_some(), count, 0, Outcome::Blocked);
             return Err(step);
         }

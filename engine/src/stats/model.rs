@@ -103,11 +103,26 @@ fn a_lease_neither_passes_a_rate_nor_withholds_a_token() {
 }
 
 #[test]
+fn a_new_rate_sees_the_passes_before_it_and_a_racing_one_is_not_lost() {
+    check(|node, lane| {
+        let old = gate(&node, |_| ());
+        old.enter(1).unwrap();
+        let late = spawn(lane, move || old.enter(1).unwrap());
+        let new = gate(&node, |new| new.limit_passes(2, 0));
+        let passed = (0..2).filter(|_| new.enter(1).is_ok()).count() as u64;
+        late.join().unwrap();
+        assert!(passed <= 1);
+        assert_eq!(node.stats(0).total.passed, 2 + passed);
+    });
+}
+
+#[test]
 fn closing_a_bucket_loses_no_count() {
     check(|node, lane| {
         let gate = gate(&node, |_| ());
         let caller = spawn(lane, move || {
-            (0..2).for_each(|_| gate.enter(1).unwrap());
+            // A batch takes tokens, as any call does under a limit.
+            [1, 2].into_iter().for_each(|count| gate.enter(count).unwrap());
             gate.leave(0, 1, 0, Outcome::Error);
             gate
         });
@@ -115,6 +130,6 @@ fn closing_a_bucket_loses_no_count() {
         let _gate = caller.join().unwrap();
         let stats = node.stats(SECOND / 2);
         let window = stats.last_second;
-        assert_eq!((window.passed, window.completed, window.errors, stats.in_flight), (2, 1, 1, 1));
+        assert_eq!((window.passed, window.completed, window.errors, stats.in_flight), (3, 1, 1, 1));
     });
 }

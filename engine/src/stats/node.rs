@@ -30,7 +30,12 @@ pub(crate) struct Node {
     tokens: Tokens,
     /// The binary logarithm of the calls that ended in the previous bucket.
     magnitude: AtomicU8,
+    /// Whether a rule has ever limited `tokens`. Until then a single call takes none, which saves
+    /// it a locked instruction.
+    is_watched: AtomicBool,
     pub(super) stripes: Stripes,
+    /// The calls that entered in the stripes, and left with nothing completed.
+    left: AtomicU64,
     /// The calls in flight that a concurrency limit let in. The others are in the stripes.
     limited_in_flight: AtomicU64,
     /// How many gates have no concurrency limit. A call keeps its gate until it ends, so while this
@@ -56,6 +61,8 @@ struct Ledger {
     previous_min_rt_micros: u64,
     /// The passes of the next bucket that prioritized calls have taken.
     borrowed: u64,
+    /// How many of the calls that the stripes count as `begun` are in the tokens.
+    begun: u64,
     /// When the last bucket ended in which anything happened.
     active_until: Nanos,
     history: History,
@@ -68,6 +75,8 @@ impl Node {
             bucket_end: AtomicU64::new((bucket + 1) * BUCKET),
             tokens: Tokens::default(),
             magnitude: AtomicU8::new(0),
+            is_watched: AtomicBool::new(false),
+            left: AtomicU64::new(0),
             limited_in_flight: AtomicU64::new(0),
             unlimited_gates: AtomicU64::new(0),
             completed_before_window: AtomicU64::new(0),
@@ -82,6 +91,7 @@ impl Node {
                 previous: Counts::default(),
                 previous_min_rt_micros: u64::MAX,
                 borrowed: 0,
+                begun: 0,
                 active_until: now,
                 history: History::default(),
             }),
@@ -144,8 +154,8 @@ impl Node {
     }
 
     /// The counts of the open bucket.
-    fn current(&self, ledger: &Ledger) -> Counts {
-        self.recall_leases(ledger, false);
+    fn current(&self, ledger: &mut Ledger) -> Counts {
+        self.settle(ledger, false);
         let totals = Counts {
             passed: ledger.before.passed + self.tokens.taken() - ledger.previous.passed,
             blocked: self.stripes.sum(|stripe| &stripe.blocked),
@@ -160,9 +170,30 @@ impl Node {
         self.stripes.sum(|stripe| &stripe.ended) + self.stripes.sum(|stripe| &stripe.completed)
     }
 
-    fn recall_leases(&self, _locked: &Ledger, scarce: bool) {
+    /// Makes the tokens exact: it recalls the leases, and adds the passes that took none.
+    fn settle(&self, ledger: &mut Ledger, scarce: bool) {
         let unspent = self.stripes.owned().map(|stripe| stripe.credit.swap(0, Relaxed)).sum();
         self.tokens.recall(unspent, scarce);
+        let begun = self.stripes.sum(|stripe| &stripe.begun);
+        self.tokens.add(begun - std::mem::replace(&mut ledger.begun, begun));
+    }
+
+    /// Keeps the tokens up to date from now on, for a rule that limits them.
+    pub fn watch(&self) {
+        let ledger = &mut *self.ledger.lock();
+        if !self.is_watched.swap(true, Relaxed) {
+            self.settle(ledger, false);
+        }
+    }
+
+    /// Counts a single call as passed and in flight, if no rule can mind that.
+    #[inline(always)]
+    pub(super) fn begin_unwatched(&self, writer: Writer<'_>) -> bool {
+        let is_free = !self.is_watched.load(Relaxed);
+        if is_free {
+            writer.add(|stripe| &stripe.begun, 1);
+        }
+        is_free
     }
 
     /// As [`has_room`](Self::has_room), but `false` where that would take a recall of the leases.
@@ -183,8 +214,8 @@ impl Node {
 
     #[cold]
     fn has_room_after_recall(&self, count: u32, limit: u64) -> bool {
-        let ledger = self.ledger.lock();
-        self.recall_leases(&ledger, true);
+        let ledger = &mut *self.ledger.lock();
+        self.settle(ledger, true);
         self.tokens.room(count.into(), limit) != Room::Lacking
     }
 
@@ -197,8 +228,8 @@ impl Node {
         limit_at: impl Fn(Nanos) -> u64,
     ) -> Option<Nanos> {
         self.advance(now);
-        let ledger = self.ledger.lock();
-        let (current, end) = (self.current(&ledger).passed, (ledger.bucket + 1) * BUCKET);
+        let mut ledger = self.ledger.lock();
+        let (current, end) = (self.current(&mut ledger).passed, (ledger.bucket + 1) * BUCKET);
         let windows = [(now, ledger.previous.passed + current), (end, current), (end + BUCKET, 0)];
         drop(ledger);
         let has_room = |&(at, passed): &(Nanos, u64)| passed + u64::from(count) <= limit_at(at);
@@ -228,7 +259,7 @@ impl Node {
         }
         loop {
             match self.tokens.take(count, limit) {
-                Err(Room::Unknown) => self.recall_leases(&self.ledger.lock(), true),
+                Err(Room::Unknown) => self.settle(&mut self.ledger.lock(), true),
                 taken => return taken.is_ok(),
             }
         }
@@ -238,10 +269,10 @@ impl Node {
     /// As in Java, a call may not wait for a whole bucket.
     pub fn wait_to_borrow(&self, count: u32, limit: u64, now: Nanos) -> Option<Nanos> {
         let wait = BUCKET - now % BUCKET;
-        (wait < BUCKET && self.can_lend(&self.ledger.lock(), count, limit)).then_some(wait)
+        (wait < BUCKET && self.can_lend(&mut self.ledger.lock(), count, limit)).then_some(wait)
     }
 
-    fn can_lend(&self, ledger: &Ledger, count: u32, limit: u64) -> bool {
+    fn can_lend(&self, ledger: &mut Ledger, count: u32, limit: u64) -> bool {
         self.current(ledger).passed + ledger.borrowed + u64::from(count) <= limit
     }
 
@@ -253,7 +284,7 @@ impl Node {
             drop(ledger);
             return self.count_passed(writer, count, limit);
         }
-        let can_lend = self.can_lend(&ledger, count, limit);
+        let can_lend = self.can_lend(&mut ledger, count, limit);
         ledger.borrowed += if can_lend { count.into() } else { 0 };
         can_lend
     }
@@ -271,8 +302,9 @@ impl Node {
     /// stay counted, which errs on the side of the limit.
     #[cold]
     pub fn uncount_passed(&self, count: u32, counted_at: Nanos) {
-        let ledger = self.ledger.lock();
+        let ledger = &mut *self.ledger.lock();
         if ledger.bucket == counted_at / BUCKET {
+            self.settle(ledger, false);
             self.tokens.forget(count.into());
         }
     }
@@ -303,9 +335,9 @@ impl Node {
 
     fn unlimited_in_flight(&self) -> u64 {
         // In this order, no call is seen to leave without being seen to enter.
-        let left =
-            self.stripes.sum(|stripe| &stripe.left) + self.stripes.sum(|stripe| &stripe.ended);
-        self.stripes.sum(|stripe| &stripe.entered).wrapping_sub(left)
+        let left = self.left.load(Acquire) + self.stripes.sum(|stripe| &stripe.ended);
+        let begun = self.stripes.sum(|stripe| &stripe.begun);
+        (begun + self.stripes.sum(|stripe| &stripe.entered)).wrapping_sub(left)
     }
 
     /// The calls in flight, for a check that runs on every call. It visits the stripes only while
@@ -335,19 +367,20 @@ impl Node {
     #[inline(always)]
     pub(super) fn leave(&self, was_limited: bool, count: u32, elapsed: Nanos, outcome: Outcome) {
         let writer = self.stripes.writer();
-        let has_run = outcome != Outcome::Blocked;
-        if has_run && count == 1 && !was_limited {
-            writer.add(|stripe| &stripe.ended, 1);
+        let mut completed = if outcome == Outcome::Blocked { 0 } else { u64::from(count) };
+        if was_limited {
+            self.limited_in_flight.fetch_sub(1, Release);
+        } else if completed == 0 {
+            self.left.fetch_add(1, Release);
         } else {
-            if was_limited {
-                self.limited_in_flight.fetch_sub(1, Release);
-            } else {
-                writer.add(|stripe| &stripe.left, 1);
-            }
-            if !has_run {
-                return;
-            }
-            writer.add(|stripe| &stripe.completed, count.into());
+            writer.add(|stripe| &stripe.ended, 1);
+            completed -= 1;
+        }
+        if outcome == Outcome::Blocked {
+            return;
+        }
+        if completed > 0 {
+            writer.add(|stripe| &stripe.completed, completed);
         }
         let micros = elapsed / 1000;
         if micros > 0 {
@@ -387,9 +420,9 @@ impl Node {
     /// The passes of the whole second before `second`, or those so far if it is not over.
     pub fn passed_before(&self, second: u64) -> u64 {
         let wanted = second.saturating_sub(1);
-        let ledger = self.ledger.lock();
+        let ledger = &mut *self.ledger.lock();
         let closed = ledger.history.since(wanted).rfind(|(start, _)| *start == wanted);
-        let open = if ledger.bucket / 2 == wanted { self.current(&ledger).passed } else { 0 };
+        let open = if ledger.bucket / 2 == wanted { self.current(ledger).passed } else { 0 };
         closed.map_or(0, |(_, counts)| counts.passed) + open
     }
 
@@ -418,16 +451,16 @@ impl Node {
 
     pub fn is_idle_for(&self, duration: Nanos, now: Nanos) -> bool {
         self.advance(now);
-        let ledger = self.ledger.lock();
+        let ledger = &mut *self.ledger.lock();
         now.saturating_sub(ledger.active_until) > duration
-            && self.current(&ledger) == Counts::default()
+            && self.current(ledger) == Counts::default()
             && self.in_flight() == 0
     }
 
     pub fn stats(&self, now: Nanos) -> Stats {
         self.advance(now);
-        let ledger = self.ledger.lock();
-        let (current, this_second) = (self.current(&ledger), ledger.bucket / 2);
+        let ledger = &mut *self.ledger.lock();
+        let (current, this_second) = (self.current(ledger), ledger.bucket / 2);
         let minute = || ledger.history.since(this_second.saturating_sub(59));
         Stats {
             last_second: ledger.previous + current,

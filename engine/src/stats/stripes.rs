@@ -70,13 +70,14 @@ fn claim_lane() {
 pub(super) struct Stripe {
     /// The unspent part of a lane's lease. Unlike the rest, other threads may take this away.
     pub credit: AtomicU64,
+    /// Counts the usual call at a node that no rule limits, as both `entered` and passed.
+    pub begun: AtomicU64,
     pub entered: AtomicU64,
-    /// Counts the usual call as both `left` and `completed`.
+    /// Counts a call as no longer in flight, and its first token as `completed`.
     pub ended: AtomicU64,
     pub rt_micros: AtomicU64,
     pub blocked: AtomicU64,
     pub errors: AtomicU64,
-    pub left: AtomicU64,
     pub completed: AtomicU64,
 }
 
