@@ -84,10 +84,15 @@ macro_rules! rule_book {
                 $(self.$field.has_prefixes)||+
             }
 
+            #[inline]
+            pub fn has_patterns(&self) -> bool {
+                $(self.$field.has_patterns())||+
+            }
+
             /// The patterns of any kind that match a name, sorted.
             pub fn patterns_matching(&self, name: &str) -> Texts<'_> {
                 let mut texts = Texts::new();
-                if $(self.$field.has_patterns())||+ {
+                if self.has_patterns() {
                     $(self.$field.match_patterns(name, &mut texts);)+
                     texts.sort_unstable();
                     texts.dedup();

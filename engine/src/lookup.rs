@@ -96,11 +96,11 @@ fn ask_registry(registry: &Registry, call: &Call<'_>, now: Nanos) -> HeldRoute {
     let shared = key(registry, call, (address / size_of_val(&**resource)) as u64, Some(&alias));
     let route =
         thread_cache::get(|| shared, stamp).unwrap_or_else(|| remember(&shared, compiled()));
-    // To save matching it again, a name that patterns cover is cached by itself too, at one call in
-    // 16, which a name that recurs soon has. The names of a scan thus evict nothing. A doubtful
-    // name is left out, since it may get counters of its own without a change of stamp.
+    // To save matching it against patterns again, one such call in 16 caches its own name too, which
+    // a name that recurs soon does. A doubtful name is left out, since it may get counters of its
+    // own without a change of stamp.
     let is_chosen = now.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(hash) >> 60 == 0;
-    if !resource.coverage.is_empty() && is_chosen && !call.is_doubtful {
+    if book.has_patterns() && is_chosen && !call.is_doubtful {
         remember(&key(registry, call, hash, None), route)
     } else {
         route

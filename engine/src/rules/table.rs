@@ -25,13 +25,6 @@ pub(crate) enum Coverage {
     EveryPattern,
 }
 
-impl Coverage {
-    /// Whether it is that of names which no rule's name or pattern covers.
-    pub fn is_empty(&self) -> bool {
-        matches!(self, Self::Patterns(patterns) if patterns.is_empty())
-    }
-}
-
 /// A rule in force. While the rule does not change, reloads keep this very value.
 pub(crate) struct Loaded<S> {
     pub rule: Rule<S>,

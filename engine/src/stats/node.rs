@@ -30,7 +30,7 @@ pub(crate) struct Node {
     tokens: Tokens,
     /// The binary logarithm of the calls that ended in the previous bucket.
     magnitude: AtomicU8,
-    /// Whether a rule has ever limited `tokens`. Until then a single call takes none, which saves
+    /// Whether a rule has ever limited `tokens`. Until then the usual call takes none, which saves
     /// it a locked instruction.
     is_watched: AtomicBool,
     pub(super) stripes: Stripes,
