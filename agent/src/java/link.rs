@@ -22,6 +22,8 @@ use super::{
 const TOKEN_TIMEOUT: u64 = 40;
 /// Rules that are found changed twice within this time have a rival.
 const RIVALRY: Duration = Duration::from_secs(60);
+/// How often a document is given again before a difference is taken for the service's own doing.
+const RETRIES: usize = 2;
 
 pub(super) struct Link {
     port: Port,
@@ -104,18 +106,36 @@ impl Link {
         Ok(())
     }
 
-    async fn give(&self, kind: Kind, document: &Document) -> Result<Given, Silence> {
-        let taken = self.port.set_rules(kind, &document.text).await?;
-        let listing = self.port.rules(kind, document.text.len()).await?;
-        let fault = match taken.as_ref().and(listing.as_ref()) {
-            Ok(listing) => loaded::difference(&document.text, listing),
-            Err(_) if document.is_empty => None,
-            Err(words) if words.starts_with("Unknown command") => {
-                Some(format!("the service lacks Sentinel's module for {kind} rules"))
-            }
-            Err(words) => Some(format!("the service turned the rules down: {words:.200}")),
-        };
-        Ok(Given { document: document.digest, listing: digest_of(&listing), fault })
+    /// Someone may change the rules before they are read back, so a difference must recur to count.
+    async fn give(&mut self, kind: Kind, document: &Document) -> Result<Given, Silence> {
+        let mut setbacks = 0;
+        loop {
+            let taken = self.port.set_rules(kind, &document.text).await?;
+            let listing = self.port.rules(kind, document.text.len()).await?;
+            let fault = match taken.as_ref().and(listing.as_ref()) {
+                Ok(listing) => match loaded::difference(&document.text, listing) {
+                    Some(_) if setbacks < RETRIES => {
+                        setbacks += 1;
+                        continue;
+                    }
+                    None => {
+                        (0..setbacks).for_each(|_| self.note_foreign_change());
+                        None
+                    }
+                    difference => difference,
+                },
+                Err(_) if document.is_empty => None,
+                Err(words) if words.starts_with("Unknown command") => {
+                    Some(format!("the service lacks Sentinel's module for {kind} rules"))
+                }
+                Err(words) => Some(format!("the service turned the rules down: {words:.200}")),
+            };
+            return Ok(Given { document: document.digest, listing: digest_of(&listing), fault });
+        }
+    }
+
+    fn note_foreign_change(&mut self) {
+        self.changes_found = [self.changes_found[1], Some(Instant::now())];
     }
 
     /// Reads back the next kind. Someone may have changed it, or the service may have restarted.
@@ -132,7 +152,7 @@ impl Link {
         {
             tracing::warn!(%kind, "the service has other rules than it was given; giving them again");
             self.known = Known::default();
-            self.changes_found = [self.changes_found[1], Some(Instant::now())];
+            self.note_foreign_change();
         }
         Ok(())
     }

@@ -1,12 +1,18 @@
 //! One agent beside one Java service.
 
-use std::{fs, process::Stdio};
+use std::{
+    fs,
+    io::{self, Read, Write},
+    net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream},
+    process::Stdio,
+    thread,
+};
 
 use rulecast_tests::{Process, eventually};
 
 use crate::{
     service::Service,
-    stage::{Agent, Stage},
+    stage::{Agent, Stage, ask},
 };
 
 fn linked(stage: &Stage) -> (Service, Agent) {
@@ -79,6 +85,39 @@ fn a_service_that_cannot_report_or_has_a_rival_is_unfit_to_be_a_canary() {
         service.command("setRules?type=flow&data=%5B%5D");
     }
     stage.until(|status| status["problems"].to_string().contains("something else keeps changing"));
+}
+
+/// A way to a command port, which clears the flow rules just after the first time that they are set.
+fn meddler(port: SocketAddr) -> SocketAddr {
+    const SETTING: &[u8] = b"POST /setRules?type=flow";
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let (address, mut has_meddled) = (listener.local_addr().unwrap(), false);
+    let mut relay = move |mut agent: TcpStream| -> io::Result<()> {
+        let (mut head, mut service) = ([0; SETTING.len()], TcpStream::connect(port)?);
+        agent.read_exact(&mut head)?;
+        service.write_all(&head)?;
+        let (mut from, mut to) = (agent.try_clone()?, service.try_clone()?);
+        thread::spawn(move || io::copy(&mut from, &mut to));
+        let mut answer = Vec::new();
+        service.read_to_end(&mut answer)?;
+        if head == SETTING && !std::mem::replace(&mut has_meddled, true) {
+            ask(port, "GET /setRules?type=flow&data=%5B%5D", &[]);
+        }
+        agent.write_all(&answer)?;
+        agent.shutdown(Shutdown::Both)
+    };
+    thread::spawn(move || listener.incoming().flatten().for_each(|agent| _ = relay(agent)));
+    address
+}
+
+#[test]
+fn rules_that_are_cleared_before_they_are_read_back_are_given_again() {
+    let (stage, mut service) = (Stage::new(), Service::new("java-1"));
+    stage.publish("flow", "{resource: pay, count: 5}");
+    service.start(&stage, None);
+    let _agent = stage.agent("java-1", &format!("--sentinel {}", meddler(service.address())));
+    assert_eq!(stage.until_listed(1)["instances"][0]["standings"]["flow"], "current");
+    assert_eq!(service.threshold("pay"), Some(5.0));
 }
 
 #[test]

@@ -34,7 +34,7 @@ impl Service {
         Self { id: id.into(), ports: Ports::reserve(), lacks: None, running: None }
     }
 
-    fn address(&self) -> SocketAddr {
+    pub fn address(&self) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.ports.plain).into()
     }
 
