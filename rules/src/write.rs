@@ -67,7 +67,7 @@ fn inherit_all<S: Spec>(new: &mut [Rule<S>], old: &[Rule<S>]) {
 }
 
 fn inherit(heir: &mut dyn Record, stored: &dyn Record) {
-    if heir.unused().is_empty() && stored.unused().notes_text().is_empty() {
+    if heir.unused().is_empty() && stored.unused().notes_text().is_none() {
         *heir.unused_mut() = stored.unused().clone();
     } else if !stored.unused().is_empty() {
         let own = heir.unused().all();

@@ -36,7 +36,7 @@ pub(super) fn check<S: Spec>(rule: &Rule<S>) -> Result<(), Box<Refusal>> {
 }
 
 fn check_notes(record: &dyn Record) -> Result<(), Box<Refusal>> {
-    if record.unused().notes_text().is_empty() {
+    if record.unused().notes_text().is_none() {
         return Ok(());
     }
     record.unused().notes().into_iter().try_for_each(|(name, value)| {

@@ -31,14 +31,14 @@ impl Unused {
         self.0.is_none()
     }
 
-    /// The text of the fields that are not bookkeeping. Equal texts are equal fields.
-    pub(crate) fn notes_text(&self) -> &str {
-        self.0.as_ref().and_then(|text| text.split_once('\n')).map_or("", |(notes, _)| notes)
+    /// The text of the fields that are not bookkeeping, if any. Equal texts are equal fields.
+    pub(crate) fn notes_text(&self) -> Option<&str> {
+        Some(self.0.as_ref()?.split_once('\n')?.0).filter(|notes| !notes.is_empty())
     }
 
     /// The fields that are not bookkeeping, such as a `remark`.
     pub(crate) fn notes(&self) -> Map<String, Value> {
-        parse(self.notes_text())
+        parse(self.notes_text().unwrap_or_default())
     }
 
     pub(crate) fn all(&self) -> Map<String, Value> {
