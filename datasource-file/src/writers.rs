@@ -17,7 +17,7 @@ use notify::{
 };
 use parking_lot::Mutex;
 use rulecast_base::text::{decode, is_json};
-use rulecast_core::store::{Key, StoreError, Stored, Version};
+use rulecast_core::store::{Key, StoreError, Stored, Version, is_history_text};
 
 /// Only inotify reports that a writer closed a file. Elsewhere a quiet spell stands in for that.
 pub(crate) const REPORTS_CLOSE: bool = cfg!(any(target_os = "linux", target_os = "android"));
@@ -111,6 +111,8 @@ impl Writers {
                 return busy();
             }
             Some(Activity::Finished(closed)) if closed == stamp => {}
+            // Only Rulecast writes these, and by a rename.
+            _ if is_history_text(key.as_str()) => {}
             _ if is_yaml() && is_open_for_writing(path) => {
                 if age.is_some_and(|age| age > CLOSE_WAIT) {
                     let held = format!("a program holds {} open for writing", path.display());
