@@ -64,7 +64,6 @@ pub(crate) struct Table<S> {
     /// The first rule with each pattern, in the order in which `index` knows them.
     patterns: Vec<usize>,
     index: Arc<PatternIndex>,
-    defaults: Group,
     /// The resources that relate rules look at.
     references: HashSet<Box<str>>,
     /// Whether a name or a pattern has a colon, as `POST:/login` has.
@@ -80,7 +79,6 @@ impl<S> Default for Table<S> {
             groups: HashTable::new(),
             patterns: Vec::new(),
             index: Arc::default(),
-            defaults: Group::new(),
             references: HashSet::default(),
             has_prefixes: false,
             hasher: RandomState::default(),
@@ -111,22 +109,8 @@ impl<S: Spec> Table<S> {
         }
 
         let (loaded, index) = (vec![OnceLock::new(); rules.len()], old.index.clone());
-        let defaults = Group::new();
-        let mut table = Self {
-            loaded,
-            rules,
-            groups,
-            patterns,
-            index,
-            defaults,
-            references,
-            has_prefixes,
-            hasher,
-        };
-        let for_any = table.group((ANY_RESOURCE, false));
-        if for_any.first().is_some_and(|&first| table.rules[first].is_default_breaker()) {
-            table.defaults = for_any.into();
-        }
+        let mut table =
+            Self { loaded, rules, groups, patterns, index, references, has_prefixes, hasher };
         if !table.pattern_texts().eq(old.pattern_texts()) {
             table.index = Arc::new(PatternIndex::new(table.pattern_texts()));
         }
@@ -172,6 +156,9 @@ impl<S: Spec> Table<S> {
     }
 
     fn group(&self, wanted: (&str, bool)) -> &[usize] {
+        if self.groups.is_empty() {
+            return &[];
+        }
         let is_same = |(_, group): &(_, Group)| target(&self.rules[group[0]]) == wanted;
         self.groups.find(self.hasher.hash_one(wanted), is_same).map_or(&[], |(_, group)| group)
     }
@@ -193,7 +180,12 @@ impl<S: Spec> Table<S> {
 
     /// The rules for each resource that has none of its own.
     pub fn defaults(&self) -> &[usize] {
-        &self.defaults
+        let group = self.group((ANY_RESOURCE, false));
+        if group.first().is_some_and(|&first| self.rules[first].is_default_breaker()) {
+            group
+        } else {
+            &[]
+        }
     }
 
     pub fn has_patterns(&self) -> bool {
