@@ -118,18 +118,24 @@ fn a_new_rate_sees_the_passes_before_it_and_a_racing_one_is_not_lost() {
 
 #[test]
 fn closing_a_bucket_loses_no_count() {
+    check(close_a_bucket_during_calls);
+    // Only here do the calls take a lease, and spend it.
     check(|node, lane| {
-        let gate = gate(&node, |_| ());
-        let caller = spawn(lane, move || {
-            // A batch takes tokens, as any call does under a limit.
-            [1, 2].into_iter().for_each(|count| gate.enter(count).unwrap());
-            gate.leave(0, 1, 0, Outcome::Error);
-            gate
-        });
-        node.advance(SECOND / 2);
-        let _gate = caller.join().unwrap();
-        let stats = node.stats(SECOND / 2);
-        let window = stats.last_second;
-        assert_eq!((window.passed, window.completed, window.errors, stats.in_flight), (3, 1, 1, 1));
+        node.watch();
+        close_a_bucket_during_calls(node, lane);
     });
+}
+
+fn close_a_bucket_during_calls(node: Arc<Node>, lane: usize) {
+    let gate = gate(&node, |_| ());
+    let caller = spawn(lane, move || {
+        (0..2).for_each(|_| gate.enter(1).unwrap());
+        gate.leave(0, 1, 0, Outcome::Error);
+        gate
+    });
+    node.advance(SECOND / 2);
+    let _gate = caller.join().unwrap();
+    let stats = node.stats(SECOND / 2);
+    let window = stats.last_second;
+    assert_eq!((window.passed, window.completed, window.errors, stats.in_flight), (2, 1, 1, 1));
 }
