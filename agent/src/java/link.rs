@@ -50,6 +50,8 @@ struct Given {
     document: Digest,
     listing: Digest,
     fault: Option<String>,
+    /// Whether the fault is that it took the document, but lists other rules.
+    differs: bool,
 }
 
 impl Link {
@@ -108,30 +110,30 @@ impl Link {
 
     /// Someone may change the rules before they are read back, so a difference must recur to count.
     async fn give(&mut self, kind: Kind, document: &Document) -> Result<Given, Silence> {
-        let mut setbacks = 0;
-        loop {
-            let taken = self.port.set_rules(kind, &document.text).await?;
-            let listing = self.port.rules(kind, document.text.len()).await?;
-            let fault = match taken.as_ref().and(listing.as_ref()) {
-                Ok(listing) => match loaded::difference(&document.text, listing) {
-                    Some(_) if setbacks < RETRIES => {
-                        setbacks += 1;
-                        continue;
-                    }
-                    None => {
-                        (0..setbacks).for_each(|_| self.note_foreign_change());
-                        None
-                    }
-                    difference => difference,
-                },
-                Err(_) if document.is_empty => None,
-                Err(words) if words.starts_with("Unknown command") => {
-                    Some(format!("the service lacks Sentinel's module for {kind} rules"))
-                }
-                Err(words) => Some(format!("the service turned the rules down: {words:.200}")),
-            };
-            return Ok(Given { document: document.digest, listing: digest_of(&listing), fault });
+        let (mut given, mut setbacks) = (self.give_once(kind, document).await?, 0);
+        while given.differs && setbacks < RETRIES {
+            (given, setbacks) = (self.give_once(kind, document).await?, setbacks + 1);
         }
+        if given.fault.is_none() {
+            (0..setbacks).for_each(|_| self.note_foreign_change());
+        }
+        Ok(given)
+    }
+
+    async fn give_once(&self, kind: Kind, document: &Document) -> Result<Given, Silence> {
+        let taken = self.port.set_rules(kind, &document.text).await?;
+        let listing = self.port.rules(kind, document.text.len()).await?;
+        let answer = taken.as_ref().and(listing.as_ref());
+        let fault = match answer {
+            Ok(listing) => loaded::difference(&document.text, listing),
+            Err(_) if document.is_empty => None,
+            Err(words) if words.starts_with("Unknown command") => {
+                Some(format!("the service lacks Sentinel's module for {kind} rules"))
+            }
+            Err(words) => Some(format!("the service turned the rules down: {words:.200}")),
+        };
+        let differs = answer.is_ok() && fault.is_some();
+        Ok(Given { document: document.digest, listing: digest_of(&listing), fault, differs })
     }
 
     fn note_foreign_change(&mut self) {
