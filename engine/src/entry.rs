@@ -91,12 +91,12 @@ impl Entry {
         Self { route, stopwatch, wait, count, borrows, outcome: None, held, extras }
     }
 
-    /// The entry of a call that has not waited, and holds no value.
+    /// The entry of a single call that has not waited, and holds no value.
     #[inline(always)]
-    pub(crate) fn plain(route: HeldRoute, count: u32, now: Nanos, halvings: u8) -> Self {
+    pub(crate) fn plain(route: HeldRoute, now: Nanos, halvings: u8) -> Self {
         let (mut stopwatch, held) = (Stopwatch::new(), HeldValues::new());
         stopwatch.start(now, halvings, || route.clock.now());
-        Self { route, stopwatch, wait: 0, count, borrows: 0, outcome: None, held, extras: None }
+        Self { route, stopwatch, wait: 0, count: 1, borrows: 0, outcome: None, held, extras: None }
     }
 
     /// The extras of a call that has only just begun, for those who need its exact response time.
@@ -210,58 +210,64 @@ impl Entry {
         }
     }
 
-    #[inline(never)]
-    fn end_unusually(&mut self, outcome: Outcome, lap: Lap) {
-        let answered_after = self.extras.as_ref().and_then(|extras| extras.answered_after);
-        let elapsed = answered_after.unwrap_or(lap.elapsed);
-        let (route, stopwatch) = (&*self.route, &self.stopwatch);
-        let counted = stopwatch.part_of_the_sum(elapsed, &route.clock);
-        for gate in &route.gates {
-            gate.leave(lap.now, self.count, counted, outcome);
-        }
-        self.tell(outcome, Lap { elapsed, ..lap });
+    /// Whether only the gates and the steps need to hear of its end: it is a single call that has
+    /// succeeded, is in no sample, and has taken less than a tick.
+    #[inline(always)]
+    fn is_unremarkable(&self) -> bool {
+        self.count == 1
+            && self.extras.is_none()
+            && self.final_outcome() == Outcome::Success
+            && self.stopwatch.shows_nothing(&self.route.clock)
     }
 
-    /// Tells all but the gates how the call has ended.
-    #[inline(always)]
-    fn tell(&mut self, outcome: Outcome, Lap { now, elapsed }: Lap) {
-        let (route, stopwatch) = (&*self.route, self.stopwatch);
+    #[inline(never)]
+    fn end(&mut self) {
+        let (route, stopwatch, outcome) = (&*self.route, &self.stopwatch, self.final_outcome());
+        let Lap { now, elapsed } = stopwatch.lap(&route.clock);
+        let extras = self.extras.as_deref();
+        let elapsed = extras.and_then(|extras| extras.answered_after).unwrap_or(elapsed);
+        let counted = stopwatch.part_of_the_sum(elapsed, &route.clock);
+        for gate in &route.gates {
+            gate.leave(now, self.count, counted, outcome);
+        }
         if route.times_all_inbound && outcome != Outcome::Blocked {
             route.gates.last().into_iter().for_each(|all| all.node.note_response_time(elapsed));
         }
         if let Some(taps) = &route.taps {
-            let is_spared = self.extras.as_ref().is_some_and(|extras| extras.is_spared);
+            let is_spared = extras.is_some_and(|extras| extras.is_spared);
             let outcome = if is_spared { Outcome::Blocked } else { outcome };
-            taps.end(&stopwatch, outcome, elapsed);
-            let samples = self.extras.iter().flat_map(|extras| &extras.samples);
-            samples.for_each(|sample| sample.end(outcome, elapsed));
+            taps.end(stopwatch, outcome, elapsed);
+            for sample in extras.map_or(&[][..], |extras| &extras.samples) {
+                sample.end(outcome, elapsed);
+            }
         }
-        let started = stopwatch.decided;
-        let ending = || Ending { resource: self.resource(), outcome, started, elapsed, now };
-        route.release(&self.held, route.steps.len(), ending);
+        self.release(outcome, Lap { now, elapsed });
         if let Some(extras) = &mut self.extras {
             extras.copies().for_each(|copy| copy.set_outcome(outcome));
             let ran = Duration::from_nanos(elapsed.saturating_sub(self.wait));
             extras.tickets.iter().for_each(|ticket| ticket.end(ran, outcome));
         }
     }
+
+    /// Gives back the values that the call holds, and tells the steps how it has ended.
+    #[inline(always)]
+    fn release(&self, outcome: Outcome, Lap { now, elapsed }: Lap) {
+        let started = self.stopwatch.decided;
+        let ending = || Ending { resource: self.resource(), outcome, started, elapsed, now };
+        self.route.release(&self.held, self.route.steps.len(), ending);
+    }
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        let (outcome, lap) = (self.final_outcome(), self.stopwatch.lap(&self.route.clock));
-        if outcome != Outcome::Success || lap.elapsed > 0 || self.extras.is_some() {
-            return self.end_unusually(outcome, lap);
+        if !self.is_unremarkable() {
+            return self.end();
         }
-        // With these known, the compiler leaves little of `leave`.
-        let leave = |gate: &Gate| gate.leave(lap.now, self.count, 0, Outcome::Success);
         match &*self.route.gates {
-            [gate] => leave(gate),
-            gates => gates.iter().for_each(leave),
+            [gate] => gate.leave_at_once(),
+            gates => gates.iter().for_each(Gate::leave_at_once),
         }
-        if self.route.hears_endings || !self.held.is_empty() {
-            self.tell(outcome, lap);
-        }
+        self.release(Outcome::Success, Lap { now: self.stopwatch.decided, elapsed: 0 });
     }
 }
 

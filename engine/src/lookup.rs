@@ -6,7 +6,7 @@ use crate::{
     call::Call,
     clock::Nanos,
     registry::{Registry, SWAPPING},
-    thread_cache::{self, HeldRoute, Key},
+    thread_cache::{self, Cached, HeldRoute, Key},
 };
 
 #[inline(always)]
@@ -18,17 +18,17 @@ pub(crate) fn route(registry: &Registry, call: &Call<'_>, now: Nanos) -> HeldRou
     } else {
         cached(registry, call)
     };
-    cached.unwrap_or_else(|| ask_registry(registry, call, now))
+    cached.map_or_else(|| ask_registry(registry, call, now), HeldRoute::from)
 }
 
 #[inline(never)]
-fn cached(registry: &Registry, call: &Call<'_>) -> Option<HeldRoute> {
+fn cached(registry: &Registry, call: &Call<'_>) -> Option<Cached> {
     thread_cache::get(|| key(registry, call, name_hash(registry, call), None), registry.stamp())
 }
 
 /// [`cached`], compiled without the code for an origin and a context.
 #[inline(never)]
-fn cached_by_name(registry: &Registry, call: &Call<'_>) -> Option<HeldRoute> {
+fn cached_by_name(registry: &Registry, call: &Call<'_>) -> Option<Cached> {
     let bare = || Call { origin: "", context: "", ..*call };
     thread_cache::get(|| key(registry, &bare(), name_hash(registry, call), None), registry.stamp())
 }
@@ -94,8 +94,8 @@ fn ask_registry(registry: &Registry, call: &Call<'_>, now: Nanos) -> HeldRoute {
     let address = Arc::as_ptr(&resource).addr();
     let alias = address.to_ne_bytes();
     let shared = key(registry, call, (address / size_of_val(&**resource)) as u64, Some(&alias));
-    let route =
-        thread_cache::get(|| shared, stamp).unwrap_or_else(|| remember(&shared, compiled()));
+    let route = thread_cache::get(|| shared, stamp)
+        .map_or_else(|| remember(&shared, compiled()), HeldRoute::from);
     // To save matching it against patterns again, one such call in 16 caches its own name too, which
     // a name that recurs soon does. A doubtful name is left out, since it may get counters of its
     // own without a change of stamp.

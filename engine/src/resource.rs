@@ -120,7 +120,12 @@ fn drop_outdated(routes: &mut Vec<KeptRoute>, generation: u64) {
 
 impl Resource {
     pub fn new(name: Arc<str>, coverage: Coverage, now: Nanos) -> Arc<Self> {
-        Arc::new(Self { name, coverage, node: Arc::new(Node::new(now)), state: Mutex::default() })
+        Arc::new(Self {
+            name,
+            coverage,
+            node: Arc::new(Node::of_resource(now)),
+            state: Mutex::default(),
+        })
     }
 
     /// Whether it stands for many names, which have no counters of their own.

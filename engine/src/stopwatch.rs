@@ -70,6 +70,12 @@ impl Stopwatch {
         }
     }
 
+    /// Whether the call is timed roughly, and the clock has not ticked since it was decided.
+    #[inline]
+    pub fn shows_nothing(&self, clock: &Clock) -> bool {
+        self.started == 0 && clock.roughly() == self.decided
+    }
+
     #[inline]
     pub fn lap(&self, clock: &Clock) -> Lap {
         let (began, now) = match self.started {

@@ -172,19 +172,21 @@ impl Drop for Cache {
     }
 }
 
+/// A route, and the place of its shortcut. Unlike a [`HeldRoute`], an option of it fits in registers.
+pub(crate) struct Cached(Arc<Route>, usize);
+
 /// The route that this thread cached for a key under `stamp`.
 #[inline(always)]
-pub(crate) fn get<'a>(key: impl FnOnce() -> Key<'a>, stamp: u64) -> Option<HeldRoute> {
-    let (route, place) = with_cache(|cache| {
+pub(crate) fn get<'a>(key: impl FnOnce() -> Key<'a>, stamp: u64) -> Option<Cached> {
+    with_cache(|cache| {
         let key = key();
         let mut found = cache.shortcuts.find_entry(key.shape, |it| it.shape == key.shape).ok()?;
         let (place, shortcut) = (found.bucket_index(), found.get_mut());
         if shortcut.stamp != stamp || !key.spells(&shortcut.text) {
             return None;
         }
-        Some((shortcut.spare.take().or_else(|| shortcut.take_another())?, place))
-    })?;
-    Some(HeldRoute { route: Some(route), place })
+        Some(Cached(shortcut.spare.take().or_else(|| shortcut.take_another())?, place))
+    })
 }
 
 /// Offers this thread's cache a route.
@@ -239,6 +241,13 @@ impl HeldRoute {
     /// Keeps this reference from becoming a spare, which could outlive the route's engine.
     pub fn leave_no_spare(&mut self) {
         self.place = NOWHERE;
+    }
+}
+
+impl From<Cached> for HeldRoute {
+    #[inline]
+    fn from(Cached(route, place): Cached) -> Self {
+        Self { route: Some(route), place }
     }
 }
 

@@ -10,6 +10,7 @@ use crate::{
     clock::Nanos,
     entry::Entry,
     lookup,
+    route::Glance,
     slots::{Attempt, Waiting},
     thread_cache::HeldRoute,
 };
@@ -27,12 +28,26 @@ impl Inner {
     ) -> Result<T, Blocked> {
         let time = self.registry.services().clock.roughly();
         let route = lookup::route(&self.registry, call, time);
-        if self.is_plain.load(Relaxed)
-            && let Some(halvings) = route.pass_plainly(call.count, time)
-        {
-            return Ok(now(Entry::plain(route, call.count, time, halvings)));
+        let is_plain = call.count == 1 && !call.prioritized && self.is_plain.load(Relaxed);
+        match if is_plain { route.glance(time) } else { Glance::Unsure } {
+            Glance::Passed(halvings) => Ok(now(Entry::plain(route, time, halvings))),
+            Glance::Refused => self.refuse(route, call, waiting, time),
+            Glance::Unsure => self.walk(route, call, waiting, time, now, later),
         }
-        self.walk(route, call, waiting, time, now, later)
+    }
+
+    /// The rest of [`decide`](Self::decide), for a call that the first step has refused.
+    #[inline(never)]
+    fn refuse<T>(
+        &self,
+        route: HeldRoute,
+        call: &Call<'_>,
+        waiting: Waiting,
+        time: Nanos,
+    ) -> Result<T, Blocked> {
+        let attempt = Attempt::new(call, self.registry.services(), waiting, time);
+        route.count_block(0, &attempt);
+        Err(Blocked::new(route, 0, &attempt))
     }
 
     /// The rest of [`decide`](Self::decide), for a call that has to ask each step.

@@ -134,7 +134,7 @@ impl Taps {
     }
 
     /// Counts a call that a step blocked.
-    #[inline(never)]
+    #[inline]
     pub fn blocked(&self, call: &Call<'_>, lot: Lot, by: impl Fn() -> Option<Kind>) {
         self.each_taker(call, lot, |counter, weight, kind| {
             count_block(counter, weight, kind, by())

@@ -72,6 +72,11 @@ pub(crate) trait Check: Sized {
 
     fn admits(&self, attempt: &mut Attempt<'_>) -> bool;
 
+    /// Whether it is only a number of calls a second, which one of the route's gates holds.
+    fn is_a_gate_s_rate(&self) -> bool {
+        false
+    }
+
     /// Whether it needs the exact response time of every call.
     fn times_calls(&self) -> bool {
         false

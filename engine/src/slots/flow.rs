@@ -80,11 +80,6 @@ impl FlowCheck {
         true
     }
 
-    /// Whether it is only a number of calls a second at one of the route's gates.
-    pub fn is_plain_rate(&self) -> bool {
-        matches!(self.control, Control::Rate(_)) && self.gate.is_some()
-    }
-
     /// Whether it is a rate that has room, which is quicker to tell than all that it admits.
     #[inline(always)]
     pub fn plainly_admits(&self, count: u32, now: Nanos) -> bool {
@@ -228,6 +223,10 @@ impl Check for FlowCheck {
             Control::Fleet(quota, step, false) => attempt.claim(&**quota, *step, None),
             Control::Fleet(quota, step, true) => claim_for_origin(&**quota, *step, attempt),
         }
+    }
+
+    fn is_a_gate_s_rate(&self) -> bool {
+        matches!(self.control, Control::Rate(_)) && self.gate.is_some()
     }
 
     fn admits_from(&self, retry: Retry) -> Option<Nanos> {

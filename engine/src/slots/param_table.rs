@@ -78,17 +78,20 @@ impl ParamTable {
     }
 
     /// Lets `decide` look at a value's bucket, if it has one, and stores the bucket that it returns.
-    #[inline]
+    #[inline(always)]
     pub(super) fn update(
         &self,
         key: u64,
         decide: impl FnOnce(Option<Bucket>) -> Option<Bucket>,
     ) -> bool {
         let buckets = &mut *self.shards[key as usize % SHARDS].0.lock();
-        if let Some(mut bucket) = buckets.get_mut(&key) {
-            return decide(Some(*bucket)).map(|new| *bucket = new).is_some();
+        let mut found = buckets.get_mut(&key);
+        let Some(new) = decide(found.as_deref().copied()) else { return false };
+        if found.as_deref_mut().map(|bucket| *bucket = new).is_none() {
+            drop(found);
+            buckets.insert(key, new);
         }
-        decide(None).map(|new| buckets.insert(key, new)).is_some()
+        true
     }
 }
 

@@ -87,6 +87,10 @@ impl Check for SystemCheck {
         }
     }
 
+    fn is_a_gate_s_rate(&self) -> bool {
+        matches!(self.limit, Limit::Rate(_))
+    }
+
     fn times_calls(&self) -> bool {
         matches!(self.limit, Limit::AverageRt(_) | Limit::Load(_))
     }

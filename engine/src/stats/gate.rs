@@ -84,19 +84,25 @@ impl Gate {
         }
     }
 
-    /// Whether its fixed limit on passes has room, as far as that is plain to see.
+    /// Whether its fixed limit on passes has room for one, as far as that is plain to see.
     #[inline(always)]
-    pub fn surely_has_room(&self, count: u32) -> bool {
-        self.node.surely_has_room(count, self.passes.0)
+    pub fn surely_has_room(&self) -> bool {
+        self.node.surely_has_room(1, self.passes.0)
     }
 
     /// Counts a call as passed and in flight, or gives the step whose limit has no room for it.
     #[inline(always)]
     pub fn enter(&self, count: u32) -> Result<(), usize> {
-        let writer = self.node.stripes.writer();
-        if count == 1 && self.rarer.is_none() && self.node.begin_unwatched(writer) {
-            return Ok(());
+        if count != 1 || self.rarer.is_some() {
+            return self.enter_unusually(count);
         }
+        let (limit, step) = self.passes;
+        if self.node.begin(limit) { Ok(()) } else { Err(step) }
+    }
+
+    #[inline(never)]
+    fn enter_unusually(&self, count: u32) -> Result<(), usize> {
+        let writer = self.node.stripes.writer();
         self.enter_by(writer, count, |limit| self.node.count_passed(writer, count, limit))
     }
 
@@ -144,6 +150,12 @@ impl Gate {
             true => self.node.give_back(count, entered_at),
             false => self.node.uncount_passed(count, entered_at),
         }
+    }
+
+    /// As [`leave`](Self::leave), for a single call that succeeds within the tick in which it began.
+    #[inline(always)]
+    pub fn leave_at_once(&self) {
+        self.node.leave(self.in_flight().is_some(), 1, 0, Outcome::Success);
     }
 
     #[inline(always)]

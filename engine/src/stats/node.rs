@@ -28,8 +28,10 @@ pub(crate) const STATISTICS_MEMORY: Nanos = 61 * SECOND;
 pub(crate) struct Node {
     bucket_end: AtomicU64,
     tokens: Tokens,
-    /// The binary logarithm of the calls that ended in the previous bucket.
-    magnitude: AtomicU8,
+    /// How often the previous bucket's calls could have been halved, and left enough to time.
+    halvings: AtomicU8,
+    /// The binary logarithm of what is enough.
+    enough_to_time: u8,
     /// Whether a rule has ever limited `tokens`. Until then the usual call takes none, which saves
     /// it a locked instruction.
     is_watched: AtomicBool,
@@ -69,12 +71,19 @@ struct Ledger {
 }
 
 impl Node {
+    /// A resource's counters, which time at least 2,048 calls of each bucket exactly.
+    pub fn of_resource(now: Nanos) -> Self {
+        Self { enough_to_time: 11, ..Self::new(now) }
+    }
+
+    /// Any other counters, which time at least 32.
     pub fn new(now: Nanos) -> Self {
         let bucket = now / BUCKET;
         Self {
             bucket_end: AtomicU64::new((bucket + 1) * BUCKET),
             tokens: Tokens::default(),
-            magnitude: AtomicU8::new(0),
+            halvings: AtomicU8::new(0),
+            enough_to_time: 5,
             is_watched: AtomicBool::new(false),
             left: AtomicU64::new(0),
             limited_in_flight: AtomicU64::new(0),
@@ -106,8 +115,8 @@ impl Node {
     }
 
     #[inline]
-    pub fn magnitude(&self) -> u8 {
-        self.magnitude.load(Relaxed)
+    pub fn halvings(&self) -> u8 {
+        self.halvings.load(Relaxed)
     }
 
     /// Moves the window up to `now`. Everything else here takes that to have been done.
@@ -144,7 +153,7 @@ impl Node {
         self.tokens.add(std::mem::take(&mut ledger.borrowed));
         self.tokens.forget(ledger.previous.passed + closed.passed - kept.passed);
         self.stripes.start_bucket();
-        self.magnitude.store(kept.completed.max(1).ilog2() as u8, Relaxed);
+        self.halvings.store((kept.completed >> self.enough_to_time).max(1).ilog2() as u8, Relaxed);
         ledger.bucket = bucket;
         ledger.before = ledger.before + closed;
         ledger.previous = kept;
@@ -186,14 +195,15 @@ impl Node {
         }
     }
 
-    /// Counts a single call as passed and in flight, if no rule can mind that.
+    /// Counts a single call as passed and in flight, unless that would go over `limit`.
     #[inline(always)]
-    pub(super) fn begin_unwatched(&self, writer: Writer<'_>) -> bool {
-        let is_free = !self.is_watched.load(Relaxed);
-        if is_free {
+    pub(super) fn begin(&self, limit: u64) -> bool {
+        let writer = self.stripes.writer();
+        if !self.is_watched.load(Relaxed) {
             writer.add(|stripe| &stripe.begun, 1);
+            return true;
         }
-        is_free
+        self.count_passed(writer, 1, limit) && self.enter(writer, None)
     }
 
     /// As [`has_room`](Self::has_room), but `false` where that would take a recall of the leases.
@@ -237,7 +247,7 @@ impl Node {
     }
 
     /// Counts `count` passes, unless that would go over `limit`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn count_passed(&self, writer: Writer<'_>, count: u32, limit: u64) -> bool {
         let count = u64::from(count);
         let spend = |credit: u64| credit.checked_sub(count);

@@ -51,6 +51,31 @@ fn a_value_gets_its_tokens_back_no_sooner_than_its_rule_says() {
 }
 
 #[test]
+fn a_call_that_is_in_no_sample_still_frees_its_place_and_tells_its_breaker() {
+    let engine = Engine::new();
+    engine.flow().load_rules(vec![FlowRule::concurrency("a", 1).build().unwrap()]);
+    engine.param_flow().load_rules(vec![ParamFlowRule::concurrency("a", 0, 1).build().unwrap()]);
+    let breaker = DegradeRule::error_ratio("a", 0.5, 60).min_requests(100);
+    engine.degrade().load_rules(vec![breaker.build().unwrap()]);
+    let (mut calls, mut errors) = (0, 0);
+    flood(Duration::from_millis(1500), |turn| {
+        let mut entry = engine.entry(Call::new("a").origin("web").args(&[7.into()])).unwrap();
+        if turn % 4 == 0 {
+            entry.set_error();
+            errors += 1;
+        }
+        calls += 1;
+    });
+    let stats = engine.stats("a").unwrap();
+    for stats in [&stats.all, &stats.origins["web"]] {
+        assert_eq!(
+            (stats.total.completed, stats.total.errors, stats.in_flight),
+            (calls, errors, 0)
+        );
+    }
+}
+
+#[test]
 fn a_slow_call_breaker_still_times_every_call() {
     let engine = Engine::new();
     let rule = DegradeRule::slow_ratio("a", 1, 0.0, 60).min_requests(1);

@@ -1,0 +1,99 @@
+//! The slot chain of the calls with one resource, origin and context, worked out once.
+
+mod deciding;
+mod step;
+
+use std::sync::{
+    Arc, OnceLock, Weak,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use smallvec::SmallVec;
+
+pub(crate) use self::{deciding::Glance, step::Step};
+use crate::{
+    binding::Binding,
+    blocks::{BlockCounter, BlockTable},
+    clock::Clock,
+    meter::Taps,
+    slots::{Draft, ValuesInFlight},
+    stats::Gate,
+    stopwatch::MOST_HALVINGS,
+};
+
+/// All threads share a route. A thread's cache may keep it after its engine is gone, so it holds
+/// nothing large, and of the user's code only custom slots.
+///
+/// What each call reads comes first.
+#[repr(C)]
+pub(crate) struct Route {
+    /// The counters of the resource and, if there are any, of the origin, the context and all
+    /// inbound calls.
+    pub gates: SmallVec<[Gate; 2]>,
+    pub steps: Box<[Step]>,
+    pub clock: Clock,
+    /// The counters of the rollouts that are under way.
+    pub taps: Option<Box<Taps>>,
+    /// How many of the first steps are plain rates, of which the gates know all.
+    plain_rates: usize,
+    /// The steps from here on want to know how a call ends.
+    first_observer: usize,
+    /// How often the sample of calls that are timed exactly may be halved.
+    most_halvings: u8,
+    /// Whether its calls are inbound, and each is timed exactly.
+    pub times_all_inbound: bool,
+    /// Whether a rollout's counters have to see each call as it begins.
+    pub has_choosy_taps: bool,
+    /// Whether that resource counts other names too, and so is not the name that was called.
+    pub is_shared: bool,
+    pub inbound: bool,
+    is_withdrawn: AtomicBool,
+    /// The name of the resource that counts its calls.
+    pub resource: Arc<str>,
+    /// For each step that has blocked a call, the count of its blocks.
+    blocks: Box<[OnceLock<Arc<BlockCounter>>]>,
+    /// The origin as statistics list it.
+    origin: Option<Arc<str>>,
+    block_table: Weak<BlockTable>,
+    values_in_flight: Arc<ValuesInFlight>,
+}
+
+impl Route {
+    pub fn compile(
+        binding: &Binding,
+        mut draft: Draft<'_>,
+        taps: Option<Box<Taps>>,
+        is_shared: bool,
+    ) -> Self {
+        let steps = Step::compile_all(binding, &mut draft);
+        let times_all = draft.services.clock.tick() == 0 || steps.iter().any(Step::times_calls);
+        Self {
+            times_all_inbound: times_all && draft.inbound_gate.is_some(),
+            most_halvings: if times_all { 0 } else { MOST_HALVINGS },
+            resource: draft.resource.clone(),
+            is_shared,
+            inbound: draft.inbound_gate.is_some(),
+            clock: draft.services.clock.clone(),
+            plain_rates: steps.iter().take_while(|step| step.is_a_gate_s_rate()).count(),
+            first_observer: steps.iter().position(Step::hears_outcomes).unwrap_or(steps.len()),
+            blocks: steps.iter().map(|_| OnceLock::new()).collect(),
+            origin: Some(draft.listed_origin).filter(|origin| !origin.is_empty()).map(Into::into),
+            block_table: Arc::downgrade(&draft.services.block_table),
+            steps,
+            gates: draft.gates.into_iter().collect(),
+            has_choosy_taps: taps.as_deref().is_some_and(Taps::look_at_calls),
+            taps,
+            values_in_flight: draft.services.values_in_flight.clone(),
+            is_withdrawn: AtomicBool::new(false),
+        }
+    }
+
+    /// Tells the threads' caches that they may drop this route.
+    pub fn withdraw(&self) {
+        self.is_withdrawn.store(true, Relaxed);
+    }
+
+    pub fn is_withdrawn(&self) -> bool {
+        self.is_withdrawn.load(Relaxed)
+    }
+}
