@@ -13,6 +13,8 @@ use crate::{
 
 /// What a document leaves free of the store's limit, for the rollout that may come to hold it.
 const ROLLOUT_ROOM: usize = 16 << 10;
+/// Nobody reads a longer document by eye, and its defaults would be most of its size.
+const MAX_RULES_IN_FULL: usize = 10_000;
 
 impl Control {
     /// The text to store: every field, or where that is too large, only those that are not defaults.
@@ -25,18 +27,20 @@ impl Control {
         stored_before: bool,
     ) -> Result<String, StoreError> {
         let key = self.layout.key(rules.kind());
-        let fitting = |text: String, in_a_rollout: bool| {
+        let check = |text: &str, in_a_rollout: bool| {
             if in_a_rollout {
-                let spare = growth_as_a_string(&text) + ROLLOUT_ROOM;
+                let spare = growth_as_a_string(text) + ROLLOUT_ROOM;
                 self.store.check(&key.rollout(), text.as_bytes(), spare)?;
             }
-            self.store.check(key, text.as_bytes(), 0).map(|()| text)
+            self.store.check(key, text.as_bytes(), 0)
         };
-        match fitting(rules.to_json(), true) {
+        let fitting = |text: String, in_a_rollout: bool| match check(&text, in_a_rollout) {
             // A tree can be planned against a store that is only read.
-            Err(StoreError::Lacks(_)) => Ok(rules.to_json()),
-            full => full.or_else(|_| fitting(rules.to_short_json(), !stored_before)),
-        }
+            Ok(()) | Err(StoreError::Lacks(_)) => Ok(text),
+            Err(error) => Err(error),
+        };
+        let full = (rules.len() <= MAX_RULES_IN_FULL).then(|| fitting(rules.to_json(), true));
+        full.filter(Result::is_ok).unwrap_or_else(|| fitting(rules.to_short_json(), !stored_before))
     }
 
     /// Refuses a key that is another app's: the flow key of `x-param` is the param-flow key of `x`.

@@ -42,6 +42,21 @@ async fn a_publish_writes_its_document_three_times_at_most_and_an_index() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_document_is_stored_without_its_defaults_if_it_is_long_or_has_no_room() {
+    let (store, full_size) = (SimulatedStore::new(2), many(1000, 1).to_json().len());
+    let control = control(&store);
+    for (rules, room, is_full) in
+        [(1000, 2 * full_size, true), (1000, full_size, false), (10_001, 8 << 20, false)]
+    {
+        store.state().size_limit = room;
+        let rules = many(rules, room as u32);
+        publish(&control, &rules).await.unwrap();
+        let expected = if is_full { rules.to_json() } else { rules.to_short_json() };
+        assert!(*store.state().current(&key()).unwrap().bytes == *expected.as_bytes(), "{room}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_oldest_of_large_texts_make_room() {
     let store = SimulatedStore::new(2);
     store.state().size_limit = 8 << 20;
