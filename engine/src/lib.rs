@@ -17,7 +17,7 @@
 //! # How a call is decided
 //!
 //! The first call with some resource, origin and context compiles a *route*: the checks that apply,
-//! in order, and the counters to update (`route.rs`). Later calls find it in their thread's cache
+//! in order, and the counters to update (`route/`). Later calls find it in their thread's cache
 //! (`lookup.rs`). After a reload each route is compiled again, around the state that its rules
 //! already have (`binding.rs`).
 
