@@ -45,11 +45,14 @@ impl Route {
 
     #[inline(always)]
     fn glance_at(&self, gates: &[Gate], now: Nanos) -> Glance {
-        // Counting checks the rates. Taking a count back is slow, so the later gates look first.
+        // Counting checks the rates. But a count is slow to take back, and a warm-up must not be
+        // asked about a call that a rate refuses. So each gate looks first, but for the first
+        // one of a route that has only rates.
+        let later_steps = &self.steps[self.plain_rates..];
         let is_plain = !self.has_choosy_taps
             && self.is_surely_at(gates, now)
-            && (self.steps[self.plain_rates..].iter()).all(|step| step.plainly_admits(1, now))
-            && gates.iter().skip(1).all(Gate::surely_has_room);
+            && gates.iter().skip(later_steps.is_empty().into()).all(Gate::surely_has_room)
+            && later_steps.iter().all(|step| step.plainly_admits(1, now));
         match is_plain.then(|| self.count(gates, 1, now, 0)) {
             Some(Ok(halvings)) => Glance::Passed(halvings),
             Some(Err(0)) => Glance::Refused,

@@ -6,6 +6,7 @@ mod bounds;
 mod breakers;
 mod differences;
 mod gateways;
+mod glancing;
 mod metering;
 mod observing;
 mod patterns;
