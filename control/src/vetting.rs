@@ -17,7 +17,8 @@ const ROLLOUT_ROOM: usize = 16 << 10;
 const MAX_RULES_IN_FULL: usize = 10_000;
 
 impl Control {
-    /// The text to store: every field, or where that is too large, only those that are not defaults.
+    /// The text to store: every field, or for a document that is long or would not fit, only those
+    /// that are not defaults.
     ///
     /// A rollout holds its candidate as a JSON string, and the text must fit there too, unless it
     /// only brings back rules that were `stored_before`.

@@ -246,8 +246,8 @@ async fn plan_file(control: &Control, mut survey: Survey, file: &TreeFile) -> Re
     let TreeFile { path, rules, refusal, .. } = file;
     // After a wipe of the center, the version that instances still run may be this very file.
     if let Some((running, _)) = &survey.enforced.unrecorded
-        && let digest = control.text_for(rules, false).ok().map(Digest::of)
-        && digest.is_some_and(|digest| digest.short() == *running)
+        && let digests = [Rules::to_json, Rules::to_short_json].map(|text| Digest::of(text(rules)))
+        && let digest @ Some(_) = digests.into_iter().find(|digest| digest.short() == *running)
     {
         survey.enforced = Enforced { rules: Some(rules.clone()), digest, ..Enforced::default() };
     }
