@@ -47,8 +47,8 @@ fn a_glance_decides_blames_and_counts_as_the_whole_chain_does() {
                 let fails = random.u8(..8) == 0;
                 let [glanced, walked] = both.each_ref().map(|bench| {
                     let entry = bench.engine.entry(call);
-                    let ended = entry.map(|mut entry| fails.then(|| entry.set_error()));
-                    ended.map_err(|blocked| (blocked.rule(), blocked.retry_after()))
+                    let blocked = entry.map(|mut entry| fails.then(|| entry.set_error())).err();
+                    blocked.map(|blocked| (blocked.rule(), blocked.retry_after()))
                 });
                 assert_eq!(glanced, walked, "seed {seed}");
             }
