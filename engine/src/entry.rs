@@ -15,7 +15,7 @@ use crate::{
     meter::Sample,
     outcome::Outcome,
     recorder::Ticket,
-    route::Route,
+    route::{Route, is_early},
     slots::{Attempt, Ending, HeldValues},
     stats::Gate,
     stopwatch::{Lap, Stopwatch},
@@ -182,7 +182,7 @@ impl Entry {
     /// Turns a call that was counted as passed into one that was blocked.
     pub(crate) fn retract(&mut self) {
         for (index, gate) in self.route.gates.iter().enumerate() {
-            gate.uncount(self.count, self.stopwatch.decided, self.borrows >> index & 1 == 1);
+            gate.uncount(self.count, self.stopwatch.decided, is_early(self.borrows, index));
             gate.node.count_blocked(self.count);
         }
         self.set_outcome(Outcome::Blocked);

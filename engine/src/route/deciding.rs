@@ -177,8 +177,8 @@ impl Route {
 
 /// Whether a call takes tokens of the next half-second at this gate. See [`Attempt::borrows`].
 #[inline(always)]
-fn is_early(borrows: u8, gate: usize) -> bool {
-    borrows != 0 && borrows >> gate & 1 == 1
+pub(crate) fn is_early(borrows: u8, gate: usize) -> bool {
+    borrows >> gate & 1 == 1
 }
 
 #[inline]

@@ -10,7 +10,10 @@ use std::sync::{
 
 use smallvec::SmallVec;
 
-pub(crate) use self::{deciding::Glance, step::Step};
+pub(crate) use self::{
+    deciding::{Glance, is_early},
+    step::Step,
+};
 use crate::{
     binding::Binding,
     blocks::{BlockCounter, BlockTable},
@@ -74,7 +77,7 @@ impl Route {
             is_shared,
             inbound: draft.inbound_gate.is_some(),
             clock: draft.services.clock.clone(),
-            plain_rates: steps.iter().take_while(|step| step.is_a_gate_s_rate()).count(),
+            plain_rates: steps.iter().take_while(|step| step.is_plain_rate()).count(),
             first_observer: steps.iter().position(Step::hears_outcomes).unwrap_or(steps.len()),
             blocks: steps.iter().map(|_| OnceLock::new()).collect(),
             origin: Some(draft.listed_origin).filter(|origin| !origin.is_empty()).map(Into::into),

@@ -47,14 +47,14 @@ macro_rules! steps {
                 }
             }
 
-            pub fn is_a_gate_s_rate(&self) -> bool {
+            pub fn is_plain_rate(&self) -> bool {
                 match self {
-                    $(Self::$kind(check) => check.is_a_gate_s_rate(),)+
+                    $(Self::$kind(check) => check.is_plain_rate(),)+
                     Self::Custom(_) => false,
                 }
             }
 
-            /// Whether it admits a call and changes nothing by that, as far as a glance can tell.
+            /// Whether a glance shows that it admits a call. A warm-up refills when it is asked.
             #[inline(always)]
             pub fn plainly_admits(&self, count: u32, now: Nanos) -> bool {
                 match self {

@@ -73,7 +73,7 @@ pub(crate) trait Check: Sized {
     fn admits(&self, attempt: &mut Attempt<'_>) -> bool;
 
     /// Whether it is only a number of calls a second, which one of the route's gates holds.
-    fn is_a_gate_s_rate(&self) -> bool {
+    fn is_plain_rate(&self) -> bool {
         false
     }
 

@@ -225,7 +225,7 @@ impl Check for FlowCheck {
         }
     }
 
-    fn is_a_gate_s_rate(&self) -> bool {
+    fn is_plain_rate(&self) -> bool {
         matches!(self.control, Control::Rate(_)) && self.gate.is_some()
     }
 

@@ -87,7 +87,7 @@ impl Check for SystemCheck {
         }
     }
 
-    fn is_a_gate_s_rate(&self) -> bool {
+    fn is_plain_rate(&self) -> bool {
         matches!(self.limit, Limit::Rate(_))
     }
 
