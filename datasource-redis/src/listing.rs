@@ -12,10 +12,7 @@ use redis::{
 };
 use rulecast_core::store::{Key, StoreError};
 
-use crate::connection::{
-    session::{Open, Route},
-    store_error,
-};
+use crate::connection::{route::Route, session::Open, store_error};
 
 /// `SCAN` looks at every key, whatever its prefix, so a large cache would take minutes.
 const MOST_KEYS: u64 = 1_000_000;

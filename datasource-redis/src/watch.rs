@@ -18,7 +18,8 @@ use tokio::{
 };
 
 use crate::connection::{
-    session::{Hint, Open, Route},
+    route::Route,
+    session::{Hint, Open},
     store_error,
 };
 

@@ -2,7 +2,7 @@
 
 use std::{slice, time::Duration};
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, future::join_all};
 use rulecast::store::{Key, Store, StoreError};
 use rulecast_tests::{Center, Login, Product, Setup, eventually, wait_until};
 use tokio::time::timeout;
@@ -235,8 +235,11 @@ pub fn a_key_is_followed_to_another_master(stage: &Stage) {
     let names = ask(from, &format!("CLUSTER GETKEYSINSLOT {slot} 10"));
     let names = redis::from_redis_value::<Vec<String>>(names).unwrap().join(" ");
     ask(from, &format!("MIGRATE 127.0.0.1 {}  0 5000 KEYS {names}", center.port(to)));
-    let moving = wait(store.read(key)).unwrap().expect("a key that is moving is not missing");
-    assert!(moving.version.order().is_some());
+    // Each is sent on to the new master, where it must not get in the way of another.
+    for moving in wait(join_all((0..50).map(|_| store.read(key)))) {
+        let moving = moving.unwrap().expect("a key that is moving is not missing");
+        assert!(moving.version.order().is_some());
+    }
     for node in [to, from] {
         ask(node, &format!("CLUSTER SETSLOT {slot} NODE {to_id}"));
     }

@@ -13,6 +13,7 @@
 
 mod errors;
 mod node;
+pub(crate) mod route;
 mod sentinel;
 pub(crate) mod session;
 pub(crate) mod settings;
@@ -24,7 +25,8 @@ use rulecast_core::store::{StoreError, connection as shared, url::UrlError};
 
 pub use self::errors::{error_about, store_error};
 use self::{
-    session::{Dialer, Route, Session},
+    route::Route,
+    session::{Dialer, Session},
     settings::Settings,
 };
 

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use redis::{
-    Cmd, FromRedisValue, Pipeline, PushInfo, PushKind, RedisFuture, Value,
-    aio::{AsyncPushSender, ConnectionLike, MultiplexedConnection},
+    Cmd, FromRedisValue, PushInfo, PushKind, Value,
+    aio::{AsyncPushSender, MultiplexedConnection},
     cluster::ClusterClient,
     cluster_async::ClusterConnection,
 };
@@ -18,6 +18,7 @@ use tokio::sync::broadcast;
 use super::{
     errors::{error_about, keys_of},
     node::{Access, Role, tcp},
+    route::Route,
     sentinel::Sentinels,
     settings::Settings,
     store_error,
@@ -63,13 +64,6 @@ impl Session {
             error_about(&keys_of(command), error)
         })
     }
-}
-
-/// Takes each command to the server that holds its keys.
-#[derive(Clone)]
-pub enum Route {
-    Node(MultiplexedConnection),
-    Cluster(ClusterConnection),
 }
 
 impl Dial for Dialer {
@@ -173,32 +167,4 @@ async fn cluster(
         client = client.certs(certificates.clone());
     }
     client.build().map_err(store_error)?.get_async_connection().await.map_err(store_error)
-}
-
-impl ConnectionLike for Route {
-    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
-        match self {
-            Self::Node(node) => node.req_packed_command(command),
-            Self::Cluster(cluster) => cluster.req_packed_command(command),
-        }
-    }
-
-    fn req_packed_commands<'a>(
-        &'a mut self,
-        pipeline: &'a Pipeline,
-        offset: usize,
-        count: usize,
-    ) -> RedisFuture<'a, Vec<Value>> {
-        match self {
-            Self::Node(node) => node.req_packed_commands(pipeline, offset, count),
-            Self::Cluster(cluster) => cluster.req_packed_commands(pipeline, offset, count),
-        }
-    }
-
-    fn get_db(&self) -> i64 {
-        match self {
-            Self::Node(node) => node.get_db(),
-            Self::Cluster(cluster) => cluster.get_db(),
-        }
-    }
 }
