@@ -5,9 +5,10 @@ use std::{fmt, time::Duration};
 use rulecast_rules::rule::{AnyRule, AuthorityStrategy, Kind};
 
 use crate::{
+    call::Call,
     clock::Nanos,
     route::Step,
-    slots::{Attempt, Retry},
+    slots::{Retry, Waiting},
     thread_cache::HeldRoute,
 };
 
@@ -24,28 +25,21 @@ pub struct Blocked {
     name: Option<Box<str>>,
     count: u32,
     may_wait: bool,
-    /// See [`Attempt::retry_at`].
+    /// See [`Attempt::retry_at`](crate::slots::Attempt::retry_at).
     retry_at: Nanos,
 }
 
 impl Blocked {
     #[inline]
-    pub(crate) fn new(route: HeldRoute, step: usize, attempt: &Attempt<'_>) -> Self {
-        let name = route.is_shared.then(|| attempt.call.resource.into());
-        let (count, may_wait) = (attempt.call.count, attempt.may_wait());
-        Self { route, step, name, count, may_wait, retry_at: attempt.retry_at }
-    }
-
-    /// A call that `step` refused after it had been let in.
-    pub(crate) fn later(
+    pub(crate) fn new(
         route: HeldRoute,
         step: usize,
-        resource: &str,
-        count: u32,
+        call: &Call<'_>,
+        waiting: Waiting,
         retry_at: Nanos,
     ) -> Self {
-        let name = route.is_shared.then(|| resource.into());
-        Self { route, step, name, count, may_wait: true, retry_at }
+        let name = route.is_shared.then(|| call.resource.into());
+        Self { route, step, name, count: call.count, may_wait: waiting != Waiting::Never, retry_at }
     }
 
     /// The resource that was called.

@@ -47,20 +47,28 @@ impl Default for ManualClock {
     }
 }
 
+/// The monotonic clock, set against the wall clock once, or else a manual one.
 #[derive(Clone, Debug)]
-pub(crate) enum Clock {
-    /// The monotonic clock, set against the wall clock once. Later steps of that do not move it.
-    System {
-        offset: Nanos,
-        tick: u32,
-    },
-    Manual(ManualClock),
+pub(crate) struct Clock {
+    manual: Option<ManualClock>,
+    offset: Nanos,
+    tick: u32,
 }
 
 impl Clock {
     pub fn system() -> Self {
         let wall = nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        Self::System { offset: wall.wrapping_sub(monotonic::exactly()), tick: monotonic::tick() }
+        let offset = wall.wrapping_sub(monotonic::exactly());
+        Self { manual: None, offset, tick: monotonic::tick() }
+    }
+
+    pub fn manual(clock: ManualClock) -> Self {
+        Self { manual: Some(clock), offset: 0, tick: 0 }
+    }
+
+    #[cfg(test)]
+    pub fn ticking(tick: u32) -> Self {
+        Self { tick, ..Self::system() }
     }
 
     #[inline]
@@ -76,19 +84,16 @@ impl Clock {
 
     #[inline(always)]
     fn read(&self, monotonic: impl FnOnce() -> Nanos) -> Nanos {
-        match self {
-            Self::System { offset, .. } => monotonic().wrapping_add(*offset),
-            Self::Manual(clock) => clock.0.load(Relaxed),
+        match &self.manual {
+            None => monotonic().wrapping_add(self.offset),
+            Some(clock) => clock.0.load(Relaxed),
         }
     }
 
     /// The steps in which the rough time moves; 0 where it is the exact one.
     #[inline]
     pub fn tick(&self) -> Nanos {
-        match self {
-            Self::System { tick, .. } => (*tick).into(),
-            Self::Manual(_) => 0,
-        }
+        self.tick.into()
     }
 
     /// The most that the rough time is behind. The kernel adds whole ticks, and may be late with one.
@@ -100,7 +105,7 @@ impl Clock {
     /// How long a wait really takes on this clock, if any time at all.
     #[inline]
     pub fn real_wait(&self, wait: Nanos) -> Option<Duration> {
-        (wait > 0 && matches!(self, Self::System { .. })).then(|| Duration::from_nanos(wait))
+        (wait > 0 && self.manual.is_none()).then(|| Duration::from_nanos(wait))
     }
 }
 

@@ -1,6 +1,7 @@
 use std::{
     cell::Cell,
     fmt,
+    mem::{ManuallyDrop, take},
     pin::Pin,
     task::{Context, Poll, ready},
     time::Duration,
@@ -10,15 +11,16 @@ use pin_project_lite::pin_project;
 
 use crate::{
     blocked::Blocked,
+    call::Call,
     clock::Nanos,
     fleet::Refused,
     meter::Sample,
     outcome::Outcome,
     recorder::Ticket,
     route::{Route, is_early},
-    slots::{Attempt, Ending, HeldValues},
+    slots::{Attempt, Ending, HeldValues, Waiting},
     stats::Gate,
-    stopwatch::{Lap, Stopwatch},
+    stopwatch::{Lap, Lot, Stopwatch},
     thread_cache::HeldRoute,
 };
 
@@ -43,13 +45,14 @@ pub struct Entry {
     borrows: u8,
     /// `None` until it is told.
     pub(crate) outcome: Option<Outcome>,
-    held: HeldValues,
-    pub(crate) extras: Option<Box<Extras>>,
+    /// [`end`](Self::end) frees them, which saves the usual entry a call to find out that it has none.
+    pub(crate) extras: ManuallyDrop<Option<Box<Extras>>>,
 }
 
 /// What few entries need.
 #[derive(Default)]
 pub(crate) struct Extras {
+    held: HeldValues,
     /// The name that was called, where a custom slot needs it and the route does not have it.
     pub name: Option<Box<str>>,
     /// The same call in the engines that shadow this one. They end with it.
@@ -73,30 +76,34 @@ impl Extras {
     }
 
     #[inline(never)]
-    fn sampled(route: &Route, attempt: &mut Attempt<'_>) -> Option<Box<Self>> {
-        let samples = route.taps.as_ref()?.samples(attempt.call, attempt.stopwatch.lot);
-        (!samples.is_empty()).then(|| {
-            attempt.stopwatch.sharpen(&route.clock);
-            Box::new(Self { samples, ..Self::default() })
-        })
+    fn of(route: &Route, attempt: &mut Attempt<'_>) -> Option<Box<Self>> {
+        let samples = route.taps.as_ref().map(|taps| taps.samples(attempt.call, attempt.lot));
+        let (held, samples) = (take(&mut attempt.held), samples.unwrap_or_default());
+        let are_needed = !held.is_empty() || !samples.is_empty();
+        are_needed.then(|| Box::new(Self { held, samples, ..Self::default() }))
     }
 }
 
 impl Entry {
     #[inline(always)]
     pub(crate) fn new(route: HeldRoute, attempt: &mut Attempt<'_>) -> Self {
-        let extras = if route.has_choosy_taps { Extras::sampled(&route, attempt) } else { None };
-        let &mut Attempt { call, wait, borrows, stopwatch, .. } = attempt;
-        let (count, held) = (call.count, std::mem::take(&mut attempt.held));
-        Self { route, stopwatch, wait, count, borrows, outcome: None, held, extras }
+        let may_need_extras = route.has_choosy_taps || !attempt.held.is_empty();
+        let extras = if may_need_extras { Extras::of(&route, attempt) } else { None };
+        let &mut Attempt { call, now, lot, halvings, wait, borrows, .. } = attempt;
+        let mut stopwatch = Stopwatch::start(now, lot, halvings, || attempt.exactly());
+        if extras.as_ref().is_some_and(|extras| !extras.samples.is_empty()) {
+            stopwatch.sharpen(&route.clock);
+        }
+        let extras = ManuallyDrop::new(extras);
+        Self { route, stopwatch, wait, count: call.count, borrows, outcome: None, extras }
     }
 
     /// The entry of a single call that has not waited, and holds no value.
     #[inline(always)]
     pub(crate) fn plain(route: HeldRoute, now: Nanos, halvings: u8) -> Self {
-        let (mut stopwatch, held) = (Stopwatch::new(), HeldValues::new());
-        stopwatch.start(now, halvings, || route.clock.now());
-        Self { route, stopwatch, wait: 0, count: 1, borrows: 0, outcome: None, held, extras: None }
+        let stopwatch = Stopwatch::start(now, Lot::draw(), halvings, || route.clock.now());
+        let extras = ManuallyDrop::new(None);
+        Self { route, stopwatch, wait: 0, count: 1, borrows: 0, outcome: None, extras }
     }
 
     /// The extras of a call that has only just begun, for those who need its exact response time.
@@ -193,7 +200,8 @@ impl Entry {
         self.retract();
         let route = &self.route;
         route.report_block(step, self.count, None, route.clock.now());
-        Blocked::later(route.clone(), step, self.resource(), self.count, refused.retry_at)
+        let call = Call::new(self.resource()).count(self.count);
+        Blocked::new(route.clone(), step, &call, Waiting::LeftToCaller, refused.retry_at)
     }
 
     #[inline]
@@ -224,7 +232,8 @@ impl Entry {
     fn end(&mut self) {
         let (route, stopwatch, outcome) = (&*self.route, &self.stopwatch, self.final_outcome());
         let Lap { now, elapsed } = stopwatch.lap(&route.clock);
-        let extras = self.extras.as_deref();
+        let mut owned = self.extras.take();
+        let extras = owned.as_deref();
         let elapsed = extras.and_then(|extras| extras.answered_after).unwrap_or(elapsed);
         let counted = stopwatch.part_of_the_sum(elapsed, &route.clock);
         for gate in &route.gates {
@@ -241,20 +250,17 @@ impl Entry {
                 sample.end(outcome, elapsed);
             }
         }
-        self.release(outcome, Lap { now, elapsed });
-        if let Some(extras) = &mut self.extras {
+        if let Some(extras) = extras {
+            route.release(&extras.held);
+        }
+        let resource = extras.and_then(|extras| extras.name.as_deref()).unwrap_or(&route.resource);
+        let started = stopwatch.decided;
+        route.finish(route.steps.len(), || Ending { resource, outcome, started, elapsed, now });
+        if let Some(extras) = &mut owned {
             extras.copies().for_each(|copy| copy.set_outcome(outcome));
             let ran = Duration::from_nanos(elapsed.saturating_sub(self.wait));
             extras.tickets.iter().for_each(|ticket| ticket.end(ran, outcome));
         }
-    }
-
-    /// Gives back the values that the call holds, and tells the steps how it has ended.
-    #[inline(always)]
-    fn release(&self, outcome: Outcome, Lap { now, elapsed }: Lap) {
-        let started = self.stopwatch.decided;
-        let ending = || Ending { resource: self.resource(), outcome, started, elapsed, now };
-        self.route.release(&self.held, self.route.steps.len(), ending);
     }
 }
 
@@ -263,11 +269,20 @@ impl Drop for Entry {
         if !self.is_unremarkable() {
             return self.end();
         }
-        match &*self.route.gates {
+        let (route, now) = (&*self.route, self.stopwatch.decided);
+        match &*route.gates {
             [gate] => gate.leave_at_once(),
             gates => gates.iter().for_each(Gate::leave_at_once),
         }
-        self.release(Outcome::Success, Lap { now: self.stopwatch.decided, elapsed: 0 });
+        let (resource, outcome) = (&route.resource, Outcome::Success);
+        route.finish(route.steps.len(), || Ending {
+            resource,
+            outcome,
+            started: now,
+            elapsed: 0,
+            now,
+        });
+        self.route.give_back();
     }
 }
 

@@ -9,16 +9,18 @@ use crate::{
     thread_cache::{self, Cached, HeldRoute, Key},
 };
 
+/// A call's route, and the rough time. The processor reads the clock while it waits for the cache.
 #[inline(always)]
-pub(crate) fn route(registry: &Registry, call: &Call<'_>, now: Nanos) -> HeldRoute {
-    let cached = if registry.housekeeping_is_due(now) {
-        None
-    } else if call.origin.is_empty() && call.context.is_empty() {
-        cached_by_name(registry, call)
-    } else {
-        cached(registry, call)
+pub(crate) fn route(registry: &Registry, call: &Call<'_>) -> (HeldRoute, Nanos) {
+    let cached = match call.origin.is_empty() && call.context.is_empty() {
+        true => cached_by_name(registry, call.resource, call.resource_hash, call.inbound),
+        false => cached(registry, call),
     };
-    cached.map_or_else(|| ask_registry(registry, call, now), HeldRoute::from)
+    let now = registry.services().clock.roughly();
+    match cached {
+        Some(cached) if !registry.housekeeping_is_due(now) => (cached.into(), now),
+        _ => (ask_registry(registry, call, now), now),
+    }
 }
 
 #[inline(never)]
@@ -28,9 +30,17 @@ fn cached(registry: &Registry, call: &Call<'_>) -> Option<Cached> {
 
 /// [`cached`], compiled without the code for an origin and a context.
 #[inline(never)]
-fn cached_by_name(registry: &Registry, call: &Call<'_>) -> Option<Cached> {
-    let bare = || Call { origin: "", context: "", ..*call };
-    thread_cache::get(|| key(registry, &bare(), name_hash(registry, call), None), registry.stamp())
+fn cached_by_name(
+    registry: &Registry,
+    name: &str,
+    resource_hash: Option<u64>,
+    inbound: bool,
+) -> Option<Cached> {
+    let bare = || Call { resource_hash, inbound, ..Call::new(name) };
+    thread_cache::get(
+        || key(registry, &bare(), name_hash(registry, &bare()), None),
+        registry.stamp(),
+    )
 }
 
 /// Only for finding a place in the cache, which then compares the name: a call that came from a

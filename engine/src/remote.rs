@@ -34,7 +34,7 @@ pub fn count_remote(
     let Some(name) = resource else { return registry.commons.inbound.add(counts, now) };
 
     book.mark_reached(name);
-    let route = lookup::route(registry, &Call::new(name).inbound(), now);
+    let (route, _) = lookup::route(registry, &Call::new(name).inbound());
     route.gates[Draft::RESOURCE_GATE].node.add(counts, now);
     if let Ok(blocked @ 1..) = counts.blocked.try_into() {
         let key = BlockKey { resource: route.resource.clone(), origin: None, cause: 0 };
@@ -64,7 +64,7 @@ pub async fn take_tokens(engine: &Engine, rule: &AnyRule, call: Call<'_>) -> boo
         let registry = &engine.inner.registry;
         let (services, waiting) = (registry.services(), Waiting::LeftToCaller);
         let mut attempt = Attempt::new(&call, services, waiting, services.clock.roughly());
-        let route = lookup::route(registry, &call, attempt.now);
+        let (route, _) = lookup::route(registry, &call);
         // A rule that is switched off has no step.
         let step = route.steps.iter().find(|step| step.rule().as_ref() == Some(rule));
         if step.is_some_and(|step| !step.admits(&mut attempt)) {

@@ -11,9 +11,9 @@ use crate::clock::{Clock, Nanos};
 /// The sample is never less than one call in 2 to the power of this.
 pub(crate) const MOST_HALVINGS: u8 = 6;
 
-/// A call is in each sample that has been halved no more than this many times.
+/// A fraction from 0 to 1. A call is in each sample that takes more than this of all calls.
 #[derive(Clone, Copy)]
-pub(crate) struct Lot(u8);
+pub(crate) struct Lot(u32);
 
 impl Lot {
     /// Steps of the golden ratio fall in with no rhythm of the calls, and give each sample its share
@@ -22,13 +22,13 @@ impl Lot {
     pub fn draw() -> Self {
         thread_local!(static TURN: Cell<u64> = const { Cell::new(0) });
         TURN.set(TURN.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
-        Self(TURN.get().leading_zeros() as u8)
+        Self((TURN.get() >> 32) as u32)
     }
 
     /// For how many calls this one stands in a sample, if it is in that.
     #[inline]
     pub fn weight(self, halvings: u8) -> Option<u64> {
-        (self.0 >= halvings).then(|| 1 << halvings)
+        (u64::from(self.0) << halvings >> 32 == 0).then(|| 1 << halvings)
     }
 }
 
@@ -51,19 +51,15 @@ pub(crate) struct Lap {
 }
 
 impl Stopwatch {
-    /// One for a call that is yet to be decided.
-    #[inline]
-    pub fn new() -> Self {
-        Self { decided: 0, started: 0, lot: Lot::draw(), halvings: 0 }
-    }
-
+    /// Starts to time a call: exactly, if its `lot` is in a sample that has been halved so often.
     #[inline(always)]
-    pub fn start(&mut self, decided: Nanos, halvings: u8, exactly: impl FnOnce() -> Nanos) {
-        let started = if self.lot.weight(halvings).is_some() { exactly() } else { 0 };
-        *self = Self { decided, started, halvings, ..*self };
+    pub fn start(decided: Nanos, lot: Lot, halvings: u8, exactly: impl FnOnce() -> Nanos) -> Self {
+        let started = if lot.weight(halvings).is_some() { exactly() } else { 0 };
+        Self { decided, started, lot, halvings }
     }
 
     /// Times a call exactly that has only just begun, whether or not it is in the sample.
+    #[inline]
     pub fn sharpen(&mut self, clock: &Clock) {
         if self.started == 0 {
             self.started = clock.now();
@@ -101,13 +97,12 @@ mod tests {
 
     /// The sum of some calls' times as it is counted, over the true one.
     fn ratio(halvings: u8, mut length: impl FnMut(u64) -> Nanos) -> f64 {
-        let (clock, mut random) =
-            (Clock::System { offset: 0, tick: TICK as u32 }, fastrand::Rng::with_seed(1));
+        let (clock, mut random) = (Clock::ticking(TICK as u32), fastrand::Rng::with_seed(1));
         let (mut counted, mut truth) = (0, 0);
         // A second of a resource whose sample has only just been halved so often.
         for turn in 0..4096 << halvings {
             let (began, length) = (random.u64(..1000 * TICK), length(turn));
-            let stopwatch = Stopwatch { halvings, ..Stopwatch::new() };
+            let stopwatch = Stopwatch::start(began, Lot::draw(), halvings, || began);
             let elapsed = match stopwatch.lot.weight(halvings) {
                 Some(_) => length,
                 None => ((began + length) / TICK - began / TICK) * TICK,

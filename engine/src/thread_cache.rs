@@ -87,6 +87,7 @@ fn same(a: &[u8], b: &[u8]) -> bool {
             17..=32 => same_ends::<16>(a, b),
             4..=7 => same_ends::<4>(a, b),
             0 => true,
+            2..=3 => same_ends::<2>(a, b),
             33..=64 => same_ends::<32>(a, b),
             _ => a == b,
         }
@@ -242,6 +243,26 @@ impl HeldRoute {
     pub fn leave_no_spare(&mut self) {
         self.place = NOWHERE;
     }
+
+    /// Leaves the reference in this thread's cache, if that has its shortcut. It is the last use.
+    #[inline(always)]
+    pub fn give_back(&mut self) {
+        let mut route = self.route.take();
+        with_cache(|cache| {
+            let shortcut = cache.shortcuts.get_bucket_mut(self.place)?;
+            let route = route.take_if(|route| Arc::as_ptr(route) == shortcut.route.as_ptr())?;
+            match &mut shortcut.spare {
+                vacant @ None => *vacant = Some(route),
+                Some(_) => shortcut.keep_another(route),
+            }
+            Some(())
+        });
+    }
+
+    #[inline(never)]
+    fn give_back_apart(&mut self) {
+        self.give_back();
+    }
 }
 
 impl From<Cached> for HeldRoute {
@@ -261,18 +282,11 @@ impl Deref for HeldRoute {
 }
 
 impl Drop for HeldRoute {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        with_cache(|cache| {
-            let shortcut = cache.shortcuts.get_bucket_mut(self.place)?;
-            let route =
-                self.route.take_if(|route| Arc::as_ptr(route) == shortcut.route.as_ptr())?;
-            match &mut shortcut.spare {
-                vacant @ None => *vacant = Some(route),
-                Some(_) => shortcut.keep_another(route),
-            }
-            Some(())
-        });
+        if self.route.is_some() {
+            self.give_back_apart();
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{
     lookup,
     route::Glance,
     slots::{Attempt, Waiting},
+    stopwatch::Lot,
     thread_cache::HeldRoute,
 };
 
@@ -26,28 +27,13 @@ impl Inner {
         now: impl FnOnce(Entry) -> T,
         later: impl FnOnce(Admission) -> Result<T, Blocked>,
     ) -> Result<T, Blocked> {
-        let time = self.registry.services().clock.roughly();
-        let route = lookup::route(&self.registry, call, time);
+        let (route, time) = lookup::route(&self.registry, call);
         let is_plain = call.count == 1 && !call.prioritized && self.is_plain.load(Relaxed);
         match if is_plain { route.glance(time) } else { Glance::Unsure } {
             Glance::Passed(halvings) => Ok(now(Entry::plain(route, time, halvings))),
-            Glance::Refused => self.refuse(route, call, waiting, time),
+            Glance::Refused => refuse(route, call, waiting, time),
             Glance::Unsure => self.walk(route, call, waiting, time, now, later),
         }
-    }
-
-    /// The rest of [`decide`](Self::decide), for a call that the first step has refused.
-    #[inline(never)]
-    fn refuse<T>(
-        &self,
-        route: HeldRoute,
-        call: &Call<'_>,
-        waiting: Waiting,
-        time: Nanos,
-    ) -> Result<T, Blocked> {
-        let attempt = Attempt::new(call, self.registry.services(), waiting, time);
-        route.count_block(0, &attempt);
-        Err(Blocked::new(route, 0, &attempt))
     }
 
     /// The rest of [`decide`](Self::decide), for a call that has to ask each step.
@@ -68,7 +54,7 @@ impl Inner {
         }
         match verdict {
             Ok(()) => Ok(now(Entry::new(route, &mut attempt))),
-            Err(step) => Err(Blocked::new(route, step, &attempt)),
+            Err(step) => Err(Blocked::new(route, step, call, waiting, attempt.retry_at)),
         }
     }
 
@@ -86,4 +72,16 @@ impl Inner {
         };
         self.decide(call, waiting, |entry| entry, later)
     }
+}
+
+/// Blocks a call that the first step of its route has refused.
+#[inline(never)]
+fn refuse<T>(
+    route: HeldRoute,
+    call: &Call<'_>,
+    waiting: Waiting,
+    time: Nanos,
+) -> Result<T, Blocked> {
+    route.count_block(0, call, None, time, Lot::draw);
+    Err(Blocked::new(route, 0, call, waiting, 0))
 }

@@ -53,7 +53,7 @@ impl Inner {
         if let Err(step) = verdict {
             tickets.iter().for_each(|ticket| ticket.end(Duration::ZERO, Outcome::Blocked));
             mirrored.iter_mut().for_each(|entry| entry.set_outcome(Outcome::Blocked));
-            return Err(Blocked::new(route, step, attempt));
+            return Err(Blocked::new(route, step, call, attempt.waiting, attempt.retry_at));
         }
         mirrored.extend(twin.ok().flatten());
         let needs_name = route.is_shared && !attempt.services.slots.is_empty();
@@ -81,7 +81,7 @@ impl Inner {
             let enter = || shadow.enter(attempt.call, waiting).ok();
             let entry = blamed.is_none_or(|by| by == Some(kind)).then(enter).flatten();
             if let (None, Some(taps)) = (&entry, &route.taps) {
-                taps.would_block(kind, attempt.call, attempt.stopwatch.lot);
+                taps.would_block(kind, attempt.call, attempt.lot);
             }
             entry
         };
@@ -94,8 +94,8 @@ impl Inner {
         let (twin, call) = (self.twin.load(), attempt.call);
         let twin = twin.as_ref()?;
         let (services, waiting) = (twin.registry.services(), attempt.waiting.of_a_copy());
-        let mut copy = Attempt::new(call, services, waiting, services.clock.roughly());
-        let mut its_route = lookup::route(&twin.registry, call, copy.now);
+        let (mut its_route, now) = lookup::route(&twin.registry, call);
+        let mut copy = Attempt::new(call, services, waiting, now);
         let verdict = its_route.decide(&mut copy);
         its_route.leave_no_spare();
         let Err(step) = verdict else { return Some(Ok(Entry::new(its_route, &mut copy))) };

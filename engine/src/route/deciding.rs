@@ -15,6 +15,7 @@ use crate::{
     outcome::Outcome,
     slots::{Attempt, Check, Ending, HeldValues, limited_value},
     stats::Gate,
+    stopwatch::Lot,
 };
 
 /// What becomes of a call that meets only rates and closed breakers, as most do.
@@ -31,8 +32,11 @@ impl Route {
     /// Decides a call that takes one token and has no priority, if that needs no [`Attempt`].
     #[inline(always)]
     pub fn glance(&self, now: Nanos) -> Glance {
-        // The usual route gets code of its own, with no loops.
+        if !self.is_plain {
+            return Glance::Unsure;
+        }
         match &*self.gates {
+            // The usual route gets code of its own, with no loop over its gates.
             [gate] => self.glance_at(slice::from_ref(gate), now),
             _ => self.glance_at_all(now),
         }
@@ -45,19 +49,19 @@ impl Route {
 
     #[inline(always)]
     fn glance_at(&self, gates: &[Gate], now: Nanos) -> Glance {
-        // Counting checks the rates. But a count is slow to take back, and a warm-up must not be
-        // asked about a call that a rate refuses. So each gate looks first, but for the first
-        // one of a route that has only rates.
-        let later_steps = &self.steps[self.plain_rates..];
-        let is_plain = !self.has_choosy_taps
-            && self.is_surely_at(gates, now)
-            && gates.iter().skip(later_steps.is_empty().into()).all(Gate::surely_has_room)
-            && later_steps.iter().all(|step| step.plainly_admits(1, now));
-        match is_plain.then(|| self.count(gates, 1, now, 0)) {
-            Some(Ok(halvings)) => Glance::Passed(halvings),
-            Some(Err(0)) => Glance::Refused,
-            _ => Glance::Unsure,
+        if !self.is_surely_at(gates, now) {
+            return Glance::Unsure;
         }
+        // The gates come first, since a warm-up must not be asked about a call that a rate refuses.
+        if let Some(full) = gates.iter().find(|gate| !gate.surely_has_room()) {
+            return if full.first_step_refuses() { Glance::Refused } else { Glance::Unsure };
+        }
+        for step in self.steps.iter().skip(self.plain_rates) {
+            if !step.plainly_admits(1, now) {
+                return Glance::Unsure;
+            }
+        }
+        self.count(gates, 1, now, 0).map_or(Glance::Unsure, Glance::Passed)
     }
 
     #[inline(always)]
@@ -79,7 +83,7 @@ impl Route {
             }
         }
         match self.count(&self.gates, count, attempt.now, attempt.borrows) {
-            Ok(halvings) => attempt.start_stopwatch(if is_at_edge { 0 } else { halvings }),
+            Ok(halvings) => attempt.halvings = if is_at_edge { 0 } else { halvings },
             Err(step) => return Err(self.turn_back(step, self.steps.len(), attempt)),
         }
         Ok(())
@@ -114,23 +118,31 @@ impl Route {
     /// Ends a call that `step` blocks after so many steps have admitted it, and gives `step` back.
     #[inline(never)]
     fn turn_back(&self, step: usize, steps_passed: usize, attempt: &Attempt<'_>) -> usize {
-        self.count_block(step, attempt);
-        let (resource, now) = (attempt.call.resource, attempt.now);
+        let &Attempt { call, now, refused, lot, .. } = attempt;
+        self.count_block(step, call, refused, now, || lot);
+        let resource = call.resource;
         let ending =
             || Ending { resource, outcome: Outcome::Blocked, started: now, elapsed: 0, now };
-        self.release(&attempt.held, steps_passed, ending);
+        self.release(&attempt.held);
+        self.finish(steps_passed, ending);
         step
     }
 
     #[inline(always)]
-    pub fn count_block(&self, step: usize, attempt: &Attempt<'_>) {
-        let &Attempt { call, now, refused, .. } = attempt;
+    pub fn count_block(
+        &self,
+        step: usize,
+        call: &Call<'_>,
+        refused: Option<&Arg<'_>>,
+        now: Nanos,
+        lot: impl FnOnce() -> Lot,
+    ) {
         self.gates.iter().for_each(|gate| gate.node.count_blocked(call.count));
         if !self.blocks[step].get().is_some_and(|counter| counter.count_quietly(call.count, now)) {
             self.report_refusal(step, call, refused, now);
         }
         if let Some(taps) = &self.taps {
-            taps.blocked(call, attempt.stopwatch.lot, || self.steps[step].kind());
+            taps.blocked(call, lot(), || self.steps[step].kind());
         }
     }
 
@@ -155,17 +167,15 @@ impl Route {
         block_table.report(counter, count, value, now);
     }
 
-    /// Gives back what a call held, and tells the first `steps_passed` steps how it ended.
+    /// Gives back the values that a call has held.
+    #[inline]
+    pub fn release(&self, held: &HeldValues) {
+        held.iter().for_each(|&value| self.values_in_flight.release(value));
+    }
+
+    /// Tells the first `steps_passed` steps how a call has ended.
     #[inline(always)]
-    pub fn release<'a>(
-        &self,
-        held: &HeldValues,
-        steps_passed: usize,
-        ending: impl FnOnce() -> Ending<'a>,
-    ) {
-        for &value in held {
-            self.values_in_flight.release(value);
-        }
+    pub fn finish<'a>(&self, steps_passed: usize, ending: impl FnOnce() -> Ending<'a>) {
         if self.first_observer < steps_passed {
             let ending = ending();
             for step in &self.steps[self.first_observer..steps_passed] {

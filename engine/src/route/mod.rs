@@ -45,6 +45,8 @@ pub(crate) struct Route {
     most_halvings: u8,
     /// Whether its calls are inbound, and each is timed exactly.
     pub times_all_inbound: bool,
+    /// Whether a glance can show that it admits a call.
+    is_plain: bool,
     /// Whether a rollout's counters have to see each call as it begins.
     pub has_choosy_taps: bool,
     /// Whether that resource counts other names too, and so is not the name that was called.
@@ -70,21 +72,24 @@ impl Route {
     ) -> Self {
         let steps = Step::compile_all(binding, &mut draft);
         let times_all = draft.services.clock.tick() == 0 || steps.iter().any(Step::times_calls);
+        let has_choosy_taps = taps.as_deref().is_some_and(Taps::look_at_calls);
+        let plain_rates = steps.iter().take_while(|step| step.is_plain_rate()).count();
         Self {
+            is_plain: !has_choosy_taps && steps[plain_rates..].iter().all(Step::can_plainly_admit),
             times_all_inbound: times_all && draft.inbound_gate.is_some(),
             most_halvings: if times_all { 0 } else { MOST_HALVINGS },
             resource: draft.resource.clone(),
             is_shared,
             inbound: draft.inbound_gate.is_some(),
             clock: draft.services.clock.clone(),
-            plain_rates: steps.iter().take_while(|step| step.is_plain_rate()).count(),
+            plain_rates,
             first_observer: steps.iter().position(Step::hears_outcomes).unwrap_or(steps.len()),
             blocks: steps.iter().map(|_| OnceLock::new()).collect(),
             origin: Some(draft.listed_origin).filter(|origin| !origin.is_empty()).map(Into::into),
             block_table: Arc::downgrade(&draft.services.block_table),
             steps,
             gates: draft.gates.into_iter().collect(),
-            has_choosy_taps: taps.as_deref().is_some_and(Taps::look_at_calls),
+            has_choosy_taps,
             taps,
             values_in_flight: draft.services.values_in_flight.clone(),
             is_withdrawn: AtomicBool::new(false),

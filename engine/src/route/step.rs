@@ -54,6 +54,10 @@ macro_rules! steps {
                 }
             }
 
+            pub fn can_plainly_admit(&self) -> bool {
+                matches!(self, Self::Degrade(_)) || matches!(self, Self::Flow(check) if check.can_plainly_admit())
+            }
+
             /// Whether a glance shows that it admits a call. A warm-up refills when it is asked.
             #[inline(always)]
             pub fn plainly_admits(&self, count: u32, now: Nanos) -> bool {

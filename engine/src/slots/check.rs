@@ -15,7 +15,7 @@ use crate::{
     outcome::Outcome,
     rules::Loaded,
     stats::{Gate, Node},
-    stopwatch::Stopwatch,
+    stopwatch::Lot,
 };
 
 /// One rule, as it applies to the calls of one route.
@@ -179,7 +179,9 @@ pub(crate) struct Attempt<'a> {
     pub now: Nanos,
     /// The exact time, once that has been read; else 0.
     exact: Nanos,
-    pub stopwatch: Stopwatch,
+    pub lot: Lot,
+    /// Once it is counted, how often the sample that is timed has been halved.
+    pub halvings: u8,
     pub waiting: Waiting,
     /// The waits that queueing rules have given it so far.
     pub wait: Nanos,
@@ -222,7 +224,8 @@ impl<'a> Attempt<'a> {
             services,
             now,
             exact: 0,
-            stopwatch: Stopwatch::new(),
+            lot: Lot::draw(),
+            halvings: 0,
             waiting,
             wait: 0,
             held: HeldValues::new(),
@@ -239,13 +242,6 @@ impl<'a> Attempt<'a> {
             self.exact = self.services.clock.now();
         }
         self.exact
-    }
-
-    /// Starts to time the call, exactly if it is in a sample that has been halved so often.
-    #[inline]
-    pub fn start_stopwatch(&mut self, halvings: u8) {
-        let (exact, clock) = (self.exact, &self.services.clock);
-        self.stopwatch.start(self.now, halvings, || if exact == 0 { clock.now() } else { exact });
     }
 
     /// Whether `time` has come. It reads the exact time only if that is near.

@@ -80,13 +80,17 @@ impl FlowCheck {
         true
     }
 
+    pub fn can_plainly_admit(&self) -> bool {
+        self.gate.is_some() && matches!(self.control, Control::Rate(_) | Control::WarmUp(_))
+    }
+
     /// Whether it is a rate that has room, which is quicker to tell than all that it admits.
     #[inline(always)]
     pub fn plainly_admits(&self, count: u32, now: Nanos) -> bool {
         let most = match &self.control {
             _ if self.gate.is_none() => return false,
             Control::Rate(most) => *most,
-            Control::WarmUp(warm_up) => warm_up.rate(&self.node, now) as u64,
+            Control::WarmUp(warm_up) => warm_up.limit(&self.node, now),
             _ => return false,
         };
         self.node.surely_has_room(count, most)
@@ -97,7 +101,7 @@ impl FlowCheck {
         match &self.control {
             Control::Rate(most) => gate.limit_passes(*most, step),
             Control::Concurrency(most) => gate.limit_in_flight(*most, true, step),
-            Control::WarmUp(warm_up) => gate.limit_passes_by(warm_up.rate.clone(), step),
+            Control::WarmUp(warm_up) => gate.limit_passes_by(warm_up.limit.clone(), step),
             Control::Queue(..) | Control::WarmUpQueue(..) | Control::Fleet(..) => {}
         }
     }
@@ -215,10 +219,10 @@ impl Check for FlowCheck {
                 };
                 in_flight + u64::from(count) <= *most
             }
-            Control::WarmUp(warm_up) => node.has_room(count, warm_up.rate(node, now) as u64),
-            Control::Queue(pacer, pace, max_wait) => pacer.take_turn(*pace, *max_wait, attempt),
+            Control::WarmUp(warm_up) => node.has_room(count, warm_up.limit(node, now)),
+            Control::Queue(pacer, pace, max_wait) => pacer.take_turn(pace, *max_wait, attempt),
             Control::WarmUpQueue(pacer, warm_up, max_wait) => {
-                pacer.take_turn(Pace::warming(warm_up.rate(node, now)), *max_wait, attempt)
+                pacer.take_turn(&Pace::warming(warm_up.rate(node, now)), *max_wait, attempt)
             }
             Control::Fleet(quota, step, false) => attempt.claim(&**quota, *step, None),
             Control::Fleet(quota, step, true) => claim_for_origin(&**quota, *step, attempt),

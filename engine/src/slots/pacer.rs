@@ -10,22 +10,34 @@ use crate::clock::{MILLISECOND, Nanos, SECOND};
 pub(super) struct Pace {
     per_second: f64,
     in_whole_millis: bool,
+    /// The time that one token takes.
+    single: Nanos,
 }
 
 impl Pace {
     pub fn steady(per_second: f64) -> Self {
         let divides_a_second = 1000_u64.checked_rem(per_second.round() as u64) == Some(0);
-        Self { per_second, in_whole_millis: divides_a_second && per_second <= 1000.0 }
+        Self::new(per_second, divides_a_second && per_second <= 1000.0)
     }
 
     /// Java rounds to milliseconds at any rate, and so stops limiting above 2,000 a second.
     pub fn warming(per_second: f64) -> Self {
-        Self { per_second, in_whole_millis: per_second <= 1000.0 }
+        Self::new(per_second, per_second <= 1000.0)
+    }
+
+    fn new(per_second: f64, in_whole_millis: bool) -> Self {
+        let pace = Self { per_second, in_whole_millis, single: 0 };
+        Self { single: pace.work_out_cost(1), ..pace }
     }
 
     /// The time that `count` tokens take.
     #[inline]
-    fn cost(self, count: u32) -> Nanos {
+    fn cost(&self, count: u32) -> Nanos {
+        if count == 1 { self.single } else { self.work_out_cost(count) }
+    }
+
+    #[inline(never)]
+    fn work_out_cost(&self, count: u32) -> Nanos {
         let units = |per_second: Nanos| {
             (per_second as f64 * f64::from(count) / self.per_second + 0.5) as u64
         };
@@ -51,8 +63,8 @@ pub(super) fn first_turn(now: Nanos, cost: Nanos, credit: Nanos, max_wait: Nanos
 pub(super) struct Pacer(AtomicU64);
 
 impl Pacer {
-    #[inline(never)]
-    pub fn take_turn(&self, pace: Pace, max_wait: Nanos, attempt: &mut Attempt<'_>) -> bool {
+    #[inline]
+    pub fn take_turn(&self, pace: &Pace, max_wait: Nanos, attempt: &mut Attempt<'_>) -> bool {
         if attempt.call.count == 0 {
             return true;
         }
@@ -62,21 +74,17 @@ impl Pacer {
         let cost = pace.cost(attempt.call.count);
         let now = attempt.exactly() + attempt.wait;
         let now = if pace.in_whole_millis { now - now % MILLISECOND } else { now };
+        if self.0.load(Relaxed) == 0 {
+            let (turn, passes) = first_turn(now, cost, pace.single.max(SECOND), max_wait);
+            if self.0.compare_exchange(0, turn, Relaxed, Relaxed).is_ok() {
+                return passes;
+            }
+        }
         let latest = now + if attempt.may_wait() { max_wait } else { 0 };
         let turn_after = |last: Nanos| last.saturating_add(cost).max(now);
-        let first = || first_turn(now, cost, pace.cost(1).max(SECOND), max_wait);
-        let book = |last| match last {
-            0 => Some(first().0),
-            _ => Some(turn_after(last)).filter(|&turn| turn <= latest),
-        };
-        match self.0.fetch_update(Relaxed, Relaxed, book) {
-            Ok(0) => first().1,
-            Ok(last) => {
-                attempt.wait += turn_after(last) - now;
-                true
-            }
-            Err(_) => false,
-        }
+        let book = |last| Some(turn_after(last)).filter(|&turn| turn <= latest);
+        let booked = self.0.fetch_update(Relaxed, Relaxed, book);
+        booked.inspect(|&last| attempt.wait += turn_after(last) - now).is_ok()
     }
 
     /// From when [`take_turn`](Self::take_turn) would give a call its turn, if it ever would.

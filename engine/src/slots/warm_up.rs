@@ -1,12 +1,9 @@
 //! Java's warm-up: idle time fills a store of tokens, traffic drains it, and the fuller it is above
 //! the warning line, the lower the rate.
 
-use std::sync::{
-    Arc,
-    atomic::{
-        AtomicU64,
-        Ordering::{Acquire, Release},
-    },
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
 };
 
 use parking_lot::Mutex;
@@ -23,8 +20,9 @@ pub(super) struct WarmUp {
     count: f64,
     warning_tokens: u64,
     max_tokens: u64,
-    /// This second's rate, and when that second ends.
-    pub rate: Arc<MovingLimit>,
+    /// This second's rate, as the bits of a float and in whole calls, and when that second ends.
+    rate: AtomicU64,
+    pub limit: MovingLimit,
     rate_until: AtomicU64,
     store: Mutex<Store>,
 }
@@ -53,7 +51,8 @@ impl WarmUp {
             count,
             warning_tokens,
             max_tokens,
-            rate: Arc::default(),
+            rate: AtomicU64::new(0),
+            limit: MovingLimit::default(),
             rate_until: AtomicU64::new(0),
             store: Mutex::new(store),
         };
@@ -64,10 +63,22 @@ impl WarmUp {
     /// The calls a second that are allowed now, given the traffic at `node`.
     #[inline]
     pub fn rate(&self, node: &Node, now: Nanos) -> f64 {
+        self.catch_up(node, now);
+        f64::from_bits(self.rate.load(Relaxed))
+    }
+
+    /// The [`rate`](Self::rate) in whole calls.
+    #[inline]
+    pub fn limit(&self, node: &Node, now: Nanos) -> u64 {
+        self.catch_up(node, now);
+        self.limit.load(Relaxed)
+    }
+
+    #[inline]
+    fn catch_up(&self, node: &Node, now: Nanos) {
         if now >= self.rate_until.load(Acquire) {
             self.refill(node, now / SECOND);
         }
-        self.rate.get()
     }
 
     /// What [`rate`](Self::rate) would give at a later time, if no call came before then.
@@ -112,7 +123,9 @@ impl WarmUp {
     }
 
     fn publish(&self, store: Store) {
-        self.rate.set(self.rate_of(store));
+        let rate = self.rate_of(store);
+        self.rate.store(rate.to_bits(), Relaxed);
+        self.limit.store(rate as u64, Relaxed);
         self.rate_until.store((store.second + 1) * SECOND, Release);
     }
 }

@@ -12,19 +12,7 @@ use super::{Node, stripes::Writer};
 use crate::{clock::Nanos, outcome::Outcome};
 
 /// A number of calls a second that its owner changes while gates enforce it.
-#[derive(Default)]
-pub(crate) struct MovingLimit(AtomicU64);
-
-impl MovingLimit {
-    #[inline]
-    pub fn get(&self) -> f64 {
-        f64::from_bits(self.0.load(Relaxed))
-    }
-
-    pub fn set(&self, rate: f64) {
-        self.0.store(rate.to_bits(), Relaxed);
-    }
-}
+pub(crate) type MovingLimit = Arc<AtomicU64>;
 
 /// A limit, and the step that is to blame for it.
 type Limit = (u64, usize);
@@ -38,7 +26,7 @@ pub(crate) struct Gate {
 
 #[derive(Default)]
 struct RarerLimits {
-    moving: Vec<(Arc<MovingLimit>, usize)>,
+    moving: Vec<(MovingLimit, usize)>,
     in_flight: Option<InFlightLimit>,
 }
 
@@ -60,7 +48,7 @@ impl Gate {
         self.passes = self.passes.min((most, step));
     }
 
-    pub fn limit_passes_by(&mut self, limit: Arc<MovingLimit>, step: usize) {
+    pub fn limit_passes_by(&mut self, limit: MovingLimit, step: usize) {
         self.node.watch();
         self.rarer.get_or_insert_default().moving.push((limit, step));
     }
@@ -88,6 +76,12 @@ impl Gate {
     #[inline(always)]
     pub fn surely_has_room(&self) -> bool {
         self.node.surely_has_room(1, self.passes.0)
+    }
+
+    /// Whether that limit is the first step's, and surely has no room for one.
+    #[inline]
+    pub fn first_step_refuses(&self) -> bool {
+        matches!(self.passes, (limit, 0) if self.node.surely_lacks_room(limit))
     }
 
     /// Counts a call as passed and in flight, or gives the step whose limit has no room for it.
@@ -128,7 +122,7 @@ impl Gate {
         }
         let (mut limit, mut step) = self.passes;
         for (moving, its_step) in self.rarer.as_ref().map_or(&[][..], |rarer| &rarer.moving) {
-            (limit, step) = (limit, step).min((moving.get() as u64, *its_step));
+            (limit, step) = (limit, step).min((moving.load(Relaxed), *its_step));
         }
         if !pass(limit) {
             self.node.leave(most.is_some(), count, 0, Outcome::Blocked);

@@ -212,6 +212,11 @@ impl Node {
         self.tokens.taken() + u64::from(count) <= limit
     }
 
+    #[inline]
+    pub(super) fn surely_lacks_room(&self, limit: u64) -> bool {
+        self.tokens.room(1, limit) == Room::Lacking
+    }
+
     /// Whether `count` more passes would stay within `limit`.
     #[inline]
     pub fn has_room(&self, count: u32, limit: u64) -> bool {
