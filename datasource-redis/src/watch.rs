@@ -6,7 +6,11 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, future::ready, stream};
+use futures_util::{
+    StreamExt,
+    future::{ready, try_join_all},
+    stream,
+};
 use redis::{
     cluster_routing::{MultipleNodeRoutingInfo, ResponsePolicy, RoutingInfo},
     cmd,
@@ -80,7 +84,10 @@ async fn track(mut route: Route) -> Result<(), StoreError> {
 
 /// Shows that the keys may be read and that their servers answer, and has those track them.
 async fn touch(connection: &Open, names: &[Vec<u8>]) -> Result<(), StoreError> {
-    connection.client.ask(cmd("EXISTS").arg(names)).await
+    // Only a command with one key can follow a slot that is moving.
+    let at_once = if let Route::Cluster(_) = connection.client.route { 1 } else { names.len() };
+    let ask = async |names| connection.client.ask::<()>(cmd("EXISTS").arg(names)).await;
+    try_join_all(names.chunks(at_once).map(ask)).await.map(drop)
 }
 
 /// A watch goes on without what an ACL or a hosted Redis does not allow.

@@ -2,7 +2,10 @@
 
 use std::{slice, time::Duration};
 
-use futures_util::{StreamExt, future::join_all};
+use futures_util::{
+    StreamExt,
+    future::{join, join_all},
+};
 use rulecast::store::{Key, Store, StoreError};
 use rulecast_tests::{Center, Login, Product, Setup, eventually, wait_until};
 use tokio::time::timeout;
@@ -236,7 +239,11 @@ pub fn a_key_is_followed_to_another_master(stage: &Stage) {
     let names = redis::from_redis_value::<Vec<String>>(names).unwrap().join(" ");
     ask(from, &format!("MIGRATE 127.0.0.1 {}  0 5000 KEYS {names}", center.port(to)));
     // Each is sent on to the new master, where it must not get in the way of another.
-    for moving in wait(join_all((0..50).map(|_| store.read(key)))) {
+    let watched = [key.clone(), stage.fleet.clone()];
+    let reads = join_all((0..50).map(|_| store.read(key)));
+    let (reads, watches) = wait(join(reads, join_all((0..10).map(|_| store.watch(&watched)))));
+    assert_eq!(watches.into_iter().find_map(Result::err), None);
+    for moving in reads {
         let moving = moving.unwrap().expect("a key that is moving is not missing");
         assert!(moving.version.order().is_some());
     }

@@ -39,7 +39,7 @@ impl ConnectionLike for Route {
             Self::Node(node) => node.req_packed_commands(pipeline, offset, count),
             Self::Cluster(cluster) => Box::pin(async move {
                 match cluster.req_packed_commands(pipeline, offset, count).await {
-                    Err(error) if is_redirect(&error) => {
+                    Err(error) if is_redirect(&error) && !pipeline.is_transaction() => {
                         let pipeline = asking(pipeline.cmd_iter());
                         cluster.req_packed_commands(&pipeline, offset + 1, count).await
                     }
