@@ -45,14 +45,14 @@ pub struct Entry {
     borrows: u8,
     /// `None` until it is told.
     pub(crate) outcome: Option<Outcome>,
-    /// [`end`](Self::end) frees them, which saves the usual entry a call to find out that it has none.
+    // `end` frees these two, which saves the usual entry the calls to find that they are empty.
+    held: ManuallyDrop<HeldValues>,
     pub(crate) extras: ManuallyDrop<Option<Box<Extras>>>,
 }
 
 /// What few entries need.
 #[derive(Default)]
 pub(crate) struct Extras {
-    held: HeldValues,
     /// The name that was called, where a custom slot needs it and the route does not have it.
     pub name: Option<Box<str>>,
     /// The same call in the engines that shadow this one. They end with it.
@@ -76,34 +76,32 @@ impl Extras {
     }
 
     #[inline(never)]
-    fn of(route: &Route, attempt: &mut Attempt<'_>) -> Option<Box<Self>> {
-        let samples = route.taps.as_ref().map(|taps| taps.samples(attempt.call, attempt.lot));
-        let (held, samples) = (take(&mut attempt.held), samples.unwrap_or_default());
-        let are_needed = !held.is_empty() || !samples.is_empty();
-        are_needed.then(|| Box::new(Self { held, samples, ..Self::default() }))
+    fn sampled(route: &Route, attempt: &Attempt<'_>) -> Option<Box<Self>> {
+        let samples = route.taps.as_ref()?.samples(attempt.call, attempt.lot);
+        (!samples.is_empty()).then(|| Box::new(Self { samples, ..Self::default() }))
     }
 }
 
 impl Entry {
     #[inline(always)]
     pub(crate) fn new(route: HeldRoute, attempt: &mut Attempt<'_>) -> Self {
-        let may_need_extras = route.has_choosy_taps || !attempt.held.is_empty();
-        let extras = if may_need_extras { Extras::of(&route, attempt) } else { None };
+        let extras = if route.has_choosy_taps { Extras::sampled(&route, attempt) } else { None };
         let &mut Attempt { call, now, lot, halvings, wait, borrows, .. } = attempt;
         let mut stopwatch = Stopwatch::start(now, lot, halvings, || attempt.exactly());
-        if extras.as_ref().is_some_and(|extras| !extras.samples.is_empty()) {
+        if extras.is_some() {
             stopwatch.sharpen(&route.clock);
         }
-        let extras = ManuallyDrop::new(extras);
-        Self { route, stopwatch, wait, count: call.count, borrows, outcome: None, extras }
+        let (held, extras) =
+            (ManuallyDrop::new(take(&mut attempt.held)), ManuallyDrop::new(extras));
+        Self { route, stopwatch, wait, count: call.count, borrows, outcome: None, held, extras }
     }
 
     /// The entry of a single call that has not waited, and holds no value.
     #[inline(always)]
     pub(crate) fn plain(route: HeldRoute, now: Nanos, halvings: u8) -> Self {
         let stopwatch = Stopwatch::start(now, Lot::draw(), halvings, || route.clock.now());
-        let extras = ManuallyDrop::new(None);
-        Self { route, stopwatch, wait: 0, count: 1, borrows: 0, outcome: None, extras }
+        let (held, extras) = Default::default();
+        Self { route, stopwatch, wait: 0, count: 1, borrows: 0, outcome: None, held, extras }
     }
 
     /// The extras of a call that has only just begun, for those who need its exact response time.
@@ -219,11 +217,12 @@ impl Entry {
     }
 
     /// Whether only the gates and the steps need to hear of its end: it is a single call that has
-    /// succeeded, is in no sample, and has taken less than a tick.
+    /// succeeded, holds no value, is in no sample, and has taken less than a tick.
     #[inline(always)]
     fn is_unremarkable(&self) -> bool {
         self.count == 1
             && self.extras.is_none()
+            && self.held.is_empty()
             && self.final_outcome() == Outcome::Success
             && self.stopwatch.shows_nothing(&self.route.clock)
     }
@@ -232,7 +231,7 @@ impl Entry {
     fn end(&mut self) {
         let (route, stopwatch, outcome) = (&*self.route, &self.stopwatch, self.final_outcome());
         let Lap { now, elapsed } = stopwatch.lap(&route.clock);
-        let mut owned = self.extras.take();
+        let (held, mut owned) = (take(&mut *self.held), self.extras.take());
         let extras = owned.as_deref();
         let elapsed = extras.and_then(|extras| extras.answered_after).unwrap_or(elapsed);
         let counted = stopwatch.part_of_the_sum(elapsed, &route.clock);
@@ -250,9 +249,7 @@ impl Entry {
                 sample.end(outcome, elapsed);
             }
         }
-        if let Some(extras) = extras {
-            route.release(&extras.held);
-        }
+        route.release(&held);
         let resource = extras.and_then(|extras| extras.name.as_deref()).unwrap_or(&route.resource);
         let started = stopwatch.decided;
         route.finish(route.steps.len(), || Ending { resource, outcome, started, elapsed, now });

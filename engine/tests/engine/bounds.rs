@@ -30,7 +30,9 @@ fn for_each_name(prefix: &str, names: usize, mut visit: impl FnMut(&str)) {
 fn the_request_path_allocates_nothing() {
     let bench = Bench::new(Kind::Flow, "{resource: r, count: 500}");
     bench.load(Kind::Degrade, "{resource: r, grade: 2, count: 9, timeWindow: 1}");
-    bench.load(Kind::ParamFlow, "{resource: r, paramIdx: 0, count: 900}");
+    let in_flight = "{resource: r, paramIdx: 0, grade: 0, count: 9}";
+    bench
+        .load(Kind::ParamFlow, &format!("[{{resource: r, paramIdx: 0, count: 900}}, {in_flight}]"));
     let args = ["user".into()];
     let call = Call::new("r").origin("app").args(&args).inbound();
     bench.passes(call, 1);
