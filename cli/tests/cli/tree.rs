@@ -21,6 +21,20 @@ fn stored_files(sandbox: &Sandbox) -> usize {
 }
 
 #[test]
+fn the_directory_of_one_app_is_not_taken_for_a_tree() {
+    let sandbox = with_tree(&[("shop/prod/flow.yaml", &flow(1))]);
+    sandbox.ok("apply tree");
+    let stored = stored_files(&sandbox);
+    sandbox.write("tree/shop/prod/flow.yaml", &flow(2));
+    for tree in ["tree/shop", "tree/shop/", "tree/shop/prod/..", "tree/shop --force"] {
+        sandbox.fails(&format!("apply {tree}"), "the environment prod of the app shop");
+    }
+    assert_eq!(stored_files(&sandbox), stored);
+    assert!(sandbox.ok("apply tree --app shop").contains("a count 1 -> 2"));
+    assert!(sandbox.ok("apply tree/shop --app prod").contains("prod-flow-rules"));
+}
+
+#[test]
 fn apply_shows_one_plan_and_passes_over_the_rest_of_a_repository() {
     let sandbox = with_tree(&[
         ("shop/prod/flow.yml", &flow(1)),

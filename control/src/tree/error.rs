@@ -67,6 +67,16 @@ pub enum Fault {
     /// It is too high or too deep in the tree.
     #[error("a rule file belongs at DIR/APP/ENV/KIND.yaml, or at DIR/APP/KIND.yaml")]
     Misplaced,
+    /// The tree is one app's directory, so that this environment would become a new app.
+    #[error(
+        "it looks like the environment {env} of the app {app}; apply the directory above {app} with --app {app}, or give --app {env} to create an app of that name"
+    )]
+    EnvironmentAsApp {
+        /// The app that exists.
+        app: String,
+        /// Its environment.
+        env: String,
+    },
     /// It is named after a kind, but is neither YAML nor JSON.
     #[error("the name of a rule file ends in .yaml, .yml or .json")]
     Extension,

@@ -112,10 +112,9 @@ impl Apps {
             return Err(FileError::new(&tree.root, Fault::OutOfScope).into());
         }
 
-        let planner = Planner { permit, filed: tree.files().map(|file| &file.key).collect() };
-        let planned = directories.into_iter().map(|directory| {
-            planner.plan_directory(self.control(directory.layout.clone()), directory)
-        });
+        let filed = tree.files().map(|file| &file.key).collect();
+        let planner = Planner { apps: self, permit, filed };
+        let planned = directories.into_iter().map(|directory| planner.plan_directory(directory));
         let planned = stream::iter(planned.collect::<Vec<_>>()).buffered(AT_ONCE);
         let (mut steps, mut errors) = (Vec::new(), Vec::new());
         for step in planned.try_concat().await? {
@@ -180,6 +179,7 @@ impl Control {
 }
 
 struct Planner<'a> {
+    apps: &'a Apps,
     permit: Permit,
     /// The keys that have a file. Another app may have one of them as the key of another kind.
     filed: HashSet<&'a Key>,
@@ -189,14 +189,16 @@ impl Planner<'_> {
     /// An outage fails it all. Any other trouble is put down to the file, to be shown with the rest.
     async fn plan_directory(
         &self,
-        control: Control,
         directory: &Directory,
     ) -> Result<Vec<Result<Step, FileError>>, ControlError> {
+        let control = self.apps.control(directory.layout.clone());
         let (surveys, fleet) = control.survey_all(self.permit.force).await?;
         let is_managed = surveys.iter().any(Survey::was_applied);
-        let is_new = fleet.instances.is_empty()
-            && (surveys.iter())
-                .all(|one| one.view.stable.is_none() && one.index.current().is_none());
+        let is_new = !exists(&surveys, &fleet);
+        if is_new && let Some(Place { app, env: Some(env) }) = self.mistaken_for(directory).await? {
+            let fault = Fault::EnvironmentAsApp { app, env };
+            return Ok(vec![Err(FileError::new(&directory.path, fault))]);
+        }
 
         let mut steps = Vec::new();
         for survey in surveys {
@@ -220,6 +222,26 @@ impl Planner<'_> {
         Ok(steps)
     }
 
+    /// The directory of one app looks like a tree, whose apps are that one's environments. This
+    /// gives the app and the environment that `directory` would then be, if they exist.
+    async fn mistaken_for(&self, directory: &Directory) -> Result<Option<Place>, ControlError> {
+        let (scope, own) = (&self.apps.scope, Place::from(&directory.layout));
+        if directory.files.is_empty() || own.env.is_some() || scope.app.is_some() {
+            return Ok(None);
+        }
+        let root = directory.path.parent().and_then(|root| root.canonicalize().ok());
+        let app = root.as_deref().and_then(|root| root.file_name()?.to_str());
+        let place = app.map(|app| Place { app: app.into(), env: Some(own.app) });
+        let Some(layout) = place.as_ref().and_then(|place| scope.layout(place).ok()) else {
+            return Ok(None);
+        };
+        match self.apps.control(layout).survey_all(true).await {
+            Ok((surveys, fleet)) => Ok(place.filter(|_| exists(&surveys, &fleet))),
+            Err(error) if error.is_transient() => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+
     /// For a key that has rules and no file. `is_managed` is whether its app has been applied.
     async fn plan_leftover(
         &self,
@@ -240,6 +262,12 @@ impl Planner<'_> {
             hold.or_else(|| (is_managed && !survey.was_applied()).then(|| survey.created_since()));
         Ok(Step { hold, is_inherited, ..Step::new(control, Intent::Prune, plan) })
     }
+}
+
+/// Whether an app has any key, history or instance.
+fn exists(surveys: &[Survey], fleet: &Fleet) -> bool {
+    let is_stored = |one: &Survey| one.view.stable.is_some() || one.index.current().is_some();
+    !fleet.instances.is_empty() || surveys.iter().any(is_stored)
 }
 
 async fn plan_file(control: &Control, mut survey: Survey, file: &TreeFile) -> Result<Step, Fault> {
