@@ -1,11 +1,13 @@
 //! Rollouts, the history and rollbacks.
 
-use rulecast::rule::Kind;
+use rulecast::{rule::Kind, status::Digest};
+use rulecast_tests::eventually;
 use serde_json::json;
+use tokio::runtime::Runtime;
 
 use crate::{
     browser::Browser,
-    stage::{SHOP, Stage, limit},
+    stage::{SHOP, Stage, announce, at, limit},
 };
 
 /// Waits until the chart has a line for the canaries high above one for the rest.
@@ -106,6 +108,19 @@ fn widening_suggests_a_share_that_adds_someone_and_keeps_a_baseline_to_the_end()
     assert_eq!(page.field("share"), "100%");
     page.click("Widen").click("Close").see("against the time before the rollout");
     page.reload().see("against the time before the rollout").see("The stable rules 0%");
+}
+
+#[test]
+fn a_canary_that_is_stuck_on_the_stable_rules_is_not_called_current() {
+    let stage = Stage::new(Some(&limit(5)), 0);
+    let (edit, who) = (stage.console.edit(SHOP, &limit(6)), json!({ "instances": "stuck" }));
+    let (runtime, runs) = (Runtime::new().unwrap(), Digest::of(limit(5)).short());
+    let flow = json!({ "runs": runs, "from": "center", "channel": "stable" });
+    let record = json!({ "format": 1, "id": "stuck", "kinds": { "flow": flow } });
+    let _record = announce(&runtime, &stage.center.store(), SHOP, &record);
+    eventually("it is listed", || stage.console.get(&at(SHOP, "status"))["live"] == 1);
+    stage.console.carry_out(SHOP, json!({ "action": "start", "edit": edit, "who": who }));
+    stage.open().click("Fleet").see("selected, but on stable").see_no("current");
 }
 
 #[test]
