@@ -184,7 +184,7 @@ impl Replay {
             self.in_flight.push(Exit {
                 at: at + lasts,
                 line: self.requests,
-                entries: (entry, in_fleet),
+                entries: Box::new((entry, in_fleet)),
             });
         }
         if wait == 0 { Decision::Pass } else { Decision::Wait(wait) }
@@ -195,8 +195,8 @@ impl Replay {
 struct Exit {
     at: Duration,
     line: u64,
-    /// In its instance's engine, and in the fleet's.
-    entries: (Entry, Option<Entry>),
+    /// In its instance's engine, and in the fleet's. Boxed, since the heap moves an exit many times.
+    entries: Box<(Entry, Option<Entry>)>,
 }
 
 impl Ord for Exit {
