@@ -74,8 +74,9 @@ macro_rules! rule_book {
             }
 
             /// Whether a rule or a switch spells out this resource's name.
-            pub fn names(&self, name: &str) -> bool {
-                $(self.$field.names(name))||+
+            #[inline]
+            pub fn names(&self, name: &str, hash: u64) -> bool {
+                $(self.$field.names(name, hash))||+
                     || self.switching.as_ref().is_some_and(|switching| switching.board.names(name))
             }
 
@@ -90,6 +91,7 @@ macro_rules! rule_book {
             }
 
             /// The patterns of any kind that match a name, sorted.
+            #[inline]
             pub fn patterns_matching(&self, name: &str) -> Texts<'_> {
                 let mut texts = Texts::new();
                 if self.has_patterns() {

@@ -125,7 +125,7 @@ mod monotonic {
         time.tv_sec as Nanos * SECOND + time.tv_nsec as Nanos
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn exactly() -> Nanos {
         nanos(clock_gettime(ClockId::Monotonic))
     }

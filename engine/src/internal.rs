@@ -188,7 +188,7 @@ pub fn tells_apart(
         // Instances without the rule must meter its calls too, for the canaries to be compared with.
         let is_metered =
             |rule: &AnyRule| (!rule.is_pattern() || counts(rule.resource())) && !rule.covers(other);
-        book.names(name)
+        book.names(name, engine.inner.registry.hash(name))
             || book.patterns_matching(name).iter().any(is_apart)
             || book.meters.iter().any(|meter| meter.rules_on(name).any(is_metered))
     };

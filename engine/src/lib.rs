@@ -38,6 +38,7 @@ pub mod internal;
 mod lookup;
 mod manager;
 mod meter;
+mod name_hash;
 mod offers;
 mod outcome;
 mod panics;

@@ -3,19 +3,15 @@
 //! No timer runs. A call that finds housekeeping due does one small slice of it, and the slices
 //! are spaced so that every name is reviewed once in a round.
 
-use std::{
-    hash::{BuildHasher, Hasher},
-    sync::{
-        Arc, LazyLock, OnceLock,
-        atomic::{
-            AtomicBool, AtomicU64,
-            Ordering::{Acquire, Relaxed, Release},
-        },
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{
+        AtomicBool, AtomicU64,
+        Ordering::{Acquire, Relaxed, Release},
     },
 };
 
 use arc_swap::ArcSwap;
-use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use parking_lot::{Mutex, RwLock};
 use rulecast_rules::rule::Rules;
@@ -26,6 +22,7 @@ use crate::{
     clock::{Nanos, SECOND},
     fleet::Fleet,
     meter::Meter,
+    name_hash::NameHasher,
     pool::{Pool, Pools},
     resource::{Commons, OVERFLOW, PartName, Resource},
     route::Route,
@@ -41,8 +38,6 @@ const ROUND: Nanos = 5 * SECOND;
 /// The tenants of each pool that one slice of housekeeping reviews.
 const SLICE: usize = 8;
 
-/// One for the process, so that a handle's hash is right for a shadow engine too.
-static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 static STAMPS_GIVEN: AtomicU64 = AtomicU64::new(0);
 
 /// Tells whether a route that a thread has cached is still the right one. A stamp is never used
@@ -72,7 +67,7 @@ pub(crate) struct Registry {
     stamp: AtomicU64,
     /// What the book says of that, where a request can ask without holding the book.
     minds_paths: AtomicBool,
-    hasher: RandomState,
+    hasher: NameHasher,
     /// Keeps the keys of two engines apart in a thread's cache.
     pub salt: u64,
     shards: Box<[Shard]>,
@@ -100,7 +95,7 @@ impl Registry {
             book: ArcSwap::default(),
             stamp: AtomicU64::new(new_stamp()),
             minds_paths: AtomicBool::new(false),
-            hasher: HASHER.clone(),
+            hasher: NameHasher::default(),
             salt: new_stamp().wrapping_mul(0x9e37_79b9),
             shards: (0..SHARDS).map(|_| Shard::default()).collect(),
             names: Pools::new(max_names),
@@ -128,12 +123,9 @@ impl Registry {
         self.minds_paths.load(Relaxed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn hash(&self, text: &str) -> u64 {
-        // `hash_one` would add a round for the length, which `write` mixes in already.
-        let mut hasher = self.hasher.build_hasher();
-        hasher.write(text.as_bytes());
-        hasher.finish()
+        self.hasher.hash(text)
     }
 
     /// The table itself uses the lowest and the highest bits of a hash.
@@ -170,7 +162,7 @@ impl Registry {
         }
         let patterns = book.patterns_matching(name);
         let need = match patterns.is_empty() {
-            _ if book.names(name) => Need::Named,
+            _ if book.names(name, hash) => Need::Named,
             true if call.is_doubtful => return self.fixed(&self.unknown, UNKNOWN, no_patterns),
             true if book.degrade.defaults().is_empty() => Need::Statistics,
             _ => Need::Covered,
@@ -182,7 +174,7 @@ impl Registry {
         if patterns.is_empty() {
             return self.fixed(&self.unruled, OVERFLOW, no_patterns);
         }
-        let hash = self.hasher.hash_one(&patterns[..]);
+        let hash = self.hasher.hash_all(&patterns);
         let found = self.find(hash, |coverage| {
             matches!(coverage, Coverage::Patterns(texts) if texts.iter().map(|text| &**text).eq(patterns.iter().copied()))
         });
@@ -331,7 +323,7 @@ impl Registry {
 
     fn evict(&self, resource: &Arc<Resource>) {
         let hash = match &resource.coverage {
-            Coverage::Patterns(texts) => self.hasher.hash_one(&texts[..]),
+            Coverage::Patterns(texts) => self.hasher.hash_all(texts),
             _ => self.hash(&resource.name),
         };
         let mut shard = self.shard(hash).write();

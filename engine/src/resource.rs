@@ -12,6 +12,7 @@ use crate::{
     call::Call,
     clock::Nanos,
     meter::Taps,
+    name_hash::NameHasher,
     pool::Pools,
     route::Route,
     rules::Coverage,
@@ -253,7 +254,11 @@ impl Resource {
             drop_outdated(&mut overflow.routes, binding.generation);
         }
         let need = match binding.has_own_rules() {
-            _ if !self.is_shared() && book.names(&self.name) => return (Need::Named, false),
+            _ if !self.is_shared()
+                && book.names(&self.name, NameHasher::default().hash(&self.name)) =>
+            {
+                return (Need::Named, false);
+            }
             true => Need::Covered,
             false => Need::Statistics,
         };

@@ -64,6 +64,7 @@ macro_rules! steps {
                 match self {
                     Self::Flow(check) => check.plainly_admits(count, now),
                     Self::Degrade(check) => check.is_closed(),
+                    Self::System(check) => check.plainly_admits(count),
                     _ => false,
                 }
             }

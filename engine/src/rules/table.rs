@@ -1,19 +1,17 @@
 //! One kind's rules, indexed by resource.
 
-use std::{
-    hash::BuildHasher,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use foldhash::{HashSet, fast::RandomState};
+use foldhash::HashSet;
 use hashbrown::HashTable;
 use rulecast_rules::rule::{ANY_RESOURCE, Rule, Spec, pair};
 use smallvec::SmallVec;
 
 use super::PatternIndex;
+use crate::name_hash::NameHasher;
 
 /// Which rules a resource is subject to.
 #[derive(PartialEq, Eq)]
@@ -68,7 +66,7 @@ pub(crate) struct Table<S> {
     references: HashSet<Box<str>>,
     /// Whether a name or a pattern has a colon, as `POST:/login` has.
     pub has_prefixes: bool,
-    hasher: RandomState,
+    hasher: NameHasher,
 }
 
 impl<S> Default for Table<S> {
@@ -81,7 +79,7 @@ impl<S> Default for Table<S> {
             index: Arc::default(),
             references: HashSet::default(),
             has_prefixes: false,
-            hasher: RandomState::default(),
+            hasher: NameHasher::default(),
         }
     }
 }
@@ -98,7 +96,7 @@ impl<S: Spec> Table<S> {
             if !reference.is_empty() {
                 references.insert(reference.into());
             }
-            let hash = hasher.hash_one(target);
+            let hash = hasher.hash(target.0);
             let is_same = |(_, group): &(_, Group)| self::target(&rules[group[0]]) == target;
             let entry = groups.entry(hash, is_same, |(hash, _)| *hash);
             let (_, group) = entry.or_insert((hash, Group::new())).into_mut();
@@ -159,8 +157,13 @@ impl<S: Spec> Table<S> {
         if self.groups.is_empty() {
             return &[];
         }
+        self.group_at(self.hasher.hash(wanted.0), wanted)
+    }
+
+    #[inline]
+    fn group_at(&self, hash: u64, wanted: (&str, bool)) -> &[usize] {
         let is_same = |(_, group): &(_, Group)| target(&self.rules[group[0]]) == wanted;
-        self.groups.find(self.hasher.hash_one(wanted), is_same).map_or(&[], |(_, group)| group)
+        self.groups.find(hash, is_same).map_or(&[], |(_, group)| group)
     }
 
     fn pattern_texts(&self) -> impl Iterator<Item = &str> {
@@ -169,9 +172,9 @@ impl<S: Spec> Table<S> {
 
     /// Whether a rule spells out this resource's name.
     #[inline]
-    pub fn names(&self, name: &str) -> bool {
+    pub fn names(&self, name: &str, hash: u64) -> bool {
         !self.groups.is_empty()
-            && (!self.group((name, false)).is_empty() || self.references.contains(name))
+            && (!self.group_at(hash, (name, false)).is_empty() || self.references.contains(name))
     }
 
     pub fn first_named(&self, name: &str) -> Option<&Rule<S>> {

@@ -22,6 +22,14 @@ enum Limit {
     Cpu(f64),
 }
 
+impl SystemCheck {
+    /// Whether it is a rate that has room.
+    #[inline(always)]
+    pub fn plainly_admits(&self, count: u32) -> bool {
+        matches!(self.limit, Limit::Rate(most) if self.inbound.surely_has_room(count, most))
+    }
+}
+
 impl Check for SystemCheck {
     type Spec = SystemSpec;
     type State = ();
