@@ -60,9 +60,12 @@ fn wrap(
         }},
         Some(word) => return Err(Error::new(word.span, "`on_drop` needs an `async fn`")),
     };
+    // The entry of a plain function stays where it is, since moving it would take a tenth of a call.
+    let binding = if is_async { quote!(#entry) } else { quote!(ref mut #entry) };
     let run = if is_async {
         quote! {
-            ::rulecast::internal::macro_support::Watched::new(#watched, async {
+            let (#result, mut #entry): (#output, _) =
+                ::rulecast::internal::macro_support::Watched::new(#watched, async {
                 // An async block has no other way to state the type of its `return` and `?`.
                 #[allow(unreachable_code, clippy::diverging_sub_expression, clippy::let_unit_value)]
                 if false {
@@ -71,10 +74,10 @@ fn wrap(
                 }
                 #body
             })
-            .await
+            .await;
         }
     } else {
-        quote!((::rulecast::internal::macro_support::run::<#output>(|| #body), #entry))
+        quote!(let #result = ::rulecast::internal::macro_support::run::<#output>(|| #body);)
     };
     let on_block = match &options.block_handler {
         Some(handler) => {
@@ -99,18 +102,21 @@ fn wrap(
     };
 
     Ok(parse_quote! {{
-        let #entry = #enter;
-        let #result: #output = match #entry {
-            ::core::result::Result::Ok(#entry) => {
-                let (#result, mut #entry): (#output, _) = #run;
-                #entry.set_outcome({
-                    #[allow(unused_imports)]
-                    use ::rulecast::internal::macro_support::{PlainOutcome as _, ResultOutcome as _};
-                    (&::rulecast::internal::macro_support::Returned(&#result)).outcome()
-                });
-                #result
+        let #result: #output = {
+            #[allow(unused_mut)]
+            let mut #entry = #enter;
+            match #entry {
+                ::core::result::Result::Ok(#binding) => {
+                    #run
+                    #entry.set_outcome({
+                        #[allow(unused_imports)]
+                        use ::rulecast::internal::macro_support::{PlainOutcome as _, ResultOutcome as _};
+                        (&::rulecast::internal::macro_support::Returned(&#result)).outcome()
+                    });
+                    #result
+                }
+                ::core::result::Result::Err(#cause) => #on_block,
             }
-            ::core::result::Result::Err(#cause) => #on_block,
         };
         #finish
     }})
