@@ -1,6 +1,6 @@
 //! Turning a server's request into calls of the engine: its names, its origin and its arguments.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, net::IpAddr, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use http::{Method, request::Parts};
@@ -37,6 +37,13 @@ pub(super) struct Mapping {
     pub skipped: Vec<String>,
 }
 
+/// What a proxy tells of a request that has yet to reach its server.
+#[derive(Clone, Copy)]
+pub(super) struct Proxied<'a> {
+    pub client: IpAddr,
+    pub route: Option<&'a str>,
+}
+
 /// What becomes of a request that is not blocked at once.
 pub(super) enum Decision {
     Skipped,
@@ -45,18 +52,18 @@ pub(super) enum Decision {
 }
 
 impl Mapping {
-    /// A request that `is_proxied` has yet to reach a server, which will tidy its path.
+    /// The path of a `proxied` request is tidied, as its server will tidy it.
     pub fn admit(
         &self,
         engine: &Engine,
         request: &mut Parts,
-        is_proxied: bool,
+        proxied: Option<Proxied<'_>>,
     ) -> Result<Decision, Blocked> {
         let reads_path = self.arguments.iter().any(|source| matches!(source, ArgSource::Path(_)));
         let parameters = if reads_path { route::parameters(request) } else { Vec::new() };
         let request = &*request;
         let (route, path) = (route::matched(request), request.uri.path());
-        let tidied = is_proxied.then(|| internal::plain_path(path)).flatten();
+        let tidied = proxied.and_then(|_| internal::plain_path(path));
         let path = tidied.as_deref().unwrap_or(path);
         if self.skipped.iter().any(|skipped| skipped == path || Some(&**skipped) == route)
             || route.is_none_or(|route| route == path) && protocol::is_health_check(request)
@@ -67,12 +74,16 @@ impl Mapping {
         let text = |extract: &Option<Text>| extract.as_ref().and_then(|extract| extract(request));
         let origin = text(&self.origin).unwrap_or_default();
         let args = arguments::extract(&self.arguments, request, &parameters);
-        let client_ip = self.client_ip.as_deref().unwrap_or(&route::peer);
+        let told = proxied.map(|Proxied { client, .. }| move |_: &Parts| Some(client));
+        let client_ip = match &told {
+            Some(told) => told,
+            None => self.client_ip.as_deref().unwrap_or(&route::peer),
+        };
         let head = RequestHead::new(&request.uri, &request.headers);
         let incoming = Incoming { parts: request, head, client_ip };
         let call =
             |name| internal::with_request(Call::new(name).origin(&origin).args(&args), &incoming);
-        let own_name = text(&self.resource);
+        let own_name = proxied.map_or_else(|| text(&self.resource), |it| it.route.map(Into::into));
         if let Some(name) = &own_name {
             return admit_by(engine, [call(name)]);
         }

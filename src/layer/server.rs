@@ -14,7 +14,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{
-    admission::{Decision, Mapping},
+    admission::{Decision, Mapping, Proxied},
     arguments::ArgSource,
     body::ResponseBody,
     future::{ResponseFuture, State, UnknownPath},
@@ -162,8 +162,13 @@ impl<R> RulecastLayer<R> {
 
     /// Decides a request that a proxy asks the agent about. The call ends as soon as it is let in.
     #[doc(hidden)]
-    pub async fn decide_for_proxy(&self, request: &mut Parts) -> Result<(), Blocked> {
-        match self.mapping.admit(&self.engine, request, true)? {
+    pub async fn decide_for_proxy(
+        &self,
+        request: &mut Parts,
+        client: IpAddr,
+        route: Option<&str>,
+    ) -> Result<(), Blocked> {
+        match self.mapping.admit(&self.engine, request, Some(Proxied { client, route }))? {
             Decision::Later(entry) => entry.await.map(drop),
             Decision::Now(_) | Decision::Skipped => Ok(()),
         }
@@ -233,7 +238,7 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (mut parts, body) = request.into_parts();
-        let state = match self.layer.mapping.admit(&self.layer.engine, &mut parts, false) {
+        let state = match self.layer.mapping.admit(&self.layer.engine, &mut parts, None) {
             Ok(Decision::Skipped) => {
                 State::Skipped { response: self.inner.call(Request::from_parts(parts, body)) }
             }

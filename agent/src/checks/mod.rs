@@ -41,21 +41,11 @@ pub(crate) struct Checker {
     untrusted_proxy: Once,
 }
 
-/// What the layer is to know of a proxied request, beside its head.
-#[derive(Clone)]
-struct Proxied {
-    client: IpAddr,
-    route: Option<String>,
-}
-
 impl Checker {
     pub fn new(engine: &Engine, trusted_proxies: Vec<IpNet>, origin: Option<HeaderName>) -> Self {
-        let layer = RulecastLayer::new(engine)
-            .client_ip(|request| Some(request.extensions.get::<Proxied>()?.client))
-            .resource(|request| Some(request.extensions.get::<Proxied>()?.route.as_ref()?.into()))
-            .origin(move |request| {
-                Some(String::from_utf8_lossy(request.headers.get(origin.as_ref()?)?.as_bytes()))
-            });
+        let layer = RulecastLayer::new(engine).origin(move |request| {
+            Some(String::from_utf8_lossy(request.headers.get(origin.as_ref()?)?.as_bytes()))
+        });
         Self { engine: engine.clone(), layer, trusted_proxies, untrusted_proxy: Once::new() }
     }
 
@@ -77,12 +67,20 @@ impl Checker {
             _ => StatusCode::TOO_MANY_REQUESTS,
         };
         match self.restore(&mut request, peer) {
-            Ok(()) => verdict(self.layer.decide_for_proxy(&mut request).await, refusal),
+            Ok((client, route)) => {
+                let decision = self.layer.decide_for_proxy(&mut request, client, route.as_deref());
+                verdict(decision.await, refusal)
+            }
             Err(malformed) => malformed.into(),
         }
     }
 
-    fn restore(&self, request: &mut Parts, peer: IpAddr) -> Result<(), Malformed> {
+    /// Makes of a question the request that it is about, and gives that one's client and route.
+    fn restore(
+        &self,
+        request: &mut Parts,
+        peer: IpAddr,
+    ) -> Result<(IpAddr, Option<String>), Malformed> {
         let route = request.uri.path().strip_prefix("/auth/").filter(|route| !route.is_empty());
         let route = route.map(|route| unescape(route).ok_or(Malformed::Encoding)).transpose()?;
         let (route, trusted) = (route.map(Into::into), &self.trusted_proxies);
@@ -94,8 +92,8 @@ impl Checker {
                 tracing::warn!("all clients of the proxy count as one; to tell them apart, give --trust-proxy {peer}");
             });
         }
-        request.extensions.insert(Proxied { client, route });
-        forwarded::restore(request)
+        forwarded::restore(request)?;
+        Ok((client, route))
     }
 }
 
