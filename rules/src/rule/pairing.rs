@@ -54,10 +54,15 @@ pub fn pair<'a, S: Spec>(
     // An edit leaves most rules in their place, counted from one end or the other.
     pairing.in_place((0..old.len()).zip(0..new.len()));
     pairing.in_place((0..old.len()).rev().zip((0..new.len()).rev()));
-    pairing.by(|spec| (spec.role(), spec.threshold().to_bits()), S::eq);
-    pairing.by(|spec| (spec.role(), spec.threshold().to_bits()), |_, _| true);
+    if pairing.by(with_threshold, S::eq) {
+        pairing.by(with_threshold, |_, _| true);
+    }
     pairing.by(S::role, |_, _| true);
     pairing.partners
+}
+
+fn with_threshold<S: Spec>(spec: &S) -> (Role<'_>, u64) {
+    (spec.role(), spec.threshold().to_bits())
 }
 
 /// As [`pair`], but a rule whose role has changed continues one that is left on its resource.
@@ -91,10 +96,15 @@ impl<'a, S: PartialEq> Pairing<'a, S> {
     }
 
     /// Gives each new rule that has no partner the first old one left that has its key and fits.
-    fn by<K: Hash + Eq>(&mut self, key: impl Fn(&'a S) -> K, fits: impl Fn(&S, &S) -> bool) {
+    /// Says whether it passed over any for not fitting.
+    fn by<K: Hash + Eq>(
+        &mut self,
+        key: impl Fn(&'a S) -> K,
+        fits: impl Fn(&S, &S) -> bool,
+    ) -> bool {
         let left = self.taken.iter().filter(|&&taken| !taken).count();
         if left == 0 || self.partners.iter().all(Option::is_some) {
-            return;
+            return false;
         }
         // The old rules of one hash form a chain, so a rule takes no allocation and no copy of its key.
         let hasher = RandomState::default();
@@ -103,6 +113,7 @@ impl<'a, S: PartialEq> Pairing<'a, S> {
             next[index] =
                 first.insert(hasher.hash_one(key(self.old[index])), Some(index)).flatten();
         }
+        let mut passed_over = false;
         for (&new, partner) in self.new.iter().zip(&mut self.partners) {
             if partner.is_some() {
                 continue;
@@ -111,14 +122,17 @@ impl<'a, S: PartialEq> Pairing<'a, S> {
             let Some(head) = first.get_mut(&hasher.hash_one(&wanted)) else { continue };
             let (mut before, mut at) = (None, *head);
             while let Some(index) = at {
-                if key(self.old[index]) == wanted && fits(self.old[index], new) {
+                let has_key = key(self.old[index]) == wanted;
+                if has_key && fits(self.old[index], new) {
                     let after = next[index];
                     *before.map_or(head, |before: usize| &mut next[before]) = after;
                     (self.taken[index], *partner) = (true, at);
                     break;
                 }
+                passed_over |= has_key;
                 (before, at) = (at, next[index]);
             }
         }
+        passed_over
     }
 }
