@@ -5,9 +5,9 @@ use std::{borrow::Cow, collections::BTreeMap};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use serde::{Deserialize, Deserializer, de::Error};
 
-pub fn path<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Uri>, D::Error> {
+pub fn path<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Box<Uri>>, D::Error> {
     let parse = |text: String| {
-        let uri = text.parse::<Uri>().ok().filter(|uri| uri.path().starts_with('/'));
+        let uri = text.parse::<Uri>().ok().filter(|uri| uri.path().starts_with('/')).map(Box::new);
         uri.ok_or_else(|| Error::custom("`path` must be as a client sends it, such as /a%20b?c=1"))
     };
     Option::deserialize(json)?.map(parse).transpose()

@@ -35,7 +35,7 @@ pub struct Request<'a> {
     inbound: Option<bool>,
     prioritized: Option<bool>,
     #[serde(default, deserialize_with = "head::path")]
-    path: Option<Uri>,
+    path: Option<Box<Uri>>,
     ip: Option<IpAddr>,
     #[serde(default, deserialize_with = "head::headers")]
     headers: Option<Box<HeaderMap>>,
@@ -71,7 +71,7 @@ impl Request<'_> {
 
     /// What a summary lists it under.
     pub fn name(&self) -> &str {
-        let path = self.path.as_ref().filter(|_| self.resource.is_none());
+        let path = self.path.as_deref().filter(|_| self.resource.is_none());
         path.map_or(self.resource(), Uri::path)
     }
 
