@@ -133,8 +133,15 @@ impl Taps {
         }
     }
 
+    /// Whether any counter could take a call with this lot. Under a flood, hardly one does.
+    #[inline(always)]
+    pub fn may_take(&self, lot: Lot) -> bool {
+        let takes = |(counter, _): &(Arc<Counter>, _)| lot.weight(counter.halvings()).is_some();
+        self.look_at_calls() || self.always.iter().any(takes)
+    }
+
     /// Counts a call that a step blocked.
-    #[inline]
+    #[inline(never)]
     pub fn blocked(&self, call: &Call<'_>, lot: Lot, by: impl Fn() -> Option<Kind>) {
         self.each_taker(call, lot, |counter, weight, kind| {
             count_block(counter, weight, kind, by())

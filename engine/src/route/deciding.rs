@@ -141,8 +141,11 @@ impl Route {
         if !self.blocks[step].get().is_some_and(|counter| counter.count_quietly(call.count, now)) {
             self.report_refusal(step, call, refused, now);
         }
-        if let Some(taps) = &self.taps {
-            taps.blocked(call, lot(), || self.steps[step].kind());
+        if let Some(taps) = &self.taps
+            && let lot = lot()
+            && taps.may_take(lot)
+        {
+            taps.blocked(call, lot, || self.steps[step].kind());
         }
     }
 

@@ -14,6 +14,7 @@ use crate::{
 
 macro_rules! steps {
     ($($(#[$doc:meta])* $field:ident: $kind:ident($spec:ident) => $check:ident,)+) => {
+        #[repr(u8)]
         pub(crate) enum Step {
             $($kind(slots::$check),)+
             Custom(Arc<dyn Slot>),
