@@ -26,12 +26,25 @@ fn the_directory_of_one_app_is_not_taken_for_a_tree() {
     sandbox.ok("apply tree");
     let stored = stored_files(&sandbox);
     sandbox.write("tree/shop/prod/flow.yaml", &flow(2));
-    for tree in ["tree/shop", "tree/shop/", "tree/shop/prod/..", "tree/shop --force"] {
+    sandbox.write("limits/prod/flow.yaml", &flow(2));
+    symlink("limits", sandbox.path("shop")).unwrap();
+    let pruning = "tree/shop --app shop --prune";
+    for tree in ["tree/shop/", "tree/shop/prod/..", "shop", "tree/shop --force", pruning] {
         sandbox.fails(&format!("apply {tree}"), "the environment prod of the app shop");
     }
     assert_eq!(stored_files(&sandbox), stored);
     assert!(sandbox.ok("apply tree --app shop").contains("a count 1 -> 2"));
     assert!(sandbox.ok("apply tree/shop --app prod").contains("prod-flow-rules"));
+    sandbox.fails(&format!("apply {pruning}"), "the environment prod of the app shop");
+}
+
+#[test]
+fn a_tree_that_is_named_after_one_of_its_apps_takes_a_new_one() {
+    let (sandbox, apply) =
+        (with_tree(&[("tree/flow.yaml", &flow(1))]), "apply tree --key flow={app}-qps");
+    sandbox.ok(apply);
+    sandbox.write("tree/billing/flow.yaml", &flow(2));
+    assert!(sandbox.ok(apply).ends_with("1 key written\n"));
 }
 
 #[test]

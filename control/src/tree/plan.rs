@@ -1,7 +1,7 @@
 //! One plan for a whole tree, made from reads alone.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     path::PathBuf,
 };
 
@@ -106,6 +106,8 @@ impl Apps {
         let named: Vec<_> = named
             .map(|layout| Directory { path: tree.root.clone(), layout, files: BTreeMap::new() })
             .collect();
+        let mistaken = named.iter().filter_map(|absent| tree.takes_for_an_app(&absent.layout));
+        TreeError::check(mistaken.collect())?;
         directories.extend(&named);
         // A second run finds nothing left of the app that the first has pruned.
         if directories.is_empty() && !(permit.prune && self.scope.app.is_some()) {
@@ -113,7 +115,7 @@ impl Apps {
         }
 
         let filed = tree.files().map(|file| &file.key).collect();
-        let planner = Planner { apps: self, permit, filed };
+        let planner = Planner { apps: self, tree, permit, filed };
         let planned = directories.into_iter().map(|directory| planner.plan_directory(directory));
         let planned = stream::iter(planned.collect::<Vec<_>>()).buffered(AT_ONCE);
         let (mut steps, mut errors) = (Vec::new(), Vec::new());
@@ -180,6 +182,7 @@ impl Control {
 
 struct Planner<'a> {
     apps: &'a Apps,
+    tree: &'a Tree,
     permit: Permit,
     /// The keys that have a file. Another app may have one of them as the key of another kind.
     filed: HashSet<&'a Key>,
@@ -195,9 +198,8 @@ impl Planner<'_> {
         let (surveys, fleet) = control.survey_all(self.permit.force).await?;
         let is_managed = surveys.iter().any(Survey::was_applied);
         let is_new = !exists(&surveys, &fleet);
-        if is_new && let Some(Place { app, env: Some(env) }) = self.mistaken_for(directory).await? {
-            let fault = Fault::EnvironmentAsApp { app, env };
-            return Ok(vec![Err(FileError::new(&directory.path, fault))]);
+        if is_new && let Some(mistake) = self.mistake_in(directory).await? {
+            return Ok(vec![Err(mistake)]);
         }
 
         let mut steps = Vec::new();
@@ -222,24 +224,33 @@ impl Planner<'_> {
         Ok(steps)
     }
 
-    /// The directory of one app looks like a tree, whose apps are that one's environments. This
-    /// gives the app and the environment that `directory` would then be, if they exist.
-    async fn mistaken_for(&self, directory: &Directory) -> Result<Option<Place>, ControlError> {
-        let (scope, own) = (&self.apps.scope, Place::from(&directory.layout));
-        if directory.files.is_empty() || own.env.is_some() || scope.app.is_some() {
+    /// Refuses the directory of a new app if the tree's root is named after an app that has such an
+    /// environment.
+    async fn mistake_in(&self, directory: &Directory) -> Result<Option<FileError>, ControlError> {
+        let (scope, root) = (&self.apps.scope, &self.tree.root);
+        let own = Place::from(&directory.layout);
+        if own.env.is_some() || scope.app.is_some() {
             return Ok(None);
         }
-        let root = directory.path.parent().and_then(|root| root.canonicalize().ok());
-        let app = root.as_deref().and_then(|root| root.file_name()?.to_str());
-        let place = app.map(|app| Place { app: app.into(), env: Some(own.app) });
-        let Some(layout) = place.as_ref().and_then(|place| scope.layout(place).ok()) else {
-            return Ok(None);
-        };
-        match self.apps.control(layout).survey_all(true).await {
-            Ok((surveys, fleet)) => Ok(place.filter(|_| exists(&surveys, &fleet))),
-            Err(error) if error.is_transient() => Err(error),
-            Err(_) => Ok(None),
+        let paths = [root.clone(), root.canonicalize().unwrap_or_default()];
+        let names = paths.iter().filter_map(|path| path.file_name()?.to_str());
+        for app in names.collect::<BTreeSet<_>>() {
+            let layout_in = |env| scope.layout(&Place { app: app.into(), env });
+            let (Ok(meant), Ok(bare)) = (layout_in(Some(own.app.clone())), layout_in(None)) else {
+                continue;
+            };
+            let (mut surveys, fleet) = match self.apps.control(meant.clone()).survey_all(true).await
+            {
+                Err(error) if !error.is_transient() => continue,
+                surveyed => surveyed?,
+            };
+            // An adopted key may be the same in every environment, and then tells nothing of this one.
+            surveys.retain(|one| *one.view.key() != bare.location(one.view.kind()).key);
+            if exists(&surveys, &fleet) {
+                return Ok(self.tree.takes_for_an_app(&meant));
+            }
         }
+        Ok(None)
     }
 
     /// For a key that has rules and no file. `is_managed` is whether its app has been applied.

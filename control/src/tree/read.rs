@@ -105,6 +105,15 @@ impl Tree {
         self.places.values().flat_map(|directory| directory.files.values())
     }
 
+    /// The directory of one app looks like a tree whose apps are that one's environments. This gives
+    /// the error for that, if the environment of `meant` is an app here.
+    pub(super) fn takes_for_an_app(&self, meant: &Layout) -> Option<FileError> {
+        let Place { app, env: Some(env) } = meant.into() else { return None };
+        let directory = self.places.get(&Place { app: env.clone(), env: None })?;
+        let fault = Fault::EnvironmentAsApp { app, env };
+        (!directory.files.is_empty()).then(|| FileError::new(&directory.path, fault))
+    }
+
     /// Fails unless there are files, and each could be written.
     pub fn check(&self) -> Result<(), TreeError> {
         if self.files().next().is_none() {
