@@ -61,7 +61,10 @@ fn wrap(
         Some(word) => return Err(Error::new(word.span, "`on_drop` needs an `async fn`")),
     };
     // The entry of a plain function stays where it is, since moving it would take a tenth of a call.
-    let binding = if is_async { quote!(#entry) } else { quote!(ref mut #entry) };
+    let (declared, bound) = match is_async {
+        true => (quote!(#entry), quote!(#entry)),
+        false => (quote!(mut #entry), quote!(ref mut #entry)),
+    };
     let run = if is_async {
         quote! {
             let (#result, mut #entry): (#output, _) =
@@ -103,10 +106,9 @@ fn wrap(
 
     Ok(parse_quote! {{
         let #result: #output = {
-            #[allow(unused_mut)]
-            let mut #entry = #enter;
+            let #declared = #enter;
             match #entry {
-                ::core::result::Result::Ok(#binding) => {
+                ::core::result::Result::Ok(#bound) => {
                     #run
                     #entry.set_outcome({
                         #[allow(unused_imports)]

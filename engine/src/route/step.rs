@@ -14,6 +14,7 @@ use crate::{
 
 macro_rules! steps {
     ($($(#[$doc:meta])* $field:ident: $kind:ident($spec:ident) => $check:ident,)+) => {
+        /// A tag of its own is quicker to read than one that hides in a check's fields.
         #[repr(u8)]
         pub(crate) enum Step {
             $($kind(slots::$check),)+
