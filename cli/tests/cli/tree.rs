@@ -25,8 +25,8 @@ fn the_directory_of_one_app_is_not_taken_for_a_tree() {
     let sandbox = with_tree(&[("shop/prod/flow.yaml", &flow(1))]);
     sandbox.ok("apply tree");
     let stored = stored_files(&sandbox);
-    sandbox.write("tree/shop/prod/flow.yaml", &flow(2));
-    sandbox.write("limits/prod/flow.yaml", &flow(2));
+    sandbox.write("tree/shop/prod/flow.yaml", flow(2));
+    sandbox.write("limits/prod/flow.yaml", flow(2));
     symlink("limits", sandbox.path("shop")).unwrap();
     let pruning = "tree/shop --app shop --prune";
     for tree in ["tree/shop/", "tree/shop/prod/..", "shop", "tree/shop --force", pruning] {
@@ -43,7 +43,7 @@ fn a_tree_that_is_named_after_one_of_its_apps_takes_a_new_one() {
     let (sandbox, apply) =
         (with_tree(&[("tree/flow.yaml", &flow(1))]), "apply tree --key flow={app}-qps");
     sandbox.ok(apply);
-    sandbox.write("tree/billing/flow.yaml", &flow(2));
+    sandbox.write("tree/billing/flow.yaml", flow(2));
     assert!(sandbox.ok(apply).ends_with("1 key written\n"));
 }
 
