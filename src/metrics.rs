@@ -14,6 +14,7 @@ use std::{
 use futures_util::FutureExt;
 use metrics::{Label, SharedString, counter, gauge};
 use rulecast_core::sync::Companion;
+use rulecast_engine::internal;
 use tokio::sync::watch;
 
 use crate::{
@@ -74,25 +75,27 @@ impl EngineMetrics {
     /// Records what has happened since the last time.
     pub fn record(&mut self) {
         // Blocks come first, so that each one's resource is among those that get a label.
-        let blocks = self.engine.blocks();
-        let resources = self.engine.stats_where(|_| true);
-        let totals = resources.iter().map(|stats| (stats.resource.clone(), stats.all.total));
-        let mut added = self.recorded.advance(totals);
-        let mut spared = self.spared.advance(
-            resources.iter().filter(|stats| stats.would_block > 0).map(|stats| {
-                let mut counts = Counts::default();
-                counts.blocked = stats.would_block;
-                (stats.resource.clone(), counts)
-            }),
-        );
+        let (engine, blocks) = (self.engine.clone(), self.engine.blocks());
         let mut by_label: HashMap<Arc<str>, LabelSample> = HashMap::new();
-        for stats in &resources {
-            let sample = by_label.entry(self.label_of(stats)).or_default();
-            sample.counts = sample.counts + added.remove(&stats.resource).unwrap_or_default();
-            sample.would_block += spared.remove(&stats.resource).unwrap_or_default().blocked;
+        let (mut totals, mut spared) = (Vec::new(), Vec::new());
+        for stats in internal::overall_stats(&engine) {
+            let sample = by_label.entry(self.label_of(&stats)).or_default();
             sample.has_rules |= stats.has_rules;
             sample.in_flight += stats.all.in_flight;
             sample.breaker = sample.breaker.max(stats.breakers.iter().copied().max());
+            if stats.would_block > 0 {
+                let mut counts = Counts::default();
+                counts.blocked = stats.would_block;
+                spared.push((stats.resource.clone(), counts));
+            }
+            totals.push((stats.resource, stats.all.total));
+        }
+        for (resource, added) in self.recorded.advance(totals) {
+            let sample = by_label.entry(self.given_label(&resource)).or_default();
+            sample.counts = sample.counts + added;
+        }
+        for (resource, added) in self.spared.advance(spared) {
+            by_label.entry(self.given_label(&resource)).or_default().would_block += added.blocked;
         }
         let earlier = std::mem::take(&mut self.recorded_blocks);
         for BlockStats { id, resource, cause, total, .. } in blocks {

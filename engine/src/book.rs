@@ -80,9 +80,9 @@ macro_rules! rule_book {
                     || self.switching.as_ref().is_some_and(|switching| switching.board.names(name))
             }
 
-            /// Whether any rule's name or pattern has a colon.
-            pub fn has_prefixes(&self) -> bool {
-                $(self.$field.has_prefixes)||+
+            /// Whether a rule's name or pattern has a colon, or that of a rule in a rollout may.
+            pub fn minds_prefixes(&self) -> bool {
+                $(self.$field.has_prefixes)||+ || !self.meters.is_empty()
             }
 
             #[inline]

@@ -19,6 +19,7 @@ use crate::{
     http::HttpRequest,
     meter::Meter,
     registry::UNKNOWN,
+    resource::ResourceStats,
     slots::Waiting,
 };
 pub use crate::{
@@ -54,6 +55,12 @@ pub fn switch_off(engine: &Engine, board: Option<Arc<dyn Switchboard>>) {
 pub fn reach(engine: &Engine, kind: Kind) -> (Rules, Vec<bool>) {
     let book = engine.book();
     (book.rules(kind), book.reach(kind))
+}
+
+/// Each resource's statistics without its origins and contexts, one at a time, for those who read them
+/// again and again. [`Engine::stats_where`] holds a minute of all of these at once.
+pub fn overall_stats(engine: &Engine) -> impl Iterator<Item = ResourceStats> {
+    engine.stats_in_turn(|_| true, false)
 }
 
 /// Starts or stops showing calls to a second engine that has `candidate` as its rules of `kind`.
@@ -168,9 +175,9 @@ pub fn make_known(engine: &Engine, resource: &str) {
 
 /// Whether a rule, in force or in a rollout, may be for a name with a prefix, such as `POST:/login`.
 /// It saves asking [`tells_apart`] where none is.
+#[inline]
 pub fn may_have_prefixes(engine: &Engine) -> bool {
-    let book = engine.inner.registry.book.load();
-    book.has_prefixes() || !book.meters.is_empty() || !engine.inner.is_plain.load(Relaxed)
+    engine.inner.registry.minds_prefixes() || !engine.inner.is_plain.load(Relaxed)
 }
 
 /// Whether a rule covers `name` but not `other`, in force or in a rollout. Only the patterns that

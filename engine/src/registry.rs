@@ -65,8 +65,9 @@ pub(crate) struct Registry {
     pub commons: Commons,
     pub book: ArcSwap<RuleBook>,
     stamp: AtomicU64,
-    /// What the book says of that, where a request can ask without holding the book.
+    /// What the book says of these, where a request can ask without holding the book.
     minds_paths: AtomicBool,
+    minds_prefixes: AtomicBool,
     hasher: NameHasher,
     /// Keeps the keys of two engines apart in a thread's cache.
     pub salt: u64,
@@ -95,6 +96,7 @@ impl Registry {
             book: ArcSwap::default(),
             stamp: AtomicU64::new(new_stamp()),
             minds_paths: AtomicBool::new(false),
+            minds_prefixes: AtomicBool::new(false),
             hasher: NameHasher::default(),
             salt: new_stamp().wrapping_mul(0x9e37_79b9),
             shards: (0..SHARDS).map(|_| Shard::default()).collect(),
@@ -121,6 +123,11 @@ impl Registry {
     #[inline]
     pub fn minds_paths(&self) -> bool {
         self.minds_paths.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn minds_prefixes(&self) -> bool {
+        self.minds_prefixes.load(Relaxed)
     }
 
     #[inline(always)]
@@ -264,6 +271,7 @@ impl Registry {
         let round = self.round.lock();
         self.stamp.store(SWAPPING, Release);
         self.minds_paths.store(book.minds_paths(), Relaxed);
+        self.minds_prefixes.store(book.minds_prefixes(), Relaxed);
         let old = self.book.swap(Arc::new(book));
         self.stamp.store(new_stamp(), Release);
         drop(round);

@@ -265,13 +265,14 @@ impl Resource {
         (need, self.node.is_idle_for(STATISTICS_MEMORY.max(binding.memory()), now))
     }
 
-    pub fn stats(&self, book: &RuleBook, services: &Services) -> ResourceStats {
+    /// It lists origins and contexts only `with_parts`.
+    pub fn stats(&self, book: &RuleBook, services: &Services, with_parts: bool) -> ResourceStats {
         let now = services.clock.now();
         let state = self.state(book, services);
         let has_rules = state.binding.has_own_rules();
         let breakers = state.binding.degrade.iter().map(|(_, breaker)| breaker.state()).collect();
         let nodes = [Split::Origin, Split::Context].map(|split| {
-            let parts = state.parts.iter().flat_map(|parts| {
+            let parts = state.parts.iter().filter(|_| with_parts).flat_map(|parts| {
                 let own = parts[split].own.iter().map(|(name, part)| (name.clone(), part));
                 own.chain(parts[split].overflow.iter().map(|part| (OVERFLOW.into(), part)))
             });

@@ -74,7 +74,7 @@ impl Port {
         };
         let wanted = second("startTime", 0)?..=second("endTime", u64::MAX)?;
         let mut by_second: BTreeMap<u64, String> = BTreeMap::new();
-        for stats in self.engine.stats_where(|_| true) {
+        for stats in internal::overall_stats(&self.engine) {
             let name = Printable(&stats.resource).to_string().replace('|', "_");
             for (second, counts) in stats.all.seconds.iter().filter(|(at, _)| wanted.contains(at)) {
                 let Counts { passed, blocked, completed, errors, .. } = counts;
@@ -125,7 +125,7 @@ impl Port {
     fn nodes(&self, parameters: &Parameters) -> Value {
         let active_only =
             parameters.get("type").is_some_and(|wanted| wanted.eq_ignore_ascii_case("notZero"));
-        (self.engine.stats_where(|_| true).iter())
+        internal::overall_stats(&self.engine)
             .filter(|stats| !active_only || stats.all.last_minute != Counts::default())
             .map(|stats| self.node(&stats.resource, NodeFigures::of(&stats.all)))
             .collect()
@@ -197,14 +197,14 @@ impl Port {
         json!({
             "instance": self.id_in(layer),
             "blocks": blocks,
-            "resources": self.engine.stats_where(|_| true).into_iter().map(resource).collect::<Value>(),
+            "resources": internal::overall_stats(&self.engine).map(resource).collect::<Value>(),
             "kinds": reach.collect::<BTreeMap<_, _>>(),
         })
     }
 
     /// The part of the traffic that an overview of many apps needs: the breakers that are not closed.
     fn breakers(&self, layer: &str) -> Value {
-        let open = self.engine.stats_where(|_| true).into_iter().filter_map(|stats| {
+        let open = internal::overall_stats(&self.engine).filter_map(|stats| {
             let state =
                 stats.breakers.iter().max().filter(|&&state| state != BreakerState::Closed)?;
             Some(json!({ "resource": stats.resource, "breaker": state }))

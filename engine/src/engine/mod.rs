@@ -105,6 +105,14 @@ impl Engine {
 
     /// The statistics of each resource whose name `wanted` accepts, in order of name.
     pub fn stats_where(&self, wanted: impl Fn(&str) -> bool) -> Vec<ResourceStats> {
+        self.stats_in_turn(wanted, true).collect()
+    }
+
+    pub(crate) fn stats_in_turn(
+        &self,
+        wanted: impl Fn(&str) -> bool,
+        with_parts: bool,
+    ) -> impl Iterator<Item = ResourceStats> {
         let (registry, services) = (&self.inner.registry, self.inner.registry.services());
         // A reader can afford all the housekeeping that calls have not got round to.
         let now = services.clock.now();
@@ -114,7 +122,7 @@ impl Engine {
         resources.retain(|resource| wanted(&resource.name));
         resources.sort_by(|a, b| a.name.cmp(&b.name));
         let book = self.book();
-        resources.iter().map(|resource| resource.stats(&book, services)).collect()
+        resources.into_iter().map(move |resource| resource.stats(&book, services, with_parts))
     }
 
     /// Who was blocked: the counts of each resource, origin and rule, in order of resource and

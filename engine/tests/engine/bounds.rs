@@ -47,6 +47,25 @@ fn the_request_path_allocates_nothing() {
 }
 
 #[test]
+fn reading_every_resource_holds_the_minute_of_one_at_a_time() {
+    let bench = Bench::new(Kind::Flow, "[]");
+    for _ in 0..61 {
+        for_each_name("route/", 500, |name| {
+            for origin in ["app", "web"] {
+                assert_eq!(bench.passes(Call::new(name).origin(origin), 1), 1);
+            }
+        });
+        bench.sleep(1000);
+    }
+    let mut seconds = 0;
+    let heap = allocation_counter::measure(|| {
+        seconds = internal::overall_stats(&bench.engine).map(|it| it.all.seconds.len()).sum();
+    });
+    assert_eq!(seconds, 500 * 59);
+    assert!(heap.bytes_max < 20_000, "{} bytes", heap.bytes_max);
+}
+
+#[test]
 fn ten_million_arguments_do_not_evict_a_hot_one() {
     let bench = Bench::new(Kind::ParamFlow, "{resource: r, paramIdx: 0, count: 5}");
     let passes = |value: i64| bench.passes(Call::new("r").args(&[value.into()]), 1);
