@@ -53,6 +53,18 @@ fn caddy() {
     });
 }
 
+#[test]
+fn traefik() {
+    enforces("yaml", |stage, config| {
+        let config = config.replace("\":", "\"127.0.0.1:");
+        let offline = "global: {checkNewVersion: false, sendAnonymousUsage: false}";
+        fs::write(stage.path("traefik.yaml"), format!("{offline}\n{config}")).unwrap();
+        let mut traefik = program("traefik", "bin/traefik");
+        traefik.arg("--configFile=traefik.yaml").current_dir(stage.path(""));
+        traefik
+    });
+}
+
 fn enforces(language: &str, proxy: impl FnOnce(&Stage, &str) -> Command) {
     let (stage, ports) = (Stage::new(), Ports::reserve());
     stage.publish("flow", "{resource: /shut, count: 0}, {resource: 'POST:/login', count: 0}");
@@ -83,6 +95,7 @@ fn enforces(language: &str, proxy: impl FnOnce(&Stage, &str) -> Command) {
     );
     let front: SocketAddr = (Ipv4Addr::LOCALHOST, ports.plain).into();
     eventually("the proxy listens", || TcpStream::connect(front).is_ok());
+    eventually("it has its routes", || ask(front, "GET /open", &[]).status != 404);
 
     let requests: [(&str, &[&str], u16); 14] = [
         ("GET /open?q=%zz&status=403", &[], 200),
@@ -105,6 +118,8 @@ fn enforces(language: &str, proxy: impl FnOnce(&Stage, &str) -> Command) {
         let sign = if status == 200 { "served" } else { "retry-after: " };
         assert!(answer.status == status && answer.text.contains(sign), "{line}: {answer:?}");
     }
+    agent.process.signal("STOP");
+    assert!(ask(front, "GET /shut", &[]).text.ends_with("served"));
     drop(agent);
     assert!(ask(front, "GET /shut", &[]).text.ends_with("served"));
 }
