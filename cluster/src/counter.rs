@@ -210,7 +210,8 @@ impl Account {
     #[cold]
     fn adopt(&mut self, terms: &Arc<Terms>, own: Option<u32>) {
         if terms.pool != self.terms.pool {
-            self.withdrawal = Some(Box::new((self.ledger.withdraw(), self.terms.clone())));
+            let ask = self.ledger.withdraw(terms.members < terms.instances);
+            self.withdrawal = Some(Box::new((ask, self.terms.clone())));
         }
         self.ledger.allow(terms.allowance(own));
         self.terms = terms.clone();

@@ -124,11 +124,19 @@ impl Ledger {
     }
 
     /// Takes this instance's tokens out of a counter that it leaves. The next one is told of them.
-    pub fn withdraw(&mut self) -> Ask {
+    ///
+    /// If `others_stay`, they lose only its share of the total, so what it has spent beyond that is left
+    /// with them. Else they could spend it again.
+    pub fn withdraw(&mut self, others_stay: bool) -> Ask {
+        let mut movable = if others_stay { self.allowance.whole_share } else { u64::MAX };
         let buckets = (self.bucket() + 1).saturating_sub(CURRENT as u64)..;
-        let charges = buckets.zip(&mut self.slots[1..]);
-        let corrections = charges.map(|(bucket, slot)| (bucket, -(take(&mut slot.charged) as i64)));
-        let corrections = corrections.filter(|(_, tokens)| *tokens < 0).collect();
+        let corrections = buckets.zip(&mut self.slots[1..]).map(|(bucket, slot)| {
+            let left_behind = slot.spent.saturating_sub(movable);
+            slot.spent -= left_behind;
+            movable -= slot.spent;
+            (bucket, left_behind as i64 - take(&mut slot.charged) as i64)
+        });
+        let corrections = corrections.filter(|(_, tokens)| *tokens != 0).collect();
         (self.born, self.leased_through, self.dry_until) = (None, 0, 0);
         Ask { total: self.allowance.total, corrections, ..Ask::default() }
     }

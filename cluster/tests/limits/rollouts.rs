@@ -49,6 +49,19 @@ fn canaries_have_their_part_of_the_candidate_and_the_others_the_rest_of_the_stab
 }
 
 #[test]
+fn a_total_that_a_canary_has_used_up_is_not_spent_again() {
+    let redis = Center::start(Product::Redis);
+    let (fleet, candidate) =
+        (fleet(Some(&redis)), rules(Kind::Flow, &[total("a", 2, ""), total("same", 1, "")]));
+    assert_about(&fleet.drain("a")[..1], WINDOW);
+    fleet.carry_out(fleet.control.plan_start(&candidate, &first(1)));
+    // The canary's part has doubled, and the others' is spent.
+    let passed = fleet.drain("a");
+    assert_about(&passed[..1], WINDOW / 4);
+    assert!(passed[1..].iter().sum::<u64>() < WINDOW / 20, "{passed:?}");
+}
+
+#[test]
 fn by_shares_each_has_its_share_of_what_it_runs() {
     let (fleet, candidate) = (fleet(None), rules(Kind::Flow, &[total("a", 2, "")]));
     fleet.carry_out(fleet.control.plan_start(&candidate, &first(2)));
