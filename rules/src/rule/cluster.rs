@@ -108,6 +108,12 @@ impl FleetWide {
         !self.falls_back && self.shape != Shape::Uncountable
     }
 
+    /// Whether it is a total whose window holds a whole call, with a backend or without.
+    pub(super) fn admits_a_call(self) -> bool {
+        let in_a_window = self.count * f64::from(self.window_secs) / f64::from(self.period_secs);
+        self.is_total && self.shape == Shape::Rate && in_a_window >= 1.0
+    }
+
     pub(super) fn of(config: &ClusterConfig, count: f64, period_secs: u32, shape: Shape) -> Self {
         let window_secs = config.window_interval_ms.unsigned_abs().div_ceil(1000);
         Self {

@@ -221,7 +221,7 @@ impl Spec for FlowSpec {
 
     fn review(&mut self, warn: Warn<'_>) {
         cluster::review(&mut self.cluster_mode, self.cluster_config.as_deref(), warn);
-        if !self.behavior().queues() {
+        if !self.behavior().queues() && !self.fleet_wide().is_some_and(FleetWide::admits_a_call) {
             warn_if_under_one_call(COUNT.name, self.count, warn);
         }
         let origin = &*self.limit_app;

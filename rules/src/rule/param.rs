@@ -204,7 +204,9 @@ impl Spec for ParamFlowSpec {
 
     fn review(&mut self, warn: Warn<'_>) {
         cluster::review(&mut self.cluster_mode, self.cluster_config.as_deref(), warn);
-        warn_if_under_one_call(COUNT.name, self.count, warn);
+        if !self.fleet_wide().is_some_and(FleetWide::admits_a_call) {
+            warn_if_under_one_call(COUNT.name, self.count, warn);
+        }
         let mut seen = HashSet::new();
         for value in self.param_flow_item_list.iter().filter_map(ParamItem::value) {
             if has_strays(&value) {

@@ -86,6 +86,12 @@ fn a_fraction_that_cannot_be_meant_is_a_warning() {
     assert_warned(Flow, "{resource: a, count: 0}", &[]);
     assert_warned(ParamFlow, "{resource: a, paramIdx: 0, count: 0.5}", &["blocks-everything"]);
     assert_warned(System, "{qps: 0.5}", &["blocks-everything"]);
+    let total = |window_ms| {
+        let config = format!("{{flowId: 1, thresholdType: 1, windowIntervalMs: {window_ms}}}");
+        format!("{{resource: a, count: 0.5, clusterMode: true, clusterConfig: {config}}}")
+    };
+    assert_warned(Flow, &total(1000), &["blocks-everything"]);
+    assert_warned(Flow, &total(2000), &[]);
     for grade in ["", "grade: 0,", "grade: 2,"] {
         let breaker = format!("{{resource: a, {grade} count: 0.4, timeWindow: 5}}");
         assert_warned(Degrade, &breaker, &["ratio-under-other-grade"]);
