@@ -50,7 +50,7 @@ impl Files {
                     Gravity::Notice,
                 ),
                 Err(error) => {
-                    (format!("cannot write {}: {error}", path.display()), Gravity::Refusal)
+                    (format!("cannot write {}: {error}", path.display()), Gravity::Undelivered)
                 }
             };
             Some(Fault { kind, reason, gravity })

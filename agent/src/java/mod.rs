@@ -150,16 +150,19 @@ impl Service {
         }
     }
 
-    /// A service that outlives its agent must not keep a candidate that no guard can see or end.
+    /// A service that outlives its agent must not keep what nobody would end: a candidate, or a switch
+    /// that is to expire.
     async fn part(&mut self, engine: &Engine, mut status: Status<Rules>, instances: u64) {
-        let mut was_canary = false;
+        let mut has_changed = false;
         for choice in status.keys.iter_mut().map(|key| &mut key.choice) {
-            let is_guarded = choice.trial.as_ref().is_some_and(|trial| trial.rollout.is_guarded());
-            if is_guarded && choice.channel() == Channel::Candidate {
-                (choice.running, was_canary) = (choice.stable.clone(), true);
+            if choice.channel() == Channel::Candidate {
+                (choice.running, has_changed) = (choice.stable.clone(), true);
             }
         }
-        if was_canary {
+        for switches in status.switches.iter_mut().map(|layer| &mut layer.in_force) {
+            has_changed |= switches.extract_if(.., |one| one.switch.until.is_some()).count() > 0;
+        }
+        if has_changed {
             _ = timeout(PARTING_TIME, self.deliver(engine, &status, instances)).await;
         }
     }
@@ -177,7 +180,7 @@ impl Service {
         let documents = &self.documents;
         let unwritten = self.files.as_mut().map_or_else(Vec::new, |files| files.write(documents));
         let Some(link) = &mut self.link else {
-            let lack = unwritten.iter().find(|fault| fault.gravity == Gravity::Refusal);
+            let lack = unwritten.iter().find(|fault| fault.gravity == Gravity::Undelivered);
             let lack = lack.map(|fault| fault.reason.clone());
             self.supply.send_replace(Supplied { has_begun: true, lack });
             return Ok(unwritten);
@@ -189,6 +192,11 @@ impl Service {
             Ok(_) => supplied.lack = None,
             Err(Silence::Unanswered(_)) => {}
             Err(silence) => supplied.lack = Some(silence.to_string()),
+        });
+        // What was pushed has arrived, whatever became of its file.
+        let unwritten = unwritten.into_iter().map(|fault| match fault.gravity {
+            Gravity::Undelivered => Fault { gravity: Gravity::Refusal, ..fault },
+            _ => fault,
         });
         Ok(outcome?.into_iter().chain(unwritten).collect())
     }

@@ -28,7 +28,9 @@ pub(super) struct Fault {
 pub(super) enum Gravity {
     /// It amounts to a refusal of the document.
     Refusal,
-    /// The same for a candidate, which could do harm unseen.
+    /// The same, and the service still has the rules that it had.
+    Undelivered,
+    /// A refusal only for a candidate, which could do harm unseen.
     UnfitForCandidates,
     /// It only needs attention.
     Notice,
@@ -68,7 +70,8 @@ impl Voice {
             tracing::warn!(%kind, "{}", Printable(reason));
         }
         (self.faults, self.silent_since, self.has_warned) = (faults, None, false);
-        self.faults.iter().for_each(|fault| fault.add_to(&mut status));
+        let told = self.life.as_ref().map(|life| life.status.borrow().clone());
+        self.faults.iter().for_each(|fault| fault.add_to(&mut status, told.as_ref()));
         self.bury_if(|life| life.has_ended);
         match &self.life {
             Some(life) => {
@@ -76,7 +79,7 @@ impl Voice {
                 life.status.send_replace(status);
             }
             None => {
-                tracing::info!("the service is listed in the fleet");
+                tracing::info!("listing the service in the fleet");
                 let (status, pulse) =
                     (watch::Sender::new(status), watch::Sender::new(Pulse::Alive));
                 _ = self.lives.send((status.subscribe(), pulse.subscribe()));
@@ -107,7 +110,7 @@ impl Voice {
 
 impl Fault {
     /// The service has one document for a kind, so each layer that has a part in that is told.
-    fn add_to(&self, status: &mut Status<Rules>) {
+    fn add_to(&self, status: &mut Status<Rules>, told: Option<&Status<Rules>>) {
         let keys = status.keys.iter_mut();
         let of_kind =
             keys.filter(|key| key.document.as_ref().is_some_and(|its| its.kind == self.kind));
@@ -115,13 +118,17 @@ impl Fault {
             let running = key.choice.running.as_ref();
             if rank == 0 || running.is_some() {
                 let refused = running.filter(|running| match self.gravity {
-                    Gravity::Refusal => true,
+                    Gravity::Refusal | Gravity::Undelivered => true,
                     Gravity::UnfitForCandidates => running.channel == Channel::Candidate,
                     Gravity::Notice => false,
                 });
                 let digest = refused.and_then(|running| running.digest);
                 let reason = self.reason.clone();
                 key.refusals.push(Refusal { key: key.key.clone(), digest, reason });
+            }
+            if self.gravity == Gravity::Undelivered {
+                let before = told.and_then(|told| told.keys.iter().find(|its| its.key == key.key));
+                key.choice.running = before.and_then(|before| before.choice.running.clone());
             }
         }
     }

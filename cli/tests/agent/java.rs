@@ -8,6 +8,7 @@ use std::{
     thread,
 };
 
+use rulecast::rule::{Kind, Rules};
 use rulecast_tests::{Process, eventually};
 
 use crate::{
@@ -270,6 +271,42 @@ fn an_agent_that_is_stopped_takes_a_guarded_candidate_back() {
     agent.process.signal("TERM");
     assert!(agent.process.0.wait().unwrap().success());
     assert_eq!(service.threshold("pay"), Some(5000.0));
+}
+
+#[test]
+fn an_agent_that_is_stopped_leaves_nothing_in_its_files_that_was_to_end() {
+    let stage = Stage::new();
+    let others = "{resource: list, count: 2}, {resource: mail, count: 3}";
+    stage.publish("flow", &format!("{{resource: pay, count: 1}}, {others}"));
+    let mut agent = stage.agent("java-1", "--dir out");
+    stage.until_listed(1);
+    let candidate = format!("{{resource: pay, count: 9}}, {others}");
+    stage.run("rollout start flow RULES --instance java-1", &candidate, 0, &["1 of 1 applied"]);
+    stage.run("disable flow --resource list --for 1h --wait 60s", "", 0, &["1 of 1 applied"]);
+    stage.run("disable flow --resource mail --wait 60s", "", 0, &["1 of 1 applied"]);
+    let counts = || {
+        let rules = Rules::read(Kind::Flow, &fs::read(stage.path("out/flow.json")).unwrap());
+        Vec::from_iter(rules.unwrap().value.iter().map(|rule| rule.outline().to_string()))
+    };
+    assert_eq!(counts(), ["count 9"]);
+    agent.process.signal("TERM");
+    assert!(agent.process.0.wait().unwrap().success());
+    assert_eq!(counts(), ["count 1", "count 2"]);
+}
+
+#[test]
+fn a_version_whose_file_cannot_be_written_is_not_said_to_run() {
+    let stage = Stage::new();
+    stage.publish("flow", "{resource: pay, count: 100}");
+    let _agent = stage.agent("java-1", "--dir out");
+    let runs = |status: &serde_json::Value| status["instances"][0]["kinds"]["flow"]["runs"].clone();
+    let before = runs(&stage.until(|status| runs(status).is_string()));
+    fs::rename(stage.path("out"), stage.path("moved")).unwrap();
+    fs::write(stage.path("out"), "").unwrap();
+    stage.run("publish flow RULES --wait 60s", "{resource: pay, count: 7}", 1, &["cannot write"]);
+    assert_eq!(runs(&stage.until_listed(1)), before);
+    fs::remove_file(stage.path("out")).unwrap();
+    stage.until(|status| runs(status) == status["kinds"][0]["stored"]["version"]);
 }
 
 #[test]
