@@ -97,6 +97,7 @@ fn main() -> ExitCode {
         tree::a_first_apply_takes_a_key_over_unless_its_file_is_outdated,
         tree::a_hotfix_before_the_first_apply_outlasts_an_edit_of_another_rule,
         tree::apply_puts_a_lost_key_back_only_if_forced,
+        tree::a_hotfix_outlasts_a_wipe_and_its_restore,
         tree::only_prune_clears_a_key,
         tree::export_and_then_apply_changes_nothing,
         tree::a_killed_apply_finishes_when_run_again,

@@ -189,6 +189,27 @@ pub fn apply_puts_a_lost_key_back_only_if_forced(site: &mut Site) {
     assert_eq!(apply(site, PLAIN), 1);
 }
 
+pub fn a_hotfix_outlasts_a_wipe_and_its_restore(site: &mut Site) {
+    commit(site, &limit(1));
+    apply(site, PLAIN);
+    site.publish(&limit(9));
+    let builder = site.builder("web").state_dir(Some(site.state.path().into()));
+    comes_to_run(&site.listed(builder.start().unwrap()), 9);
+    for key in [format!("{}.history", site.key()), site.key()] {
+        site.edit(&key, None);
+    }
+    site.apply(wait(site.control().plan_restore_from(Kind::Flow, site.state.path())));
+    assert_eq!(held_for(site, PLAIN), [Cause::Restore]);
+    let export = wait(apps(site).export(&root(site))).unwrap();
+    assert!(matches!(*export.omitted, [(_, Omission::Conflict { .. })]), "{export:?}");
+
+    fs::remove_file(path(site, Kind::Flow)).unwrap();
+    wait(apps(site).export(&root(site))).unwrap();
+    assert_eq!((apply(site, PLAIN), site.stored()), (0, Some(limit(9))));
+    commit(site, &limit(2));
+    assert_eq!(apply(site, PLAIN), 1);
+}
+
 pub fn only_prune_clears_a_key(site: &mut Site) {
     let breaker = rules(Kind::Degrade, BREAKER);
     site.publish(&breaker);

@@ -142,7 +142,7 @@ impl Control {
         if has_rules_of(file, stored) {
             return Ok(Some(stored.clone()));
         }
-        let last_applied = survey.index.history.last_applied();
+        let last_applied = survey.last_agreed();
         let applied = match last_applied {
             Some(number) => self.rules_of_version(survey, number).await?,
             None => None,

@@ -13,7 +13,9 @@ use rulecast_rules::{
 };
 use serde::Serialize;
 
-use crate::{Control, ControlError, Revision, document::View, enforced::Enforced, history::Index};
+use crate::{
+    Cause, Control, ControlError, Revision, document::View, enforced::Enforced, history::Index,
+};
 
 /// How many earlier versions a file is compared with before its key's first apply.
 const RECENT: usize = 10;
@@ -63,6 +65,14 @@ impl Survey {
         self.index.history.last_applied().is_some()
     }
 
+    /// The version that a tree last agreed with. A key that was restored may have been applied in a
+    /// history that is lost, and changed since, so that counts as a version which is no longer there.
+    pub fn last_agreed(&self) -> Option<u64> {
+        let history = &self.index.history;
+        let was_restored = || history.versions().any(|entry| entry.cause == Cause::Restore);
+        history.last_applied().or_else(|| was_restored().then_some(0))
+    }
+
     fn changed_since(&self, number: u64, old: Option<&Rules>) -> Hold {
         let later = self.index.history.versions().take_while(|entry| entry.number > number);
         let mut versions: Vec<_> = later.map(|entry| Revision::of(entry, None)).collect();
@@ -95,14 +105,14 @@ impl Control {
         survey: &Survey,
         wanted: &Rules,
     ) -> Result<Option<Hold>, ControlError> {
-        let Survey { view, index, enforced } = survey;
+        let Survey { view, enforced, .. } = survey;
         if let Some(open) = view.open().filter(|open| !view.supersedes(open)) {
             return Ok(Some(Hold::OpenRollout { id: open.id.clone() }));
         }
         if let Some((version, _)) = enforced.unrecorded.clone() {
             return Ok(Some(Hold::UnknownRules { version }));
         }
-        let (number, base, stored) = match index.history.last_applied() {
+        let (number, base, stored) = match survey.last_agreed() {
             // A key that was deleted or broken has no rules that the file could have taken over.
             Some(number) => (number, self.rules_of_version(survey, number).await?, view.rules()),
             None if wanted.is_empty() || enforced.rules.is_none() => return Ok(None),
