@@ -29,6 +29,7 @@ pub(super) struct Keeper<T> {
     apply_failed: bool,
     /// Whether the key's latest reading has yet to be told of.
     has_news: bool,
+    was_behind: bool,
 }
 
 impl<T: Send + Sync + 'static> Keeper<T> {
@@ -49,6 +50,7 @@ impl<T: Send + Sync + 'static> Keeper<T> {
             began,
             apply_failed: false,
             has_news: false,
+            was_behind: false,
         }
     }
 
@@ -131,7 +133,9 @@ impl<T: Send + Sync + 'static> Keeper<T> {
         for refusal in new.refusals.iter().filter(|refusal| !old.refusals.contains(refusal)) {
             events.emit(SourceEvent::Rejected(key(), refusal.clone()));
         }
-        if new.behind && !old.behind {
+        // Until the others have been looked at, it only goes by the worst case.
+        let is_behind = new.behind && self.tracker.knows_it_is_behind();
+        if !std::mem::replace(&mut self.was_behind, is_behind) && is_behind {
             events.emit(SourceEvent::Behind(key()));
         }
     }
