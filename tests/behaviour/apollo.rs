@@ -270,7 +270,8 @@ pub fn the_server_hides_a_release_behind_a_higher_id(stage: &Stage) {
     center.restart();
     stage.publish(&center, "hidden");
     eventually("it is announced", || poll(-1).is_some_and(|id| id > first && id < last));
-    assert_eq!(poll(last), None);
+    // A poll that arrives during the announcement is told of it, whatever its id.
+    eventually("a later poll hears nothing", || poll(last).is_none());
 }
 
 /// These hold on the stand-in because they hold on the real server.
