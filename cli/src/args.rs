@@ -135,9 +135,9 @@ pub enum Command {
         /// The kind of rule
         #[arg(value_parser = kind(), ignore_case = true)]
         kind: Kind,
-        /// An instance's state directory, or its command port
+        /// An instance's state directory, or its command port [default: a live instance's port]
         #[arg(long, value_name = "SNAPSHOT_DIR|HOST:PORT", value_parser = restore::Holder::parse)]
-        from: restore::Holder,
+        from: Option<restore::Holder>,
         #[command(flatten)]
         write: Write,
     },

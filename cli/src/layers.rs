@@ -9,6 +9,7 @@ use crate::output::{self, table};
 
 /// How many inherited rules are printed. Those that are replaced come first.
 const RULES_SHOWN: usize = 50;
+const ENDLESS: &str = "no expiry";
 
 /// The outline of a pattern's rule has the pattern already.
 pub fn describe_rule(rule: &AnyRule) -> String {
@@ -52,7 +53,7 @@ pub fn switches(status: &FleetStatus) -> Option<String> {
             add(format!("unknown: {} cannot be read", switches.key), "", None, String::new());
         }
         for SwitchStatus { switch, would_block, .. } in switches.in_force.iter().flatten() {
-            let until = switch.until.map_or("enabled".into(), |at| output::time(at).to_string());
+            let until = switch.until.map_or(ENDLESS.into(), |at| output::time(at).to_string());
             add(
                 switch.to_string(),
                 &until,
@@ -63,7 +64,7 @@ pub fn switches(status: &FleetStatus) -> Option<String> {
         for LocalSwitches { instance, switches, endless, until, would_block, .. } in &switches.local
         {
             let what = format!("by local switches ({switches}) on {instance}");
-            let otherwise = if *endless { "enabled" } else { "unknown" };
+            let otherwise = if *endless { ENDLESS } else { "unknown" };
             let until = until.map_or(otherwise.into(), |at| output::time(at).to_string());
             add(what, &until, Some(*would_block), String::new());
         }

@@ -61,7 +61,7 @@ fn run(Cli { command, place, json, full_diff, .. }: Cli) -> Result<()> {
             Some(file) => documents::check(&file, options.strict, out),
             None => tree::check(&options.subject, &place.scope(), options.strict, out),
         },
-        Command::Replay(options) => replay::run(&options, out),
+        Command::Replay(options) => replay::run(&options, &place.inherited(), out),
         Command::Record(options) => block_on(record::run(&place.control()?, &options, out)),
         Command::Suggest(options) => replay::suggest::run(&options, out),
         Command::Completions { shell } => {
@@ -83,7 +83,10 @@ fn run(Cli { command, place, json, full_diff, .. }: Cli) -> Result<()> {
         }
         Command::Restore { kind, from, write } => block_on(async {
             let control = place.control()?;
-            let plan = from.plan(&control, kind).await?;
+            let plan = match from {
+                Some(holder) => holder.plan(&control, kind).await?,
+                None => control.plan_restore_from_fleet(kind).await?,
+            };
             change::carry_out(&control, &plan, "restored", change::Answers::Welcome, &write, out)
                 .await
         }),

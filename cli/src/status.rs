@@ -6,9 +6,12 @@ use anyhow::{Result, bail, ensure};
 use rulecast::{
     control::{
         Assessment, BackendUse, Control, FleetLimit, FleetStatus, Instance, KindStatus, Mover,
-        Problem, RolloutState, RolloutStatus, Selector,
+        Problem,
+        ProblemType::{Harm, LostGuard, NoCanaries, Promoting, Superseded},
+        RolloutState, RolloutStatus, Selector,
     },
     diff::Printable,
+    rule::Shape,
     status::{Channel, Provenance},
 };
 
@@ -69,17 +72,27 @@ pub fn describe_problem(problem: &Problem) -> String {
         (Some(layer), None) => format!("{layer}: "),
         (None, kind) => kind.map(|kind| format!("{kind}: ")).unwrap_or_default(),
     };
+    // These say what to do without spelling out a command, which would go to the app's own layer.
+    let names_a_step =
+        matches!(problem.problem, Superseded | Harm | LostGuard | NoCanaries | Promoting);
+    let layer = problem.layer.as_ref().filter(|_| names_a_step);
+    let with = layer.map(|layer| format!(", with --app {layer}")).unwrap_or_default();
     match &*problem.instances {
-        [] => format!("{kind}{}", problem.message),
-        instances => format!("{kind}{} ({})", problem.message, names(instances)),
+        [] => format!("{kind}{}{with}", problem.message),
+        instances => format!("{kind}{}{with} ({})", problem.message, names(instances)),
     }
 }
 
 /// The fleet-wide rules, and a line for each backend.
 fn fleet_limits(status: &FleetStatus) -> Option<String> {
     let row = |FleetLimit { kind, rule, total, share, accuracy, .. }: &FleetLimit| {
+        let rate = rule.fleet_wide().filter(|limit| limit.shape != Shape::Uncountable);
+        let unit = rate.map_or_else(String::new, |limit| match limit.period_secs {
+            1 => "/s".into(),
+            seconds => format!("/{seconds}s"),
+        });
         let [total, share] =
-            [total, share].map(|figure| ((figure * 100.0).round() / 100.0).to_string());
+            [total, share].map(|figure| format!("{}{unit}", (figure * 100.0).round() / 100.0));
         [format!("{kind} {}", rule.resource()), total, share, accuracy.to_string()]
     };
     let header = ["FLEET-WIDE RULE", "TOTAL", "SHARE", "HELD"];
@@ -94,7 +107,16 @@ fn fleet_limits(status: &FleetStatus) -> Option<String> {
             let address = Printable(address.as_deref().unwrap_or("the backend"));
             format!("{address} is {state} for {}\n", counted(instances.len(), "instance"))
         });
-    rules.into_iter().chain(backends).reduce(|all, line| all + &line)
+    let mut layers =
+        status.kinds.iter().chain(status.inherited.iter().flat_map(|layer| &layer.kinds));
+    let is_divided = layers.any(|of| {
+        of.rollout.as_ref().is_some_and(|rollout| rollout.under_way && !rollout.shadow)
+            && status.limits.iter().any(|limit| limit.kind == of.kind)
+    });
+    let divided = is_divided.then(|| {
+        "these are the stable totals; canaries have their part of those that a rollout changes\n".into()
+    });
+    rules.into_iter().chain(divided).chain(backends).reduce(|all, line| all + &line)
 }
 
 fn kind_row((name, status): (String, &KindStatus)) -> [String; 4] {

@@ -96,8 +96,9 @@ export type ControlError = { "code": "store", "params": StoreError }
   | { "code": "no-earlier-version", "params": Key }
   | { "code": "unrecorded", "params": { key: Key, kind: Kind, version: string } }
   | { "code": "unrestorable", "params": { number: number, reason: Unusable } }
-  | { "code": "no-holder", "params": { key: Key, kind: Kind } }
+  | { "code": "no-holder", "params": { key: Key, app: string, kind: Kind } }
   | { "code": "silent-holder", "params": { address: string } }
+  | { "code": "nothing-at-port", "params": { key: Key, address: string } }
   | { "code": "nothing-held", "params": { key: Key, holder: string } }
   | { "code": "unusable-switch-name", "params": { limit: number } }
   | { "code": "too-many-switches", "params": { limit: number } }
@@ -305,6 +306,7 @@ export type Note = { "code": "goes-back", "params": { number: number } }
   | { "code": "java-sees-less", "params": { instances: number } }
   | { "code": "agents-see-nothing", "params": { instances: number } }
   | { "code": "leaves-no-groups", "params": { names: Array<string> } }
+  | { "code": "replaces-inherited", "params": { layer: string, rules: Array<string> } }
   | { "code": "all-in-already" }
   | { "code": "adds-nobody" }
   | { "code": "shadow-for-baseline" }
@@ -312,6 +314,7 @@ export type Note = { "code": "goes-back", "params": { number: number } }
   | { "code": "under-a-switch", "params": { switch: Switch } }
   | { "code": "no-rule-matches" }
   | { "code": "no-own-rule-matches" }
+  | { "code": "no-local-switch", "params": { app: string } }
   | { "code": "rules-stay-on", "params": { rules: Array<string> } }
   | { "code": "authority-stays-on" }
   | { "code": "java-unaffected" }
@@ -401,6 +404,7 @@ export type StoreError = { "code": "unreachable", "params": string }
 export type StoreFinding = { "code": "in-other-group", "params": { key: Key, group: string } }
   | { "code": "beta", "params": { key: Key, ips: string } }
   | { "code": "gray", "params": { key: Key, branch: string } }
+  | { "code": "no-directory", "params": { path: string } }
   | { "code": "near-key", "params": { key: Key, near: Key } };
 
 export type Stored = { digest: Digest | null, text: string | null, loads: boolean, reading: Reading };
@@ -429,8 +433,8 @@ export type TrafficView = { live: number, answered: number, silent: { [key in Si
 
 export type Trouble = { "code": "invalid-document", "params": { key: Key, reason: Message } }
   | { "code": "unreadable-rollout", "params": { reason: Message } }
-  | { "code": "lost-but-recorded", "params": { key: Key, deleted: boolean, kind: Kind, number: number } }
-  | { "code": "lost-and-unrecorded", "params": { key: Key, deleted: boolean, kind: Kind, version: string } }
+  | { "code": "lost-but-recorded", "params": { key: Key, deleted: boolean, app: string, kind: Kind, number: number } }
+  | { "code": "lost-and-unrecorded", "params": { key: Key, deleted: boolean, app: string, kind: Kind, version: string } }
   | { "code": "split", "params": { runs: Runs, expected: string, ready: boolean } }
   | { "code": "alias-ignored", "params": { key: Key, alias: Key } }
   | { "code": "rollout-superseded", "params": { id: string, key: Key } }
@@ -443,7 +447,7 @@ export type Trouble = { "code": "invalid-document", "params": { key: Key, reason
   | { "code": "stray-candidate", "params": { runs: Runs } }
   | { "code": "unsaved" }
   | { "code": "switched-off", "params": { switch: Switch, seconds_left: number | null } }
-  | { "code": "local-switches" }
+  | { "code": "local-switches", "params": { app: string } }
   | { "code": "switches-lost", "params": { key: Key } }
   | { "code": "other-switches", "params": { reason: string | null } }
   | { "code": "switches-ignored" }

@@ -149,11 +149,13 @@ pub enum ControlError {
     },
     /// No instance could be asked for a document that was to be restored.
     #[error(
-        "no instance's command port gives {key}; on an instance's host, run `rulecast restore {kind} --from SNAPSHOT_DIR`"
+        "no instance's command port gives {key}; on an instance's host, run `rulecast restore {kind} --app {app} --from SNAPSHOT_DIR`"
     )]
     NoHolder {
         /// The key.
         key: Key,
+        /// Its app.
+        app: String,
         /// Its kind.
         kind: Kind,
     },
@@ -163,12 +165,22 @@ pub enum ControlError {
         /// The port's address.
         address: SocketAddr,
     },
-    /// Where a document was to be restored from, there is none.
+    /// The port that a document was to be restored from gives none.
+    #[error(
+        "{address} gives no valid document of {key}; is that a command port? Without --from, one is looked up"
+    )]
+    NothingAtPort {
+        /// The key.
+        key: Key,
+        /// The port's address.
+        address: SocketAddr,
+    },
+    /// The directory that a document was to be restored from has none.
     #[error("{} holds no valid document of {key}", Printable(.holder))]
     NothingHeld {
         /// The key.
         key: Key,
-        /// The directory or the instance.
+        /// The directory.
         holder: String,
     },
     /// A switch would name a resource or an instance that cannot be.

@@ -78,6 +78,8 @@ pub enum Note {
         .names.join(", ")
     )]
     LeavesNoGroups { names: Vec<String> },
+    #[error("this takes the place of rules inherited from {layer}: {}", .rules.join("; "))]
+    ReplacesInherited { layer: String, rules: Vec<String> },
     #[error("they are all in already; widening never takes anyone out")]
     AllInAlready,
     #[error("this adds no live instance")]
@@ -92,8 +94,14 @@ pub enum Note {
     UnderASwitch { switch: Box<Switch> },
     #[error("no stored rule matches; is the name right?")]
     NoRuleMatches,
-    #[error("none of the app's own rules in that directory matches; is the name right?")]
+    #[error(
+        "none of the app's own rules in that directory matches; unless the rule is inherited, is the name right?"
+    )]
     NoOwnRuleMatches,
+    #[error(
+        "no local switch of {app} matches; --local ends none that is stored in the source, or that was made with another --app"
+    )]
+    NoLocalSwitch { app: String },
     #[error("rules that the same calls may meet need a switch of their own: {}", .rules.join("; "))]
     RulesStayOn { rules: Vec<String> },
     #[error("authority rules stay on unless their kind is named")]

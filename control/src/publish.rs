@@ -25,6 +25,7 @@ impl Control {
         let enforced = self.enforced(&view).await?;
         let mut plan = self.describe_write(&view, &enforced, &enforced.continued_by(rules));
         plan.notes.extend(self.if_new(&view, &enforced).await.into_iter().flatten());
+        plan.notes.extend(self.inherited_rules_replaced(enforced.rules.as_ref(), rules).await);
         Ok(plan)
     }
 
@@ -42,8 +43,7 @@ impl Control {
         // The plan of a tree says this once for each app, without listing the store for each key.
         if cause != Cause::Apply {
             plan.notes.extend(self.if_new(view, enforced).await.into_iter().flatten());
-            plan.notes.extend(self.switches_over(enforced.rules.as_ref(), &rules).await);
-            plan.notes.extend(self.if_groups_are_missing(&rules).await.map(Into::into));
+            plan.notes.extend(self.effects_beyond(enforced, &rules).await);
         }
         if view.rules().is_none() || !plan.changes.is_empty() {
             // Putting back what instances enforce changes no rule, whatever is wrong with it.

@@ -72,7 +72,11 @@ impl Control {
                 return self.plan_restore(&rules, &version, id).await;
             }
         }
-        Err(ControlError::NoHolder { key: self.layout.key(kind).clone(), kind })
+        Err(ControlError::NoHolder {
+            key: self.layout.key(kind).clone(),
+            app: self.layout.app().into(),
+            kind,
+        })
     }
 
     /// Plans to publish the stable rules of the instance that has this command port.
@@ -95,14 +99,19 @@ impl Control {
         let request =
             Request::get(format!("http://{address}/rulecast/stable?type={kind}&layer={app}"));
         // Writing every default makes a document larger, and so does quoting it.
-        let held = probe::fetch::<Held>(request, String::new(), 16 * MAX_DOCUMENT_BYTES).await;
+        let held = probe::fetch::<Held>(
+            request,
+            String::new(),
+            16 * MAX_DOCUMENT_BYTES,
+            probe::TIME_LIMIT,
+        )
+        .await;
         if let Err(Silence::Unreachable | Silence::Late) = held {
             return Err(ControlError::SilentHolder { address });
         }
         let ours = held.ok().filter(|held| held.key == key.as_str());
-        ours.and_then(|held| Some((rules_of(kind, &held.text)?, held.version))).ok_or_else(|| {
-            ControlError::NothingHeld { key: key.clone(), holder: address.to_string() }
-        })
+        ours.and_then(|held| Some((rules_of(kind, &held.text)?, held.version)))
+            .ok_or_else(|| ControlError::NothingAtPort { key: key.clone(), address })
     }
 
     /// Plans to publish the stable rules of a snapshot in `directory`, an instance's state directory.

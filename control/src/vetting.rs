@@ -1,10 +1,12 @@
 //! What every write of new rules checks first, and the text that it then stores.
 
+use std::collections::HashSet;
+
 use rulecast_base::{Message, text::decode};
 use rulecast_core::{Naming, absence, store::StoreError, unless_forbidden};
 use rulecast_rules::{
     read::has_comments,
-    rule::{Kind, Rules},
+    rule::{AnyRule, Kind, Rules},
 };
 
 use crate::{
@@ -15,6 +17,7 @@ use crate::{
 const ROLLOUT_ROOM: usize = 16 << 10;
 /// Nobody reads a longer document by eye, and its defaults would be most of its size.
 const MAX_RULES_IN_FULL: usize = 10_000;
+const RULES_NAMED: usize = 10;
 
 impl Control {
     /// The text to store: every field, or for a document that is long or would not fit, only those
@@ -79,13 +82,48 @@ impl Control {
     ) -> Vec<Message> {
         let mut notes = warnings(view, enforced, rules);
         notes.extend(self.if_new(view, enforced).await.into_iter().flatten());
-        notes.extend(self.switches_over(enforced.rules.as_ref(), rules).await);
+        notes.extend(self.effects_beyond(enforced, rules).await);
+        notes
+    }
+
+    /// Those of the [cautions](Self::cautions) that concern other documents.
+    pub(crate) async fn effects_beyond(&self, enforced: &Enforced, rules: &Rules) -> Vec<Message> {
+        let old = enforced.rules.as_ref();
+        let mut notes = self.switches_over(old, rules).await;
         notes.extend(self.if_groups_are_missing(rules).await.map(Message::from));
+        notes.extend(self.inherited_rules_replaced(old, rules).await);
+        notes
+    }
+
+    /// A note for each inherited layer that has rules whose roles `new` has, and `old` had not.
+    pub(crate) async fn inherited_rules_replaced(
+        &self,
+        old: Option<&Rules>,
+        new: &Rules,
+    ) -> Vec<Message> {
+        let (fleet, mut notes) = (self.fleet().await.unwrap_or_default(), Vec::new());
+        for layer in self.inherited(&fleet.instances) {
+            let Ok(view) = layer.view(new.kind()).await else { continue };
+            let [inherited, old, new] = [view.rules(), old, Some(new)]
+                .map(|rules| Vec::from_iter(rules.into_iter().flat_map(Rules::iter)));
+            let [had, has] =
+                [&old, &new].map(|rules| HashSet::<_>::from_iter(rules.iter().map(AnyRule::role)));
+            let replaced = inherited
+                .iter()
+                .filter(|rule| has.contains(&rule.role()) && !had.contains(&rule.role()));
+            let named = replaced.take(RULES_NAMED);
+            let rules: Vec<_> =
+                named.map(|rule| format!("{} {}", rule.resource(), rule.outline())).collect();
+            let layer = layer.layout.app().into();
+            notes.extend(
+                (!rules.is_empty()).then(|| Note::ReplacesInherited { layer, rules }.into()),
+            );
+        }
         notes
     }
 
     /// Gateway rules and their groups are two documents, and a name can go wrong in either.
-    pub(crate) async fn if_groups_are_missing(&self, new: &Rules) -> Option<Note> {
+    async fn if_groups_are_missing(&self, new: &Rules) -> Option<Note> {
         let stored = async |kind| {
             let view = self.view(kind).await.ok()?;
             Some(view.rules().cloned().unwrap_or_else(|| Rules::empty(kind)))

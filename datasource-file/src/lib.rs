@@ -19,8 +19,8 @@ use rulecast_base::{Converter, text::MAX_DOCUMENT_BYTES};
 use rulecast_core::{
     DataSource, DataSourceBuilder, SourceError,
     store::{
-        Changes, Key, PresenceStore, ReadStore, Record, StoreError, Stored, Version, WriteStore,
-        async_trait, url::UrlError,
+        Changes, Finding, Key, PresenceStore, ReadStore, Record, StoreError, Stored, Version,
+        WriteStore, async_trait, url::UrlError,
     },
 };
 
@@ -101,6 +101,14 @@ impl ReadStore for FileStore {
 
     async fn keys(&self) -> Result<Vec<Key>, StoreError> {
         self.blocking(|store| store.files.keys()).await
+    }
+
+    async fn findings(&self, _keys: &[Key], _fleet: Option<&Key>) -> Vec<Finding> {
+        let look = |Self { files, .. }: &Self| {
+            let is_missing = matches!(files.root.try_exists(), Ok(false));
+            Ok(is_missing.then(|| Finding::NoDirectory { path: files.root.display().to_string() }))
+        };
+        self.blocking(look).await.into_iter().flatten().collect()
     }
 
     fn shows_partial_writes(&self) -> bool {

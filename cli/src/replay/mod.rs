@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use rulecast::{
     Engine, Entry, ManualClock, Outcome,
@@ -44,7 +44,7 @@ For gateway rules, give an HTTP request's `path`. Then `resource` is its route, 
 pub struct Options {
     /// A file of JSON lines, as `record` writes it, or - for standard input
     traffic: PathBuf,
-    /// A rule file of each kind to try
+    /// A rule file to try. Several of one kind are layers, and each outranks those before it
     #[arg(long, required = true, num_args = 1.., value_name = "KIND=FILE", value_parser = options::by_kind)]
     rules: Vec<(Kind, String)>,
     /// Print each request's decision: `pass`, `wait MS` or `block KIND`
@@ -73,7 +73,16 @@ impl Decision {
     }
 }
 
-pub fn run(options: &Options, out: Output) -> Result<()> {
+pub fn run(options: &Options, inherited: &[&str], out: Output) -> Result<()> {
+    let kinds: HashSet<_> = options.rules.iter().map(|(kind, _)| kind).collect();
+    if let Some(layer) = inherited.first().filter(|_| kinds.len() == options.rules.len()) {
+        let advice =
+            format!("give its file before the app's, as in --rules flow={layer}.json flow=FILE");
+        output::remark(
+            "warning",
+            format_args!("a replay does not read the rules of {layer}; {advice}"),
+        );
+    }
     let (mut replay, mut summary) = (Replay::new(&options.rules)?, Summary::default());
     let mut decisions = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let prints_there = options.decisions && io::IsTerminal::is_terminal(&io::stdout());
@@ -103,10 +112,14 @@ struct Replay {
 impl Replay {
     fn new(files: &[(Kind, String)]) -> Result<Self> {
         let (mut rules, clock, mut fleet) = (Vec::<Rules>::new(), ManualClock::new(), None);
-        for (kind, file) in files {
-            ensure!(rules.iter().all(|other| other.kind() != *kind), "--rules has {kind} twice");
-            let (totals, others) =
-                documents::read_as_instance(*kind, Path::new(file))?.totals_and_others();
+        for kind in Kind::ALL {
+            let layers = files.iter().filter(|(its, _)| *its == kind);
+            let layers = layers.map(|(_, file)| documents::read_as_instance(kind, Path::new(file)));
+            let layers = layers.collect::<Result<Vec<_>>>()?;
+            let Some(all) = layers.into_iter().reduce(|lower, upper| upper.over(&lower)) else {
+                continue;
+            };
+            let (totals, others) = all.totals_and_others();
             if !totals.is_empty() {
                 fleet
                     .get_or_insert_with(|| Engine::builder().clock(clock.clone()).build())

@@ -12,6 +12,8 @@ use crate::output::{Output, names};
 
 /// Without a terminal, a step's figures are printed this often.
 const LOG_EVERY: Duration = Duration::from_secs(10);
+const WAITING_ADVICE: &str =
+    "  it aborts if they do not come within --max-wait; a run with --accept RULE does without them";
 
 pub fn narrator(out: Output) -> impl FnMut(Progress) {
     let style = ProgressStyle::with_template("{wide_msg}")
@@ -50,7 +52,7 @@ pub fn narrator(out: Output) -> impl FnMut(Progress) {
                 if !begins_to_wait && (!live.is_hidden() || logged_at.elapsed() < LOG_EVERY) {
                     return live.set_message(line);
                 }
-                line
+                if begins_to_wait { format!("{line}\n{WAITING_ADVICE}") } else { line }
             }
             _ => return,
         };

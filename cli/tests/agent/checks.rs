@@ -164,3 +164,21 @@ fn a_rule_on_a_group_that_does_not_exist_is_named() {
     assert!(stage.publish("gw-api-group", &group("order")).contains(said));
     stage.run("status --check", "", 1, &["their rules limit nothing: orders"]);
 }
+
+#[test]
+fn restore_finds_an_agent_s_command_port_and_names_a_wrong_one() {
+    let stage = Stage::new();
+    let key = stage.path("center/shop-flow-rules.json");
+    std::fs::write(&key, r#"[{"resource": "pay", "count": 7}]"#).unwrap();
+    let agent = stage.agent("web-1", "");
+    stage.until(|status| status["instances"][0]["kinds"]["flow"]["runs"].is_string());
+    std::fs::remove_file(key).unwrap();
+    stage.run(
+        &format!("restore flow --from {}", agent.address),
+        "",
+        1,
+        &["is that a command port?"],
+    );
+    stage.run("restore flow", "", 0, &["which web-1 holds"]);
+    stage.run("get flow", "", 0, &["pay"]);
+}

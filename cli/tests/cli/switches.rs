@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{Sandbox, eventually};
+use crate::{Ran, Sandbox, eventually};
 
 fn company() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -129,7 +129,7 @@ fn status_says_when_each_switch_ends() {
     let said = sandbox.ok("disable --all --local --for 1h");
     local(said.split_once(" until ").unwrap().1.lines().next().unwrap());
     sandbox.ok("disable flow --all --local");
-    local("enabled");
+    local("no expiry");
 }
 
 #[test]
@@ -142,4 +142,41 @@ fn what_to_switch_is_never_guessed() {
     }
     sandbox.fails("disable --resource=", "1024 bytes");
     assert!(!sandbox.0.path().join("rules/shop-off-prod.switches.json").exists());
+}
+
+#[test]
+fn the_mend_of_an_inherited_key_goes_to_its_layer() {
+    let sandbox = company();
+    let _watch = sandbox.spawn("watch --instance web-1 --inherit platform");
+    eventually(|| sandbox.ok("status").contains("platform/flow "));
+    fs::remove_file(sandbox.path("rules/platform-flow-prod.json")).unwrap();
+    let status = sandbox.ok("status");
+    let mend = status.split('`').find_map(|part| part.strip_prefix("rulecast ")).unwrap();
+    assert!(sandbox.ok(mend).starts_with("platform-flow-prod"), "{status}");
+    assert!(sandbox.ok("get flow --app platform").contains("list"));
+    assert!(sandbox.ok("get flow").contains("pay"));
+}
+
+#[test]
+fn a_rule_that_comes_to_replace_an_inherited_one_is_noted() {
+    let sandbox = company();
+    sandbox.write("more.yaml", "[{resource: pay, count: 8}, {resource: list, count: 900}]");
+    for command in ["diff", "publish"] {
+        let Ran { out, err, .. } =
+            sandbox.run(&format!("{command} flow more.yaml --inherit platform"));
+        let said = out + &err;
+        assert!(said.contains("inherited from platform: list count 50\n"), "{said}");
+    }
+}
+
+#[test]
+fn a_replay_takes_layers_and_says_when_it_lacks_one() {
+    let sandbox = company();
+    let calls = |resource| format!("{{\"at\":0,\"resource\":\"{resource}\"}}\n").repeat(60);
+    sandbox.write("traffic", calls("pay") + &calls("list"));
+    let replay = "replay traffic --inherit platform --rules";
+    let both = sandbox.json(&format!("{replay} flow=shared.yaml flow=own.yaml"));
+    assert_eq!(both["total"]["passed"], 7 + 50);
+    let own = sandbox.run(&format!("{replay} flow=own.yaml"));
+    assert!(own.err.contains("does not read the rules of platform"), "{own:?}");
 }

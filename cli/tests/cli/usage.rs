@@ -140,3 +140,9 @@ fn the_login_of_the_source_is_not_sent_to_the_presence_store() {
     let ran = status("--presence", Login::Anonymous);
     assert!(ran.err.contains("wants a password"), "{ran:?}");
 }
+
+#[test]
+fn status_names_a_directory_that_is_gone() {
+    let status = Sandbox::new().ok("status --source moved");
+    assert!(status.contains("moved does not exist"), "{status}");
+}

@@ -261,13 +261,16 @@ const MESSAGES = {
     `其中 ${instances} 个实例是未设置 --sentinel 的代理：无法得知其服务的状况`,
   "leaves-no-groups": ({ names }) =>
     `网关规则引用了该应用将不具备的 API 分组，没有这些分组就不会限制任何请求：${names.join("、")}`,
+  "replaces-inherited": ({ layer, rules }) => `这将取代从 ${layer} 继承的规则：${rules.join("；")}`,
   "all-in-already": () => "这些实例已在灰度中；扩大范围不会移出任何实例",
   unacknowledged: () => "该数据源没有实例在线信息，因此无法得知哪些实例参与，以及它们的状况",
   "adds-nobody": () => "这一步不会加入任何在线实例",
   "shadow-for-baseline": () => "第一步之后没有不受影响的实例可供对比，因此先以影子模式运行",
   unguarded: () => "灰度改为手动推进，灰度实例不再依赖守护进程",
   "under-a-switch": (p) => `此变更涉及已停用的规则，它们将保持停用：${switchedOff(p.switch)}`,
-  "no-own-rule-matches": () => "该目录中没有匹配的应用自有规则；名称是否正确？",
+  "no-own-rule-matches": () => "该目录中没有匹配的应用自有规则；若该规则不是继承的，名称是否正确？",
+  "no-local-switch": ({ app }) =>
+    `${app} 没有匹配的本地开关；--local 不会结束存储在配置源中的开关，也不会结束用其他 --app 设置的开关`,
   "no-rule-matches": () => "没有匹配的已存储规则；名称是否正确？",
   "rules-stay-on": ({ rules }) => `同样的调用还可能遇到这些规则，需另行停用：${rules.join("；")}`,
   "authority-stays-on": () => "除非指明该类型，授权规则仍然生效",
@@ -293,10 +296,10 @@ const MESSAGES = {
   // The problems of a fleet.
   "invalid-document": ({ key, reason }) => `${key} 无效：${withEnglish(reason)}`,
   "unreadable-rollout": ({ reason }) => inChinese(reason),
-  "lost-but-recorded": ({ key, deleted, kind, number }) =>
-    `${key} ${lost(deleted)}，但历史第 ${number} 版仍在生效；rulecast rollback ${kind} 可将其恢复，发布 [] 可清空`,
-  "lost-and-unrecorded": ({ key, deleted, kind, version }) =>
-    `${key} ${lost(deleted)}，但 ${version} 仍在生效，且历史中没有该版本；rulecast restore ${kind} --from SNAPSHOT_DIR|HOST:PORT 可将其恢复`,
+  "lost-but-recorded": ({ key, deleted, app, kind, number }) =>
+    `${key} ${lost(deleted)}，但历史第 ${number} 版仍在生效；rulecast rollback ${kind} --app ${app} 可将其恢复，发布 [] 可清空`,
+  "lost-and-unrecorded": ({ key, deleted, app, kind, version }) =>
+    `${key} ${lost(deleted)}，但 ${version} 仍在生效，且历史中没有该版本；rulecast restore ${kind} --app ${app} 可将其恢复`,
   split: ({ runs, expected, ready }) =>
     `配置修复之前各实例不一致：${running(runs)}，而应运行 ${expected}${ready ? "" : "，且尚未就绪"}`,
   "alias-ignored": ({ key, alias }) =>
@@ -318,7 +321,8 @@ const MESSAGES = {
     const left = seconds < 120 ? `${seconds} 秒` : `${Math.floor(seconds / 60)} 分钟`;
     return `已被 ${p.switch.author} 停用${seconds ? `，${left}后恢复` : ""}：${switchedOff(p.switch)}`;
   },
-  "local-switches": () => "本地开关正在生效；可在主机上用 rulecast enable --all --local 恢复",
+  "local-switches": ({ app }) =>
+    `本地开关正在生效；可在主机上用 rulecast enable --all --local --app ${app} 恢复`,
   "switches-lost": ({ key }) =>
     `${key} 已被删除或损坏，实例保留原有开关；rulecast disable 或 enable 会重新写入它`,
   "other-switches": ({ reason }) => `运行的开关与存储的不一致${reason ? `：${reason}` : ""}`,
@@ -333,7 +337,8 @@ const MESSAGES = {
     "各实例的集群后端不一致，合计可能超过总阈值；请为所有实例设置相同的 RULECAST_CLUSTER",
   "size-unknown": () => "无法读取实例数量，合计可能超过总阈值",
   "totals-ignored": () => "此版本的 Rulecast 不能分摊总阈值，因此各自执行完整的总阈值",
-  "duplicate-id": () => "多个进程使用同一 ID；请为每个进程设置不同的 RULECAST_INSTANCE",
+  "duplicate-id": () =>
+    "多个进程登记了同一 ID；除非其中一个刚刚崩溃，否则请为每个进程设置不同的 RULECAST_INSTANCE",
   "unreadable-records": ({ count }) => `${count} 个实例的记录无法读取`,
   "needs-ends": ({ rules }) =>
     `网关校验代理看不到请求结束，因此这些规则在那里不起作用：${rules.join("、")}`,
@@ -348,6 +353,7 @@ const MESSAGES = {
     `${key} 在分组 ${group} 中；请在数据源后加上 ?group=${group}`,
   beta: ({ key, ips }) =>
     `${key} 在 Nacos 中有 Beta 发布，${ips} 上的实例运行的是它；请在 Nacos 中停止或正式发布`,
+  "no-directory": ({ path }) => `目录 ${path} 不存在`,
   "near-key": ({ key, near }) => `${key} 不存在，但存在 ${near}`,
 
   // Why an entry of the history has no rules.
@@ -390,9 +396,11 @@ const MESSAGES = {
     `一个应用最多有 ${limit} 个开关和例外；请先恢复一些，或使用 --all`,
   "vacant-app": ({ app, near }) =>
     `${app} 在此没有规则，也没有在线实例；${near.length ? `是否想指定 ${near.join(" 或 ")}？` : "请检查应用、环境和配置源"}`,
-  "no-holder": ({ key, kind }) =>
-    `没有实例能通过命令端口提供 ${key}；请在实例的主机上运行 rulecast restore ${kind} --from SNAPSHOT_DIR`,
+  "no-holder": ({ key, app, kind }) =>
+    `没有实例能通过命令端口提供 ${key}；请在实例的主机上运行 rulecast restore ${kind} --app ${app} --from SNAPSHOT_DIR`,
   "silent-holder": ({ address }) => `${address} 无响应；--from 也可以指定实例的状态目录`,
+  "nothing-at-port": ({ key, address }) =>
+    `${address} 没有给出 ${key} 的有效文档；它是命令端口吗？不指定 --from 时会自动查找`,
   "nothing-held": ({ key, holder }) => `${holder} 没有 ${key} 的有效文档`,
   aborted: ({ failure }) => `已中止：${FAILURES[failure]}`,
   "not-aborted": ({ failure, source }) =>

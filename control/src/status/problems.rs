@@ -126,16 +126,16 @@ pub enum Trouble {
     UnreadableRollout { reason: Message },
     #[error(
         "{key} is {loss}, but version {number} of its history is still enforced; \
-         `rulecast rollback {kind}` puts it back, and publishing [] clears it",
+         `rulecast rollback {kind} --app {app}` puts it back, and publishing [] clears it",
         loss = loss(*.deleted)
     )]
-    LostButRecorded { key: Key, deleted: bool, kind: Kind, number: u64 },
+    LostButRecorded { key: Key, deleted: bool, app: Arc<str>, kind: Kind, number: u64 },
     #[error(
         "{key} is {loss}, but {version} is still enforced, and its history lacks that; \
-         `rulecast restore {kind} --from SNAPSHOT_DIR|HOST:PORT` puts it back",
+         `rulecast restore {kind} --app {app}` puts it back",
         loss = loss(*.deleted)
     )]
-    LostAndUnrecorded { key: Key, deleted: bool, kind: Kind, version: String },
+    LostAndUnrecorded { key: Key, deleted: bool, app: Arc<str>, kind: Kind, version: String },
     #[error(
         "the fleet is split until the key is mended: running {runs}, not {expected}{}",
         if *.ready { "" } else { ", and not ready" }
@@ -173,8 +173,10 @@ pub enum Trouble {
         .seconds_left.map(for_another).unwrap_or_default()
     )]
     SwitchedOff { switch: Box<Switch>, seconds_left: Option<u64> },
-    #[error("local switches are in force; `rulecast enable --all --local` on the host ends them")]
-    LocalSwitches,
+    #[error(
+        "local switches are in force; `rulecast enable --all --local --app {app}` on the host ends them"
+    )]
+    LocalSwitches { app: Arc<str> },
     #[error(
         "{key} is deleted or broken, and instances keep their switches; `rulecast disable` or `enable` writes it again"
     )]
@@ -215,7 +217,9 @@ pub enum Trouble {
     NeedsEnds { rules: Vec<String> },
     #[error("these API groups do not exist, so their rules limit nothing: {}", .names.join(", "))]
     NoSuchGroups { names: Vec<String> },
-    #[error("several processes have one id; give each its own RULECAST_INSTANCE")]
+    #[error(
+        "several processes are listed with one id; unless one has just crashed, give each its own RULECAST_INSTANCE"
+    )]
     DuplicateId,
     #[error("{count} instances have records that cannot be read")]
     UnreadableRecords { count: usize },
@@ -260,7 +264,7 @@ impl Trouble {
             Self::NoCanaries { .. } => ProblemType::NoCanaries,
             Self::Refused { .. } => ProblemType::Refused,
             Self::Drift { .. } | Self::StrayCandidate { .. } => ProblemType::Drift,
-            Self::SwitchedOff { .. } | Self::LocalSwitches => ProblemType::SwitchedOff,
+            Self::SwitchedOff { .. } | Self::LocalSwitches { .. } => ProblemType::SwitchedOff,
             Self::SwitchesLost { .. } => ProblemType::Invalid,
             Self::OtherSwitches { .. } | Self::SwitchesIgnored => ProblemType::Drift,
             Self::BackendDown { .. }
@@ -341,14 +345,19 @@ pub(super) fn of_keys(
 
     // A key that was cleared and then deleted is no loss.
     let has_rules = enforced.rules.as_ref().is_some_and(|rules| !rules.is_empty());
+    let app = view.name.layer.clone();
     let lost =
         match (enforced.unrecorded.clone(), enforced.number.filter(|_| has_rules || !deleted)) {
             (Some((version, _)), _) => {
-                Some(Trouble::LostAndUnrecorded { key: key(), deleted, kind, version })
+                Some(Trouble::LostAndUnrecorded { key: key(), deleted, app, kind, version })
             }
-            (None, number) => {
-                number.map(|number| Trouble::LostButRecorded { key: key(), deleted, kind, number })
-            }
+            (None, number) => number.map(|number| Trouble::LostButRecorded {
+                key: key(),
+                deleted,
+                app,
+                kind,
+                number,
+            }),
         };
     let holders = (fleet.instances.iter())
         .filter(|instance| instance.kinds.get(&kind).is_some_and(|of| of.runs == status.enforced))

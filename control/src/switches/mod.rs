@@ -117,6 +117,10 @@ impl Control {
             plan.notes.push(Note::NoSnapshotsThere { app, directory }.into());
             return Ok(plan);
         }
+        if matches!(request, SwitchRequest::Enable(_)) && plan.is_empty() {
+            plan.notes.push(Note::NoLocalSwitch { app }.into());
+            return Ok(plan);
+        }
         plan.notes.push(Note::OnlyLocal { app, directory }.into());
         let mut held = (snapshots.iter())
             .filter_map(|(kind, snapshot)| rules_of(*kind, &snapshot.stable.as_ref()?.text));

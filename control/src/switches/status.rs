@@ -115,7 +115,8 @@ impl Control {
                     || expected > 0 && report.runs.as_ref() != version)
                     .then(|| Trouble::OtherSwitches { reason: report.reason.clone() }),
             };
-            let local = report.as_ref().filter(|its| its.local > 0).map(|_| Trouble::LocalSwitches);
+            let local = (report.as_ref().filter(|its| its.local > 0))
+                .map(|_| Trouble::LocalSwitches { app: self.layout.app().into() });
             for trouble in astray.into_iter().chain(local) {
                 let problem = groups
                     .entry(trouble.to_string())

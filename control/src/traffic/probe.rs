@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use tokio::time::timeout;
 
-const TIME_LIMIT: Duration = Duration::from_secs(3);
+/// For an answer that someone is waiting for.
+pub const TIME_LIMIT: Duration = Duration::from_secs(3);
 const MAX_BYTES: usize = 8 << 20;
 
 /// The answer to `GET /rulecast/traffic`.
@@ -127,7 +128,7 @@ impl Counts {
 pub async fn ask(query: &str, id: &str, port: Option<SocketAddr>) -> Result<Report, Silence> {
     let port = port.ok_or(Silence::NoPort)?;
     let request = Request::get(format!("http://{port}/rulecast/traffic?{query}"));
-    let report: Report = fetch(request, String::new(), MAX_BYTES).await?;
+    let report: Report = fetch(request, String::new(), MAX_BYTES, TIME_LIMIT).await?;
     if report.instance == id { Ok(report) } else { Err(Silence::SomeoneElse) }
 }
 
@@ -136,6 +137,7 @@ pub async fn fetch<T: DeserializeOwned>(
     request: Builder,
     body: String,
     limit: usize,
+    time: Duration,
 ) -> Result<T, Silence> {
     let answer = async {
         let request = request.body(body).or(Err(Silence::Unreachable))?;
@@ -143,6 +145,6 @@ pub async fn fetch<T: DeserializeOwned>(
         let response = client.request(request).await.or(Err(Silence::Unreachable))?;
         Limited::new(response.into_body(), limit).collect().await.or(Err(Silence::Unreadable))
     };
-    let body = timeout(TIME_LIMIT, answer).await.or(Err(Silence::Late))??;
+    let body = timeout(time, answer).await.or(Err(Silence::Late))??;
     serde_json::from_slice(&body.to_bytes()).or(Err(Silence::Unreadable))
 }

@@ -38,6 +38,12 @@ pub enum Finding {
         /// The name of the gray branch.
         branch: String,
     },
+    /// The directory of a file source is not there.
+    #[error("the directory {path} does not exist")]
+    NoDirectory {
+        /// Its path.
+        path: String,
+    },
     /// A key is missing, and one with a similar name exists.
     #[error("{key} does not exist, but {near} does")]
     NearKey {
