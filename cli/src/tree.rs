@@ -218,6 +218,7 @@ fn advice(Step { place, plan, hold, .. }: &Step, tree: &Path) -> Option<String> 
             format!("it is deleted or broken; {force}")
         }
         Hold::ChangedSince { .. } => format!("it is deleted or broken; {export}, and then {force}"),
+        Hold::Restored => format!("put any hotfix into its file; then {force}"),
         Hold::OpenRollout { .. } => "promote or abort its rollout first".into(),
         Hold::UnknownRules { .. } => {
             format!("`rulecast restore {kind} {only}` brings back what the instances enforce")

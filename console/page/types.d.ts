@@ -306,7 +306,7 @@ export type Note = { "code": "goes-back", "params": { number: number } }
   | { "code": "java-sees-less", "params": { instances: number } }
   | { "code": "agents-see-nothing", "params": { instances: number } }
   | { "code": "leaves-no-groups", "params": { names: Array<string> } }
-  | { "code": "replaces-inherited", "params": { layer: string, rules: Array<string> } }
+  | { "code": "replaces-inherited", "params": { layer: string, rules: Array<string>, more: number } }
   | { "code": "all-in-already" }
   | { "code": "adds-nobody" }
   | { "code": "shadow-for-baseline" }

@@ -78,8 +78,12 @@ pub enum Note {
         .names.join(", ")
     )]
     LeavesNoGroups { names: Vec<String> },
-    #[error("this takes the place of rules inherited from {layer}: {}", .rules.join("; "))]
-    ReplacesInherited { layer: String, rules: Vec<String> },
+    #[error(
+        "this takes the place of rules inherited from {layer}: {}{}",
+        .rules.join("; "),
+        if *.more == 0 { String::new() } else { format!("; and {} more", .more) }
+    )]
+    ReplacesInherited { layer: String, rules: Vec<String>, more: usize },
     #[error("they are all in already; widening never takes anyone out")]
     AllInAlready,
     #[error("this adds no live instance")]

@@ -25,7 +25,7 @@ impl Control {
         let enforced = self.enforced(&view).await?;
         let mut plan = self.describe_write(&view, &enforced, &enforced.continued_by(rules));
         plan.notes.extend(self.if_new(&view, &enforced).await.into_iter().flatten());
-        plan.notes.extend(self.inherited_rules_replaced(enforced.rules.as_ref(), rules).await);
+        plan.notes.extend(self.inherited_rules_replaced(&plan.changes).await);
         Ok(plan)
     }
 
@@ -43,7 +43,7 @@ impl Control {
         // The plan of a tree says this once for each app, without listing the store for each key.
         if cause != Cause::Apply {
             plan.notes.extend(self.if_new(view, enforced).await.into_iter().flatten());
-            plan.notes.extend(self.effects_beyond(enforced, &rules).await);
+            plan.notes.extend(self.effects_beyond(enforced, &rules, &plan.changes).await);
         }
         if view.rules().is_none() || !plan.changes.is_empty() {
             // Putting back what instances enforce changes no rule, whatever is wrong with it.

@@ -1,13 +1,15 @@
 //! What every write of new rules checks first, and the text that it then stores.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use rulecast_base::{Message, text::decode};
 use rulecast_core::{Naming, absence, store::StoreError, unless_forbidden};
 use rulecast_rules::{
+    diff::RuleChange,
     read::has_comments,
-    rule::{AnyRule, Kind, Rules},
+    rule::{Kind, Rules},
 };
+use tokio::time::timeout;
 
 use crate::{
     Control, ControlError, Note, Place, document::View, enforced::Enforced, status::missing_groups,
@@ -18,6 +20,8 @@ const ROLLOUT_ROOM: usize = 16 << 10;
 /// Nobody reads a longer document by eye, and its defaults would be most of its size.
 const MAX_RULES_IN_FULL: usize = 10_000;
 const RULES_NAMED: usize = 10;
+/// The fleet may be listed in another store, whose outage must not hold up a write for a note.
+const LISTING_TIME: Duration = Duration::from_secs(1);
 
 impl Control {
     /// The text to store: every field, or for a document that is long or would not fit, only those
@@ -79,45 +83,46 @@ impl Control {
         view: &View,
         enforced: &Enforced,
         rules: &Rules,
+        changes: &[RuleChange],
     ) -> Vec<Message> {
         let mut notes = warnings(view, enforced, rules);
         notes.extend(self.if_new(view, enforced).await.into_iter().flatten());
-        notes.extend(self.effects_beyond(enforced, rules).await);
+        notes.extend(self.effects_beyond(enforced, rules, changes).await);
         notes
     }
 
     /// Those of the [cautions](Self::cautions) that concern other documents.
-    pub(crate) async fn effects_beyond(&self, enforced: &Enforced, rules: &Rules) -> Vec<Message> {
-        let old = enforced.rules.as_ref();
-        let mut notes = self.switches_over(old, rules).await;
+    pub(crate) async fn effects_beyond(
+        &self,
+        enforced: &Enforced,
+        rules: &Rules,
+        changes: &[RuleChange],
+    ) -> Vec<Message> {
+        let mut notes = self.switches_over(enforced.rules.as_ref(), rules).await;
         notes.extend(self.if_groups_are_missing(rules).await.map(Message::from));
-        notes.extend(self.inherited_rules_replaced(old, rules).await);
+        notes.extend(self.inherited_rules_replaced(changes).await);
         notes
     }
 
-    /// A note for each inherited layer that has rules whose roles `new` has, and `old` had not.
-    pub(crate) async fn inherited_rules_replaced(
-        &self,
-        old: Option<&Rules>,
-        new: &Rules,
-    ) -> Vec<Message> {
-        let (fleet, mut notes) = (self.fleet().await.unwrap_or_default(), Vec::new());
-        for layer in self.inherited(&fleet.instances) {
-            let Ok(view) = layer.view(new.kind()).await else { continue };
-            let [inherited, old, new] = [view.rules(), old, Some(new)]
-                .map(|rules| Vec::from_iter(rules.into_iter().flat_map(Rules::iter)));
-            let [had, has] =
-                [&old, &new].map(|rules| HashSet::<_>::from_iter(rules.iter().map(AnyRule::role)));
-            let replaced = inherited
-                .iter()
-                .filter(|rule| has.contains(&rule.role()) && !had.contains(&rule.role()));
-            let named = replaced.take(RULES_NAMED);
-            let rules: Vec<_> =
-                named.map(|rule| format!("{} {}", rule.resource(), rule.outline())).collect();
-            let layer = layer.layout.app().into();
-            notes.extend(
-                (!rules.is_empty()).then(|| Note::ReplacesInherited { layer, rules }.into()),
-            );
+    /// A note for each inherited layer that has rules with the role of one that is added.
+    pub(crate) async fn inherited_rules_replaced(&self, changes: &[RuleChange]) -> Vec<Message> {
+        let added = changes.iter().filter(|change| matches!(change, RuleChange::Added { .. }));
+        let mut notes = Vec::new();
+        let Some(kind) = added.clone().next().map(|change| change.rule().kind()) else {
+            return notes;
+        };
+        let fleet = timeout(LISTING_TIME, self.fleet()).await.ok().and_then(Result::ok);
+        for layer in self.inherited(&fleet.unwrap_or_default().instances) {
+            let Ok(view) = layer.view(kind).await else { continue };
+            let roles: HashSet<_> = added.clone().map(|change| change.rule().role()).collect();
+            let mut replaced = (view.rules().into_iter().flat_map(Rules::iter))
+                .filter(|rule| roles.contains(&rule.role()))
+                .map(|rule| format!("{} {}", rule.resource(), rule.outline()));
+            let rules: Vec<_> = replaced.by_ref().take(RULES_NAMED).collect();
+            let (layer, more) = (layer.layout.app().into(), replaced.count());
+            if !rules.is_empty() {
+                notes.push(Note::ReplacesInherited { layer, rules, more }.into());
+            }
         }
         notes
     }

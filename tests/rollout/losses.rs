@@ -40,7 +40,7 @@ pub fn a_new_instance_runs_the_last_valid_version_in_the_history(site: &mut Site
             status
                 .problems
                 .iter()
-                .any(|problem| problem.message.text.contains("`rulecast rollback flow`"))
+                .any(|problem| problem.message.text.contains("`rulecast rollback flow --app"))
         );
         site.apply(wait(site.control().plan_rollback(Kind::Flow, None)));
         eventually("it reads the key again", || provenance(&new) == Some(Provenance::Center));
@@ -64,7 +64,7 @@ pub fn a_new_instance_is_not_ready_without_what_the_others_enforce(site: &mut Si
         assert!(old.ready());
 
         let status = site.comes_to_report(&["lost-and-unrecorded", "split"]);
-        assert!(status.problems[0].message.text.contains("`rulecast restore flow --from"));
+        assert!(status.problems[0].message.text.contains("`rulecast restore flow --app"));
         assert_eq!(status.problems[1].instances, [format!("new-{count}")]);
         let rollback = wait(site.control().plan_rollback(Kind::Flow, None));
         assert!(matches!(rollback, Err(ControlError::Unrecorded { .. })));

@@ -199,12 +199,11 @@ pub fn a_hotfix_outlasts_a_wipe_and_its_restore(site: &mut Site) {
         site.edit(&key, None);
     }
     site.apply(wait(site.control().plan_restore_from(Kind::Flow, site.state.path())));
-    assert_eq!(held_for(site, PLAIN), [Cause::Restore]);
+    assert!(matches!(hold(site, PLAIN), Hold::Restored));
     let export = wait(apps(site).export(&root(site))).unwrap();
     assert!(matches!(*export.omitted, [(_, Omission::Conflict { .. })]), "{export:?}");
 
-    fs::remove_file(path(site, Kind::Flow)).unwrap();
-    wait(apps(site).export(&root(site))).unwrap();
+    commit(site, &limit(9));
     assert_eq!((apply(site, PLAIN), site.stored()), (0, Some(limit(9))));
     commit(site, &limit(2));
     assert_eq!(apply(site, PLAIN), 1);

@@ -131,5 +131,14 @@ impl Fault {
                 key.choice.running = before.and_then(|before| before.choice.running.clone());
             }
         }
+        let told = told.filter(|_| self.gravity == Gravity::Undelivered);
+        for (new, old) in status.switches.iter_mut().zip(told.iter().flat_map(|it| &it.switches)) {
+            if new.in_force != old.in_force {
+                let (key, reason) = (new.key.clone(), self.reason.clone());
+                let refusal = Some(Refusal { key, digest: new.digest, reason });
+                *new = old.clone();
+                new.refusal = refusal;
+            }
+        }
     }
 }

@@ -305,6 +305,7 @@ fn a_version_whose_file_cannot_be_written_is_not_said_to_run() {
     fs::write(stage.path("out"), "").unwrap();
     stage.run("publish flow RULES --wait 60s", "{resource: pay, count: 7}", 1, &["cannot write"]);
     assert_eq!(runs(&stage.until_listed(1)), before);
+    stage.run("disable flow --resource pay --wait 60s", "", 1, &["cannot write"]);
     fs::remove_file(stage.path("out")).unwrap();
     stage.until(|status| runs(status) == status["kinds"][0]["stored"]["version"]);
 }

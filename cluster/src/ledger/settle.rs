@@ -125,15 +125,14 @@ impl Ledger {
 
     /// Takes this instance's tokens out of a counter that it leaves. The next one is told of them.
     ///
-    /// If `others_stay`, they lose only its share of the total, so what it has spent beyond that is left
-    /// with them. Else they could spend it again.
+    /// If `others_stay`, they lose only its share of the total, so what it has spent beyond that counts
+    /// for them too. Else they could spend it again.
     pub fn withdraw(&mut self, others_stay: bool) -> Ask {
         let mut movable = if others_stay { self.allowance.whole_share } else { u64::MAX };
         let buckets = (self.bucket() + 1).saturating_sub(CURRENT as u64)..;
         let corrections = buckets.zip(&mut self.slots[1..]).map(|(bucket, slot)| {
             let left_behind = slot.spent.saturating_sub(movable);
-            slot.spent -= left_behind;
-            movable -= slot.spent;
+            movable -= slot.spent - left_behind;
             (bucket, left_behind as i64 - take(&mut slot.charged) as i64)
         });
         let corrections = corrections.filter(|(_, tokens)| *tokens != 0).collect();

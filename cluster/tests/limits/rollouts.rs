@@ -55,10 +55,10 @@ fn a_total_that_a_canary_has_used_up_is_not_spent_again() {
         (fleet(Some(&redis)), rules(Kind::Flow, &[total("a", 2, ""), total("same", 1, "")]));
     assert_about(&fleet.drain("a")[..1], WINDOW);
     fleet.carry_out(fleet.control.plan_start(&candidate, &first(1)));
-    // The canary's part has doubled, and the others' is spent.
     let passed = fleet.drain("a");
-    assert_about(&passed[..1], WINDOW / 4);
-    assert!(passed[1..].iter().sum::<u64>() < WINDOW / 20, "{passed:?}");
+    assert!(passed.iter().sum::<u64>() < WINDOW / 20, "{passed:?}");
+    fleet.carry_out(fleet.control.plan_widen(Kind::Flow, &first(4)));
+    assert_about(&fleet.drain("a"), WINDOW);
 }
 
 #[test]

@@ -261,7 +261,8 @@ const MESSAGES = {
     `其中 ${instances} 个实例是未设置 --sentinel 的代理：无法得知其服务的状况`,
   "leaves-no-groups": ({ names }) =>
     `网关规则引用了该应用将不具备的 API 分组，没有这些分组就不会限制任何请求：${names.join("、")}`,
-  "replaces-inherited": ({ layer, rules }) => `这将取代从 ${layer} 继承的规则：${rules.join("；")}`,
+  "replaces-inherited": ({ layer, rules, more }) =>
+    `这将取代从 ${layer} 继承的规则：${rules.join("；")}${more ? `；另有 ${more} 条` : ""}`,
   "all-in-already": () => "这些实例已在灰度中；扩大范围不会移出任何实例",
   unacknowledged: () => "该数据源没有实例在线信息，因此无法得知哪些实例参与，以及它们的状况",
   "adds-nobody": () => "这一步不会加入任何在线实例",

@@ -142,7 +142,7 @@ impl Control {
         if has_rules_of(file, stored) {
             return Ok(Some(stored.clone()));
         }
-        let last_applied = survey.last_agreed();
+        let last_applied = survey.index.history.last_applied();
         let applied = match last_applied {
             Some(number) => self.rules_of_version(survey, number).await?,
             None => None,
@@ -157,7 +157,7 @@ impl Control {
             {
                 return Ok(Some(stored.clone()));
             }
-            _ if last_applied.is_some() => applied,
+            _ if last_applied.is_some() || survey.was_restored() => applied,
             Some((_, origin)) if !diff(&origin, stored).is_empty() => Some(origin),
             _ => return Ok(Some(file.clone())),
         };

@@ -41,6 +41,9 @@ pub enum Hold {
         /// Its id.
         id: String,
     },
+    /// The key has been restored, and not applied since.
+    #[error("it was restored, so nothing tells the file's edits from a hotfix")]
+    Restored,
     /// The key is lost, and only the instances have its rules.
     #[error("instances enforce version {}, which neither the key nor its history has", Printable(.version))]
     UnknownRules {
@@ -65,12 +68,9 @@ impl Survey {
         self.index.history.last_applied().is_some()
     }
 
-    /// The version that a tree last agreed with. A key that was restored may have been applied in a
-    /// history that is lost, and changed since, so that counts as a version which is no longer there.
-    pub fn last_agreed(&self) -> Option<u64> {
-        let history = &self.index.history;
-        let was_restored = || history.versions().any(|entry| entry.cause == Cause::Restore);
-        history.last_applied().or_else(|| was_restored().then_some(0))
+    /// Whether it has lost its history, which may have told of an apply and of changes since.
+    pub fn was_restored(&self) -> bool {
+        self.index.history.versions().any(|entry| entry.cause == Cause::Restore)
     }
 
     fn changed_since(&self, number: u64, old: Option<&Rules>) -> Hold {
@@ -105,17 +105,18 @@ impl Control {
         survey: &Survey,
         wanted: &Rules,
     ) -> Result<Option<Hold>, ControlError> {
-        let Survey { view, enforced, .. } = survey;
+        let Survey { view, index, enforced } = survey;
         if let Some(open) = view.open().filter(|open| !view.supersedes(open)) {
             return Ok(Some(Hold::OpenRollout { id: open.id.clone() }));
         }
         if let Some((version, _)) = enforced.unrecorded.clone() {
             return Ok(Some(Hold::UnknownRules { version }));
         }
-        let (number, base, stored) = match survey.last_agreed() {
+        let (number, base, stored) = match index.history.last_applied() {
             // A key that was deleted or broken has no rules that the file could have taken over.
             Some(number) => (number, self.rules_of_version(survey, number).await?, view.rules()),
             None if wanted.is_empty() || enforced.rules.is_none() => return Ok(None),
+            None if survey.was_restored() => return Ok(Some(Hold::Restored)),
             None => match self.likely_origin(survey, wanted).await? {
                 Some((number, origin)) => (number, Some(origin), enforced.rules.as_ref()),
                 None => return Ok(None),
