@@ -1,8 +1,8 @@
-//! The time: exactly, or roughly at a tenth of the cost.
+//! The time, exactly or at a tenth of the cost roughly, and how long something has taken.
 
 use std::{
     sync::{
-        Arc,
+        Arc, LazyLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::{Duration, SystemTime},
@@ -13,6 +13,9 @@ pub type Nanos = u64;
 
 pub(crate) const MILLISECOND: Nanos = 1_000_000;
 pub(crate) const SECOND: Nanos = 1000 * MILLISECOND;
+
+/// The processor's counter. It drifts from the kernel's clocks, so it measures only lengths of time.
+static COUNTER: LazyLock<quanta::Clock> = LazyLock::new(quanta::Clock::new);
 
 /// A clock that moves only when told to, for tests and for replaying traffic. Clones share it.
 ///
@@ -47,6 +50,15 @@ impl Default for ManualClock {
     }
 }
 
+/// A moment, in no particular unit.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Mark(u64);
+
+impl Mark {
+    /// No clock gives this one.
+    pub const NONE: Self = Self(0);
+}
+
 /// The monotonic clock, set against the wall clock once, or else a manual one.
 #[derive(Clone, Debug)]
 pub(crate) struct Clock {
@@ -57,6 +69,8 @@ pub(crate) struct Clock {
 
 impl Clock {
     pub fn system() -> Self {
+        // Its calibration takes milliseconds, which no call is to pay.
+        LazyLock::force(&COUNTER);
         let wall = nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
         let offset = wall.wrapping_sub(monotonic::exactly());
         Self { manual: None, offset, tick: monotonic::tick() }
@@ -87,6 +101,22 @@ impl Clock {
         match &self.manual {
             None => monotonic().wrapping_add(self.offset),
             Some(clock) => clock.0.load(Relaxed),
+        }
+    }
+
+    /// A moment from which to measure, for less than [`now`](Self::now) costs.
+    #[inline]
+    pub fn mark(&self) -> Mark {
+        Mark(self.manual.as_ref().map_or_else(|| COUNTER.raw(), |clock| clock.0.load(Relaxed)))
+    }
+
+    /// The exact time since `mark`.
+    #[inline]
+    pub fn since(&self, Mark(mark): Mark) -> Nanos {
+        let Mark(now) = self.mark();
+        match self.manual {
+            None => COUNTER.delta_as_nanos(mark, now),
+            Some(_) => now - mark,
         }
     }
 

@@ -87,7 +87,7 @@ impl Entry {
     pub(crate) fn new(route: HeldRoute, attempt: &mut Attempt<'_>) -> Self {
         let extras = if route.has_choosy_taps { Extras::sampled(&route, attempt) } else { None };
         let &mut Attempt { call, now, lot, halvings, wait, borrows, .. } = attempt;
-        let mut stopwatch = Stopwatch::start(now, lot, halvings, || attempt.exactly());
+        let mut stopwatch = Stopwatch::start(now, lot, halvings, &route.clock);
         if extras.is_some() {
             stopwatch.sharpen(&route.clock);
         }
@@ -99,7 +99,7 @@ impl Entry {
     /// The entry of a single call that has not waited, and holds no value.
     #[inline(always)]
     pub(crate) fn plain(route: HeldRoute, now: Nanos, halvings: u8) -> Self {
-        let stopwatch = Stopwatch::start(now, Lot::draw(), halvings, || route.clock.now());
+        let stopwatch = Stopwatch::start(now, Lot::draw(), halvings, &route.clock);
         let (held, extras) = Default::default();
         Self { route, stopwatch, wait: 0, count: 1, borrows: 0, outcome: None, held, extras }
     }

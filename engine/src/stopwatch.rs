@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 
-use crate::clock::{Clock, Nanos};
+use crate::clock::{Clock, Mark, Nanos};
 
 /// The sample is never less than one call in 2 to the power of this.
 pub(crate) const MOST_HALVINGS: u8 = 6;
@@ -34,10 +34,10 @@ impl Lot {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Stopwatch {
-    /// The time by which the call was decided, which is rough unless `halvings` is 0.
+    /// The time by which the call was decided, which may be rough.
     pub decided: Nanos,
-    /// The exact time, if the call is timed exactly; else 0.
-    started: Nanos,
+    /// Set if the call is timed exactly.
+    started: Mark,
     pub lot: Lot,
     pub halvings: u8,
 }
@@ -45,6 +45,7 @@ pub(crate) struct Stopwatch {
 /// The end of a call.
 #[derive(Clone, Copy)]
 pub(crate) struct Lap {
+    /// Roughly when.
     pub now: Nanos,
     /// How long it took, exactly or roughly.
     pub elapsed: Nanos,
@@ -53,32 +54,33 @@ pub(crate) struct Lap {
 impl Stopwatch {
     /// Starts to time a call: exactly, if its `lot` is in a sample that has been halved so often.
     #[inline(always)]
-    pub fn start(decided: Nanos, lot: Lot, halvings: u8, exactly: impl FnOnce() -> Nanos) -> Self {
-        let started = if lot.weight(halvings).is_some() { exactly() } else { 0 };
+    pub fn start(decided: Nanos, lot: Lot, halvings: u8, clock: &Clock) -> Self {
+        let started = if lot.weight(halvings).is_some() { clock.mark() } else { Mark::NONE };
         Self { decided, started, lot, halvings }
     }
 
     /// Times a call exactly that has only just begun, whether or not it is in the sample.
     #[inline]
     pub fn sharpen(&mut self, clock: &Clock) {
-        if self.started == 0 {
-            self.started = clock.now();
+        if self.started == Mark::NONE {
+            self.started = clock.mark();
         }
     }
 
     /// Whether the call is timed roughly, and the clock has not ticked since it was decided.
     #[inline]
     pub fn shows_nothing(&self, clock: &Clock) -> bool {
-        self.started == 0 && clock.roughly() == self.decided
+        self.started == Mark::NONE && clock.roughly() == self.decided
     }
 
     #[inline]
     pub fn lap(&self, clock: &Clock) -> Lap {
-        let (began, now) = match self.started {
-            0 => (self.decided, clock.roughly()),
-            started => (started, clock.now()),
+        let now = clock.roughly().max(self.decided);
+        let elapsed = match self.started {
+            Mark::NONE => now - self.decided,
+            started => clock.since(started),
         };
-        Lap { now, elapsed: now.saturating_sub(began) }
+        Lap { now, elapsed }
     }
 
     /// What a call that took so long adds to a sum of response times.
@@ -102,7 +104,7 @@ mod tests {
         // A second of a resource whose sample has only just been halved so often.
         for turn in 0..4096 << halvings {
             let (began, length) = (random.u64(..1000 * TICK), length(turn));
-            let stopwatch = Stopwatch::start(began, Lot::draw(), halvings, || began);
+            let stopwatch = Stopwatch::start(began, Lot::draw(), halvings, &clock);
             let elapsed = match stopwatch.lot.weight(halvings) {
                 Some(_) => length,
                 None => ((began + length) / TICK - began / TICK) * TICK,
