@@ -21,7 +21,7 @@ export type ApiError = { type: ErrorType, code: string, params: unknown, message
 
 export type AppBreakers = { place: Place, open: Slice<string>, silent: number };
 
-export type AppSummary = { place: Place, summary: Summary | null, error: Message | null };
+export type AppSummary = { place: Place, summary: Summary | null, error: Message | null, inherits: Array<string> };
 
 export type Assessment = { name: string, canaries: Outcomes, baseline: Outcomes, against: Baseline } & ({ "verdict": "harm", "excess": Excess }
   | { "verdict": "unclear", "excess": Excess }

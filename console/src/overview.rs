@@ -1,6 +1,6 @@
 //! Every app at once. The breakers have a route of their own, as instances may be slow to answer.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use axum::{Json, extract::State};
 use futures_util::{StreamExt, stream};
@@ -24,6 +24,8 @@ pub struct AppSummary {
     summary: Option<Summary>,
     /// Why there is none.
     error: Option<Message>,
+    /// The layers that its instances inherit. Each has a summary of its own.
+    inherits: BTreeSet<String>,
 }
 
 #[derive(Serialize)]
@@ -40,7 +42,9 @@ pub async fn apps(State(places): State<Arc<Places>>) -> Answer<Vec<AppSummary>> 
     let ask = |control: Control| async move {
         let (place, status) = (control.layout().into(), control.layer_status().await);
         let error = status.as_ref().err().map(|error| error.message());
-        AppSummary { place, summary: status.ok().map(Into::into), error }
+        let instances = status.iter().flat_map(|status| &status.instances);
+        let inherits = instances.flat_map(|one| &one.inherits).map(ToString::to_string).collect();
+        AppSummary { place, summary: status.ok().map(Into::into), error, inherits }
     };
     Ok(Json(of_each(&places, ask).await?))
 }

@@ -102,6 +102,7 @@ export const CHINESE = {
   Actions: "操作",
   "Add a rule": "新增规则",
   "Filter by resource": "按资源名筛选",
+  "Which rules are inherited is not known": "无法确定继承了哪些规则",
   "No rules of this kind": "还没有此类规则",
   edited: "已修改",
   "version {version}": "版本 {version}",
@@ -120,6 +121,12 @@ export const CHINESE = {
   Discard: "放弃修改",
   "Discard your edits?": "要放弃你的修改吗？",
   "Review…": "检查变更…",
+  "The key was lost while you were editing": "你编辑期间，该配置丢失了",
+  "Your edits are kept below. Put the key back, or publish them in its place.":
+    "你的修改保留在下方。请恢复该配置，或用你的修改取代它。",
+  "Go on with mine": "继续使用我的修改",
+  "This removes rules that are still enforced. To keep them, put the key back first.":
+    "这将删除仍在生效的规则。若要保留它们，请先恢复该配置。",
   "Someone else changed these rules while you were editing": "你编辑期间，其他人修改了这些规则",
   "They cannot be listed, as one of the two versions is not valid.":
     "其中一个版本无效，无法列出差异。",
@@ -216,8 +223,8 @@ export const CHINESE = {
   Restore: "恢复",
   "Go ahead all the same": "我已了解，仍要继续",
   "The answer to your write was lost": "未收到写入的结果",
-  "This plan is new, and starts from what is stored now.":
-    "以上是根据当前存储的内容重新生成的计划。",
+  "What it was to write is not stored. This plan starts from what is.":
+    "要写入的内容并未存储。以上计划基于当前存储的内容。",
   "The answer was lost, but the write was made. Fleet shows who runs it.":
     "虽未收到响应，但写入已完成。可在实例页查看生效情况。",
 
@@ -412,6 +419,10 @@ export const CHINESE = {
     "开关让规则暂停拦截，规则本身保持不变。",
   "Nothing is switched off": "没有被停用的规则",
   "What is switched off is not known": "无法确定哪些规则已被停用",
+  "Rules may be switched off": "可能有规则已被停用",
+  "The stored switches are lost, and instances keep those that they had.":
+    "存储的开关已丢失，实例仍保留原有的开关。",
+  "Inherits a problem from {layer}": "继承的 {layer} 存在问题",
   "The stored switches are lost": "存储的开关已丢失",
   "The switches cannot be read": "无法读取开关",
   "Switch off…": "停用规则…",

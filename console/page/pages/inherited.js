@@ -15,19 +15,24 @@ import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { Listing } from "../ui/listing.js";
 import { awaited, badge, card, notice, table } from "../ui/parts.js";
+import { lossesOf, problemView } from "./problems.js";
 
 /** @type {Remote<Slice<InheritedView>>} */
 const live = new Remote(2000);
 const listings = perPlace(() => new Listing());
 
 /** @param {Draft} draft @param {Summary} status */
-export function inheritedRules(draft, { inherited }) {
+export function inheritedRules(draft, status) {
+  const { inherited } = status;
   if (inherited.length === 0) return null;
   const listing = listings(draft.kind);
   const rules = live.read(here(`${draft.kind}/inherited`), listing);
   const unreadable = inherited.map(
     ({ layer, unreadable }) => unreadable && notice("warn", `${layer}: ${say(unreadable)}`),
   );
+  const losses = inherited.flatMap(({ layer }) => lossesOf(status, draft.kind, layer));
+  const isKnown =
+    !unreadable.some(Boolean) && !losses.some(({ code }) => code === "lost-and-unrecorded");
   const about = hint(t("A rule of this app's that is about the same calls runs in its place."));
   const isEmpty = rules?.total === 0 && !listing.filter;
   /** @param {InheritedView[]} shown */
@@ -45,8 +50,9 @@ export function inheritedRules(draft, { inherited }) {
       !isEmpty && listing.search(t("Filter inherited rules")),
     ),
     unreadable,
+    losses.map(problemView),
     isEmpty
-      ? hint(t("No rules of this kind"))
+      ? hint(t(isKnown ? "No rules of this kind" : "Which rules are inherited is not known"))
       : rules
         ? listing.slice(rules, show)
         : awaited(live.error),

@@ -4,7 +4,7 @@
  * @import { AppBreakers, AppSummary, Place, PlaceList } from "../types.js"
  * @import { Screen } from "../frame.js"
  * @import { Where } from "../state/route.js"
- * @typedef {{where: Where, app?: AppSummary, breakers?: AppBreakers}} Row
+ * @typedef {{where: Where, app?: AppSummary, breakers?: AppBreakers, troubledLayers: string[]}} Row
  */
 import { number, say, t } from "../language/index.js";
 import { kindTitle } from "../rules/words.js";
@@ -35,7 +35,12 @@ export function overviewScreen() {
   // Asking every instance would hold up the rest.
   const breakers = byPlace(liveApps.data && liveBreakers.read("breakers"));
   const rows = (list?.places ?? []).map(whereOf).map((where) => {
-    return { where, app: apps.get(placeName(where)), breakers: breakers.get(placeName(where)) };
+    const app = apps.get(placeName(where));
+    const troubledLayers = (app?.inherits ?? []).filter((layer) => {
+      const its = apps.get(placeName({ ...where, app: layer }));
+      return its?.error || its?.summary?.problems.some((one) => toneOf(one) === "bad");
+    });
+    return { where, app, breakers: breakers.get(placeName(where)), troubledLayers };
   });
   return {
     title: t("Overview"),
@@ -155,7 +160,7 @@ function line(row) {
 }
 
 /** @param {Row} row */
-function attention({ where, app, breakers }) {
+function attention({ where, app, breakers, troubledLayers }) {
   if (!app) return [hint(t("Loading…"))];
   if (!app.summary) return [badge("bad", t("unknown")), app.error && hint(say(app.error))];
   const { problems, kinds, live } = app.summary;
@@ -166,6 +171,9 @@ function attention({ where, app, breakers }) {
   const all = [
     ...[...distinct].map(([title, one]) =>
       pointer({ page: mendingPage(one) ?? "fleet", kind: one.kind ?? "flow" }, toneOf(one), title),
+    ),
+    ...troubledLayers.map((layer) =>
+      pointer({ page: "fleet" }, "warn", t("Inherits a problem from {layer}", { layer })),
     ),
     ...open.items.map((resource) =>
       pointer({ page: "traffic" }, "bad", t("Breaker open: {resource}", { resource })),

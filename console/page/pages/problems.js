@@ -68,9 +68,14 @@ const GRAVE = ["invalid", "deleted-but-enforced", "split", "switched-off", "harm
 
 const LOSSES = ["lost-but-recorded", "lost-and-unrecorded"];
 
-/** The problems which say that the app's own key is gone or broken, while its rules are enforced. @param {Summary} status @param {Kind} kind */
-export function lossesOf({ problems }, kind) {
-  return problems.filter((one) => !one.layer && one.kind === kind && LOSSES.includes(one.code));
+/**
+ * The problems which say that a key is gone or broken, while its rules are enforced.
+ * @param {Summary} status @param {Kind} kind @param {string | null} [layer] Null for the app's own.
+ */
+export function lossesOf({ problems }, kind, layer = null) {
+  return problems.filter(
+    (one) => one.layer === layer && one.kind === kind && LOSSES.includes(one.code),
+  );
 }
 
 /** @param {ProblemView} problem */

@@ -43,10 +43,10 @@ export function rulesPage(status) {
 }
 
 /** @param {Draft} draft @param {KindSummary} status */
-function editor(draft, { key, enforced, rollout }) {
+function editor(draft, { key, stored, enforced, rollout }) {
   const { error, warnings = [], lines } = draft.reading ?? {};
   const forms = !asText && draft.isChecked && lines;
-  const version = draft.base?.digest?.slice(0, 12);
+  const version = draft.base?.digest?.slice(0, 12) ?? stored?.version;
   const missing = enforced
     ? t("deleted, but version {version} is still enforced", { version: enforced })
     : t("does not exist yet");
@@ -60,7 +60,10 @@ function editor(draft, { key, enforced, rollout }) {
   return h(
     "div.stack",
     { key },
-    draft.conflict && conflictView(draft, draft.conflict),
+    draft.conflict &&
+      (enforced && !draft.conflict.stored.digest
+        ? lossView(draft)
+        : conflictView(draft, draft.conflict)),
     rollout?.under_way &&
       notice(
         "info",
@@ -148,6 +151,16 @@ function confirmDiscard(draft) {
     title: t("Discard your edits?"),
     view: () => form(discard, h("footer", {}, choices)),
   });
+}
+
+/** A key that is gone reads as no rules, which nobody meant, so there is nothing to merge. @param {Draft} draft */
+function lossView(draft) {
+  return notice(
+    "warn",
+    t("The key was lost while you were editing"),
+    h("p", {}, t("Your edits are kept below. Put the key back, or publish them in its place.")),
+    row(button(t("Go on with mine"), () => draft.overrule())),
+  );
 }
 
 /** @param {Draft} draft @param {Comparison} conflict */

@@ -46,12 +46,15 @@ export function offBanner(status) {
     if (n > 0) own.push(t("Local switches on {n} instance|Local switches on {n} instances", { n }));
     return own.map((line) => (layer ? `${layer}: ${line}` : line));
   });
+  const title = t(lines.length > 0 ? "Rules are switched off" : "Rules may be switched off");
+  if (status.problems.some(({ code }) => code === "switches-lost"))
+    lines.unshift(t("The stored switches are lost, and instances keep those that they had."));
   const more = lines.length - NAMED_IN_BANNER;
   return (
     lines.length > 0 &&
     notice(
       "bad",
-      t("Rules are switched off"),
+      title,
       lines.slice(0, NAMED_IN_BANNER).map((line) => h("p", {}, line)),
       row(
         more > 0 && t("and {n} more", { n: more }),

@@ -42,11 +42,7 @@ const BLIND_SPOTS = {
 const FIGURES = [
   ["passed", "Passed/s", ({ second }) => number(second.passed)],
   ["blocked", "Blocked/s", ({ second }) => number(second.blocked)],
-  [
-    "errors",
-    "Errors/s",
-    ({ second }) => (second.passed && !second.completed ? "–" : number(second.errors)),
-  ],
+  ["errors", "Errors/s", ({ second }) => (second.completed ? number(second.errors) : "–")],
   ["response-time", "Response time", ({ second }) => responseTime(second)],
   ["passed-in-minute", "Passed/min", ({ minute }) => number(minute.passed)],
   ["blocked-in-minute", "Blocked/min", ({ minute }) => number(minute.blocked)],

@@ -219,7 +219,14 @@ class Review {
   /** @param {Proposal} proposal @returns {Warning[]} */
   warnings({ plan, warnings }) {
     const more = warnings.length - WARNINGS_LISTED;
+    // The editor shows a deleted key as empty, so its rules go without anyone removing them.
+    const dropsUnseen =
+      this.details.draft && !plan.base && plan.changes.some(({ change }) => change === "removed");
+    const unseen = t(
+      "This removes rules that are still enforced. To keep them, put the key back first.",
+    );
     return [
+      ...(dropsUnseen ? [{ text: unseen, grave: true }] : []),
       ...(this.details.evidence?.().warnings ?? []),
       ...plan.notes.map((note) => ({ text: say(note), grave: GRAVE_NOTES.includes(note.code) })),
       ...warnings

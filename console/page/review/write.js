@@ -180,7 +180,7 @@ export class Write {
   #troubles(fields) {
     const lost = t(
       this.#plan
-        ? "This plan is new, and starts from what is stored now."
+        ? "What it was to write is not stored. This plan starts from what is."
         : "The write may or may not have been made. The history will tell.",
     );
     return [

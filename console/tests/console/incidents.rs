@@ -72,5 +72,20 @@ fn switches_that_only_the_instances_hold_are_not_called_none() {
         stage.center.delete(key);
     }
     page.see("The stored switches are lost").see("What is switched off is not known");
+    page.click("Rules").see_unscrolled("Rules may be switched off");
     page.click("Overview").see("Switches in force –");
+}
+
+#[test]
+fn a_lost_key_is_no_colleague_s_edit_and_its_rules_are_not_dropped_unseen() {
+    let stage = Stage::new(None, 1);
+    stage.console.publish(SHOP, &limit(5));
+    let page = stage.open();
+    page.set_threshold("order", 6).see("Unpublished edits");
+    stage.center.delete("shop-flow-prod");
+    page.see("The key was lost while you were editing").see_no("Someone else");
+    page.click("Go on with mine").click("Text").write_document("[{resource: pay, count: 1}]");
+    page.click("Review…")
+        .see_unscrolled("rules that are still enforced")
+        .see("Go ahead all the same");
 }

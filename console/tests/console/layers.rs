@@ -22,6 +22,18 @@ fn inherited_rules_are_listed_overridden_and_shown_as_off() {
 }
 
 #[test]
+fn an_inherited_key_that_is_lost_is_not_shown_as_no_rules_or_no_problem() {
+    let mut stage = Stage::new(Some("[]"), 0);
+    stage.center.write("platform-flow-prod", &limit(5));
+    stage.join("web-1", |builder| builder.inherit("platform"));
+    let page = stage.open();
+    page.see("order 5 calls a second platform");
+    stage.center.delete("platform-flow-prod");
+    page.see("platform · Flow · Deleted, but still enforced").see("inherited is not known");
+    page.click("Overview").see("Inherits a problem from platform");
+}
+
+#[test]
 fn a_fleet_wide_rule_is_shown_with_the_state_of_its_backend() {
     let redis = Center::start(Product::Redis);
     let rule = "[{resource: order, count: 200, clusterMode: true, clusterConfig: {flowId: 1, thresholdType: 1}}]";

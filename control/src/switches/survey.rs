@@ -11,7 +11,7 @@ use rulecast_rules::{
 };
 
 use super::{SwitchPlan, SwitchRequest, stored::SwitchView};
-use crate::{Control, Instance, Note, fleet::Fleet, plan::changes};
+use crate::{Control, Instance, Note, enforced::Enforced, fleet::Fleet, plan::changes};
 
 /// The methods with which a rule can name a route, as in `POST:/login`.
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS"];
@@ -26,7 +26,7 @@ pub(super) struct Survey {
     rules: Vec<AnyRule>,
     /// The rules of any kind that a call of that resource may meet, by any of its names.
     neighbours: Vec<AnyRule>,
-    /// Whether every document of rules could be read.
+    /// Whether all the rules in force are known.
     is_whole: bool,
     /// The switches of the inherited layers, each beside its layer.
     inherited: Vec<(String, Switch)>,
@@ -80,7 +80,7 @@ impl Control {
         let views = join_all(inherited.iter().map(Control::switch_view));
         let (documents, views) = tokio::join!(rules, views);
 
-        let all = || documents.iter().flatten().flat_map(Rules::iter);
+        let all = || documents.iter().flatten().flat_map(|(rules, _)| rules.iter());
         let names = scope.resource.as_deref().map(names_of).unwrap_or_default();
         let neighbours = all().filter(|rule| names.iter().any(|name| rule.covers(name))).collect();
         let rules = all().filter(|rule| concerns(scope, rule)).collect();
@@ -89,7 +89,8 @@ impl Control {
             let in_force = view.iter().flat_map(|view| view.switches.in_force((self.clock)()));
             switches.extend(in_force.map(|switch| (layer.layout.app().into(), switch.clone())));
         }
-        let (resource, is_whole) = (scope.resource.clone(), documents.iter().all(Option::is_some));
+        let (resource, is_whole) =
+            (scope.resource.clone(), documents.iter().all(|one| matches!(one, Some((_, true)))));
         Survey { fleet, resource, rules, neighbours, is_whole, inherited: switches }
     }
 
@@ -164,13 +165,15 @@ fn names_of(resource: &str) -> Vec<String> {
     [vec![resource.to_owned()], others].concat()
 }
 
-/// The stable rules of one kind that `layers` make together, if all can be read.
-async fn composed(layers: &[&Control], kind: Kind) -> Option<Rules> {
-    let mut all = Rules::empty(kind);
+/// The stable rules of one kind that `layers` make together, if all can be read, and whether those
+/// are what the instances enforce.
+async fn composed(layers: &[&Control], kind: Kind) -> Option<(Rules, bool)> {
+    let (mut all, mut are_in_force) = (Rules::empty(kind), true);
     for layer in layers {
         let view = layer.view(kind).await.ok()?;
-        let rules = layer.enforced(&view).await.ok()?.rules;
+        let Enforced { rules, unrecorded, .. } = layer.enforced(&view).await.ok()?;
         all = all.over(&rules.unwrap_or(Rules::empty(kind)).in_layer(&view.name.layer));
+        are_in_force &= unrecorded.is_none();
     }
-    Some(all)
+    Some((all, are_in_force))
 }
