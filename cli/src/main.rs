@@ -55,7 +55,7 @@ fn main() -> ExitCode {
 }
 
 fn run(Cli { command, place, json, full_diff, .. }: Cli) -> Result<()> {
-    let out = Output { json, full_diff };
+    let (place, out) = (place.without_keys_of_another_app(), Output { json, full_diff });
     match command {
         Command::Check(options) => match options.rule_file()? {
             Some(file) => documents::check(&file, options.strict, out),

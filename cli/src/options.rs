@@ -84,6 +84,18 @@ pub struct Place {
 }
 
 impl Place {
+    /// The fixed keys of `RULECAST_KEYS` are those of `RULECAST_APP`. They must not follow `--app` to
+    /// another, such as a layer that it inherits.
+    pub fn without_keys_of_another_app(mut self) -> Self {
+        if let [Ok(app), Ok(keys)] = ["RULECAST_APP", "RULECAST_KEYS"].map(env::var)
+            && self.app != Some(app)
+        {
+            let its_keys: Vec<_> = keys.split(',').flat_map(by_kind).collect();
+            self.keys.retain(|one| one.1.contains("{app}") || !its_keys.contains(one));
+        }
+        self
+    }
+
     pub fn store(&self) -> Result<Store> {
         let source = required(self.source.as_deref(), "--source", "RULECAST_SOURCE")?;
         let store = rulecast::open_store(source)?;

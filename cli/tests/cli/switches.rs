@@ -180,3 +180,12 @@ fn a_replay_takes_layers_and_says_when_it_lacks_one() {
     let own = sandbox.run(&format!("{replay} flow=own.yaml"));
     assert!(own.err.contains("does not read the rules of platform"), "{own:?}");
 }
+
+#[test]
+fn an_app_s_adopted_key_does_not_follow_a_command_to_its_layer() {
+    let sandbox = company();
+    sandbox.write("rules/limits.json", r#"[{"resource": "adopted", "count": 1}]"#);
+    let get = |line| Ran::of(sandbox.command(line).env("RULECAST_KEYS", "flow=limits")).out;
+    assert!(get("get flow").contains("adopted"));
+    assert!(get("get flow --app platform").contains("list"));
+}
