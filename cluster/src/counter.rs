@@ -41,8 +41,15 @@ struct Account {
     terms: Arc<Terms>,
     /// What is to be taken out of the counter of earlier terms.
     withdrawal: Option<Box<(Ask, Arc<Terms>)>>,
+    left_behind: Option<Box<LeftBehind>>,
     declined_until: Nanos,
     has_task: bool,
+}
+
+/// The tokens that a canary has left in the others' counter, which is not to be told of them again.
+struct LeftBehind {
+    pool: String,
+    by_bucket: Vec<(u64, u64)>,
 }
 
 impl Counter {
@@ -58,6 +65,7 @@ impl Counter {
             ledger,
             terms: terms.clone(),
             withdrawal: None,
+            left_behind: None,
             declined_until: 0,
             has_task: false,
         };
@@ -210,7 +218,12 @@ impl Account {
     #[cold]
     fn adopt(&mut self, terms: &Arc<Terms>, own: Option<u32>) {
         if terms.pool != self.terms.pool {
-            let ask = self.ledger.withdraw(terms.members < terms.instances);
+            let (ask, by_bucket) = self.ledger.withdraw(terms.members < terms.instances);
+            if let Some(earlier) = self.left_behind.take().filter(|left| left.pool == terms.pool) {
+                earlier.by_bucket.iter().for_each(|&(at, tokens)| self.ledger.charge(at, tokens));
+            }
+            self.left_behind = (!by_bucket.is_empty())
+                .then(|| Box::new(LeftBehind { pool: self.terms.pool.clone(), by_bucket }));
             self.withdrawal = Some(Box::new((ask, self.terms.clone())));
         }
         self.ledger.allow(terms.allowance(own));

@@ -105,7 +105,8 @@ impl Ledger {
         }
     }
 
-    fn charge(&mut self, bucket: u64, tokens: u64) {
+    /// Notes that the backend counts these tokens for this instance.
+    pub fn charge(&mut self, bucket: u64, tokens: u64) {
         if let Some(slot) = self.slot_of(bucket) {
             slot.charged += tokens;
         }
@@ -126,18 +127,20 @@ impl Ledger {
     /// Takes this instance's tokens out of a counter that it leaves. The next one is told of them.
     ///
     /// If `others_stay`, they lose only its share of the total, so what it has spent beyond that counts
-    /// for them too. Else they could spend it again.
-    pub fn withdraw(&mut self, others_stay: bool) -> Ask {
+    /// for them too. Else they could spend it again. It gives those tokens, each beside its bucket.
+    pub fn withdraw(&mut self, others_stay: bool) -> (Ask, Vec<(u64, u64)>) {
         let mut movable = if others_stay { self.allowance.whole_share } else { u64::MAX };
+        let (mut corrections, mut left_behind) = (Vec::new(), Vec::new());
         let buckets = (self.bucket() + 1).saturating_sub(CURRENT as u64)..;
-        let corrections = buckets.zip(&mut self.slots[1..]).map(|(bucket, slot)| {
-            let left_behind = slot.spent.saturating_sub(movable);
-            movable -= slot.spent - left_behind;
-            (bucket, left_behind as i64 - take(&mut slot.charged) as i64)
-        });
-        let corrections = corrections.filter(|(_, tokens)| *tokens != 0).collect();
+        for (bucket, slot) in buckets.zip(&mut self.slots[1..]) {
+            let excess = slot.spent.saturating_sub(movable);
+            movable -= slot.spent - excess;
+            let correction = excess as i64 - take(&mut slot.charged) as i64;
+            corrections.extend((correction != 0).then_some((bucket, correction)));
+            left_behind.extend((excess > 0).then_some((bucket, excess)));
+        }
         (self.born, self.leased_through, self.dry_until) = (None, 0, 0);
-        Ask { total: self.allowance.total, corrections, ..Ask::default() }
+        (Ask { total: self.allowance.total, corrections, ..Ask::default() }, left_behind)
     }
 
     /// When to [`ask`](Self::ask) again if no call prompts it; `None` once all is settled.

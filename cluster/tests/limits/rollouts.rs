@@ -62,6 +62,23 @@ fn a_total_that_a_canary_has_used_up_is_not_spent_again() {
 }
 
 #[test]
+fn what_a_canary_has_spent_beyond_its_share_counts_once_after_an_abort() {
+    let redis = Center::start(Product::Redis);
+    let (fleet, candidate) =
+        (fleet(Some(&redis)), rules(Kind::Flow, &[total("a", 2, ""), total("same", 1, "")]));
+    let call = || fleet.instances[0].entry("a").is_ok();
+    let mut spent = 0;
+    eventually("it has spent twice its share", || {
+        spent += (0..10).filter(|_| call()).count() as u64;
+        spent >= WINDOW / 2
+    });
+    fleet.carry_out(fleet.control.plan_start(&candidate, &first(1)));
+    spent += drain_gently(call);
+    fleet.carry_out(fleet.control.plan_abort(Kind::Flow));
+    assert_about(&[vec![spent], fleet.drain("a")].concat(), WINDOW);
+}
+
+#[test]
 fn by_shares_each_has_its_share_of_what_it_runs() {
     let (fleet, candidate) = (fleet(None), rules(Kind::Flow, &[total("a", 2, "")]));
     fleet.carry_out(fleet.control.plan_start(&candidate, &first(2)));
