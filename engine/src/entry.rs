@@ -251,8 +251,15 @@ impl Entry {
         }
         route.release(&held);
         let resource = extras.and_then(|extras| extras.name.as_deref()).unwrap_or(&route.resource);
-        let started = stopwatch.decided;
-        route.finish(route.steps.len(), || Ending { resource, outcome, started, elapsed, now });
+        let (started, clock) = (stopwatch.decided, &route.clock);
+        route.finish(route.steps.len(), || Ending {
+            resource,
+            outcome,
+            started,
+            elapsed,
+            now,
+            clock,
+        });
         if let Some(extras) = &mut owned {
             extras.copies().for_each(|copy| copy.set_outcome(outcome));
             let ran = Duration::from_nanos(elapsed.saturating_sub(self.wait));
@@ -278,6 +285,7 @@ impl Drop for Entry {
             started: now,
             elapsed: 0,
             now,
+            clock: &route.clock,
         });
         self.route.give_back();
     }

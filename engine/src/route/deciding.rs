@@ -120,9 +120,9 @@ impl Route {
     fn turn_back(&self, step: usize, steps_passed: usize, attempt: &Attempt<'_>) -> usize {
         let &Attempt { call, now, refused, lot, .. } = attempt;
         self.count_block(step, call, refused, now, || lot);
-        let resource = call.resource;
+        let (resource, clock) = (call.resource, &self.clock);
         let ending =
-            || Ending { resource, outcome: Outcome::Blocked, started: now, elapsed: 0, now };
+            || Ending { resource, outcome: Outcome::Blocked, started: now, elapsed: 0, now, clock };
         self.release(&attempt.held);
         self.finish(steps_passed, ending);
         step

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::check::{Attempt, Bound, Check, Draft, Ending, Retry, Services};
 use crate::{
-    clock::{MILLISECOND, Nanos, SECOND},
+    clock::{Clock, MILLISECOND, Nanos, SECOND},
     outcome::Outcome,
     panics::contain,
     rules::Loaded,
@@ -163,7 +163,7 @@ impl Check for BreakerCheck {
     }
 
     #[inline(always)]
-    fn finish(&self, &Ending { outcome, started, elapsed, now, .. }: &Ending<'_>) {
+    fn finish(&self, &Ending { outcome, started, elapsed, now, clock, .. }: &Ending<'_>) {
         let slow = self.slow_from.map(|slow_from| elapsed >= slow_from);
         let bad = match outcome {
             Outcome::Success => Some(slow.unwrap_or(false)),
@@ -175,7 +175,7 @@ impl Check for BreakerCheck {
         };
         let trips = bad.is_some_and(|bad| self.count(bad, now));
         if trips || self.breaker.blocks_until.load(Acquire) != 0 {
-            self.settle(bad, started, now);
+            self.settle(bad, started, clock);
         }
     }
 }
@@ -244,8 +244,8 @@ impl BreakerCheck {
     }
 
     #[cold]
-    fn settle(&self, bad: Option<bool>, started: Nanos, now: Nanos) {
-        let phase = self.breaker.phase.lock();
+    fn settle(&self, bad: Option<bool>, started: Nanos, clock: &Clock) {
+        let (now, phase) = (clock.now(), self.breaker.phase.lock());
         let retry = retry_time(&self.loaded.rule, now);
         match (phase.state, bad) {
             (BreakerState::Closed, _)

@@ -110,7 +110,9 @@ pub(crate) struct Ending<'a> {
     pub started: Nanos,
     /// Its response time, which for a stream ends before the call does.
     pub elapsed: Nanos,
+    /// Roughly when it ended. `clock` has the exact time.
     pub now: Nanos,
+    pub clock: &'a Clock,
 }
 
 /// A rule, and its state on one resource.
