@@ -27,7 +27,7 @@ mod watch;
 use std::{io, process::ExitCode};
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, parser::ValueSource};
 use rulecast::control::SwitchRequest;
 use tracing_subscriber::{
     filter::{LevelFilter, Targets},
@@ -40,7 +40,11 @@ use self::{
 };
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|usage| usage.exit());
+    if matches.value_source("keys") == Some(ValueSource::EnvVariable) {
+        cli.place.drop_keys_of_another_app();
+    }
     start_logging(&cli);
     let Err(error) = run(cli) else { return ExitCode::SUCCESS };
     let error = match error.downcast::<clap::Error>() {
@@ -55,7 +59,7 @@ fn main() -> ExitCode {
 }
 
 fn run(Cli { command, place, json, full_diff, .. }: Cli) -> Result<()> {
-    let (place, out) = (place.without_keys_of_another_app(), Output { json, full_diff });
+    let out = Output { json, full_diff };
     match command {
         Command::Check(options) => match options.rule_file()? {
             Some(file) => documents::check(&file, options.strict, out),

@@ -84,16 +84,13 @@ pub struct Place {
 }
 
 impl Place {
-    /// The fixed keys of `RULECAST_KEYS` are those of `RULECAST_APP`. They must not follow `--app` to
-    /// another, such as a layer that it inherits.
-    pub fn without_keys_of_another_app(mut self) -> Self {
-        if let [Ok(app), Ok(keys)] = ["RULECAST_APP", "RULECAST_KEYS"].map(env::var)
-            && self.app != Some(app)
-        {
-            let its_keys: Vec<_> = keys.split(',').flat_map(by_kind).collect();
-            self.keys.retain(|one| one.1.contains("{app}") || !its_keys.contains(one));
+    /// For keys that came from `RULECAST_KEYS`. Its fixed ones are those of `RULECAST_APP`, and must not
+    /// follow `--app` to another, such as a layer that it inherits.
+    pub fn drop_keys_of_another_app(&mut self) {
+        let owner = env::var("RULECAST_APP").ok().filter(|app| !app.trim().is_empty());
+        if owner.is_some() && owner != self.app {
+            self.keys.retain(|(_, key)| key.contains("{app}"));
         }
-        self
     }
 
     pub fn store(&self) -> Result<Store> {

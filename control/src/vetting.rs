@@ -100,21 +100,30 @@ impl Control {
     ) -> Vec<Message> {
         let mut notes = self.switches_over(enforced.rules.as_ref(), rules).await;
         notes.extend(self.if_groups_are_missing(rules).await.map(Message::from));
-        notes.extend(self.inherited_rules_replaced(changes).await);
+        notes.extend(self.inherited_rules_replaced(enforced, changes).await);
         notes
     }
 
-    /// A note for each inherited layer that has rules with the role of one that is added.
-    pub(crate) async fn inherited_rules_replaced(&self, changes: &[RuleChange]) -> Vec<Message> {
-        let added = changes.iter().filter(|change| matches!(change, RuleChange::Added { .. }));
+    /// A note for each inherited layer that has rules with a role that `changes` are the first to take.
+    pub(crate) async fn inherited_rules_replaced(
+        &self,
+        enforced: &Enforced,
+        changes: &[RuleChange],
+    ) -> Vec<Message> {
+        let may_be_new = changes.iter().filter(|change| match change {
+            RuleChange::Changed { fields, .. } => fields.iter().any(|one| one.field != "count"),
+            other => matches!(other, RuleChange::Added { .. }),
+        });
         let mut notes = Vec::new();
-        let Some(kind) = added.clone().next().map(|change| change.rule().kind()) else {
+        let Some(kind) = may_be_new.clone().next().map(|change| change.rule().kind()) else {
             return notes;
         };
         let fleet = timeout(LISTING_TIME, self.fleet()).await.ok().and_then(Result::ok);
         for layer in self.inherited(&fleet.unwrap_or_default().instances) {
             let Ok(view) = layer.view(kind).await else { continue };
-            let roles: HashSet<_> = added.clone().map(|change| change.rule().role()).collect();
+            let old: Vec<_> = enforced.rules.iter().flat_map(Rules::iter).collect();
+            let mut roles: HashSet<_> = may_be_new.clone().map(|one| one.rule().role()).collect();
+            old.iter().for_each(|rule| _ = roles.remove(&rule.role()));
             let mut replaced = (view.rules().into_iter().flat_map(Rules::iter))
                 .filter(|rule| roles.contains(&rule.role()))
                 .map(|rule| format!("{} {}", rule.resource(), rule.outline()));

@@ -161,7 +161,13 @@ fn the_mend_of_an_inherited_key_goes_to_its_layer() {
 fn a_rule_that_comes_to_replace_an_inherited_one_is_noted() {
     let sandbox = company();
     sandbox.write("more.yaml", "[{resource: pay, count: 8}, {resource: list, count: 900}]");
-    for command in ["diff", "publish"] {
+    sandbox.write(
+        "web.yaml",
+        "[{resource: pay, count: 7}, {resource: list, count: 9, limitApp: web}]",
+    );
+    // First the rule is added, and then one comes to have that role.
+    for (command, before) in [("diff", "own.yaml"), ("publish", "web.yaml")] {
+        sandbox.ok(&format!("publish flow {before}"));
         let Ran { out, err, .. } =
             sandbox.run(&format!("{command} flow more.yaml --inherit platform"));
         let said = out + &err;
@@ -188,4 +194,5 @@ fn an_app_s_adopted_key_does_not_follow_a_command_to_its_layer() {
     let get = |line| Ran::of(sandbox.command(line).env("RULECAST_KEYS", "flow=limits")).out;
     assert!(get("get flow").contains("adopted"));
     assert!(get("get flow --app platform").contains("list"));
+    assert!(get("get flow --app platform --key flow=limits").contains("adopted"));
 }

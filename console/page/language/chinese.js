@@ -223,8 +223,8 @@ export const CHINESE = {
   Restore: "恢复",
   "Go ahead all the same": "我已了解，仍要继续",
   "The answer to your write was lost": "未收到写入的结果",
-  "What it was to write is not stored. This plan starts from what is.":
-    "要写入的内容并未存储。以上计划基于当前存储的内容。",
+  "It would still change what is stored, so it was probably not made. This plan is new.":
+    "它仍会改变存储的内容，因此很可能并未写入。以上是重新生成的计划。",
   "The answer was lost, but the write was made. Fleet shows who runs it.":
     "虽未收到响应，但写入已完成。可在实例页查看生效情况。",
 

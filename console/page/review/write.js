@@ -180,7 +180,7 @@ export class Write {
   #troubles(fields) {
     const lost = t(
       this.#plan
-        ? "What it was to write is not stored. This plan starts from what is."
+        ? "It would still change what is stored, so it was probably not made. This plan is new."
         : "The write may or may not have been made. The history will tell.",
     );
     return [
