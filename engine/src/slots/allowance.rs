@@ -3,7 +3,7 @@
 
 use rulecast_rules::rule::Grade;
 
-use super::{check::Attempt, pacer::first_turn, param_table::Bucket};
+use super::{buckets::Bucket, check::Attempt, pacer::first_turn};
 use crate::clock::{MILLISECOND, Nanos};
 
 #[derive(Clone, Copy)]
@@ -36,14 +36,16 @@ impl Allowance {
         match self {
             _ if threshold == 0 => false,
             Self::InFlight => hold(key, threshold, attempt),
-            Self::Bucket { duration_ms, burst } => table
-                .update(key, |bucket| take_tokens(bucket, duration_ms, threshold, burst, attempt)),
+            Self::Bucket { duration_ms, burst } => table.update(key, attempt.now, |bucket| {
+                take_tokens(bucket, duration_ms, threshold, burst, attempt)
+            }),
             Self::Queue { duration_ms, max_wait } => {
                 let mut passes = false;
-                table.update(key, |last| {
+                table.update(key, attempt.now, |last| {
                     let stamp;
                     (stamp, passes) = take_turn(last, duration_ms, max_wait, threshold, attempt);
-                    Some(Bucket { spent: 0, stamp })
+                    let expires = stamp.saturating_add(duration_ms * MILLISECOND);
+                    Some(Bucket { spent: 0, stamp, expires })
                 }) && passes
             }
         }
@@ -67,21 +69,30 @@ fn take_tokens(
 ) -> Option<Bucket> {
     let capacity = threshold + burst;
     let count = u64::from(attempt.call.count);
-    let old = bucket.unwrap_or_else(|| Bucket { spent: 0, stamp: attempt.exactly() / MILLISECOND });
-    let Bucket { mut spent, mut stamp } = old;
-    if attempt.has_reached((stamp + duration_ms + 1).saturating_mul(MILLISECOND)) {
+    let (old_spent, old_stamp) =
+        bucket.map_or_else(|| (0, attempt.exactly() / MILLISECOND), |old| (old.spent, old.stamp));
+    let (mut spent, mut stamp) = (old_spent, old_stamp);
+    // When so many tokens have come back. As in Java, none does within the first duration.
+    let refilled = |stamp: u64, tokens: u64| {
+        let idle = if tokens <= threshold {
+            0
+        } else {
+            tokens.saturating_mul(duration_ms).div_ceil(threshold)
+        };
+        stamp.saturating_add(idle.max(duration_ms + 1)).saturating_mul(MILLISECOND)
+    };
+    if attempt.has_reached(refilled(stamp, 1)) {
         let now = attempt.exactly() / MILLISECOND;
         let refill = now.saturating_sub(stamp).saturating_mul(threshold) / duration_ms;
         (spent, stamp) = (spent.min(capacity).saturating_sub(refill), now);
     }
-    if spent + count <= capacity {
-        return Some(Bucket { spent: spent + count, stamp });
+    spent += count;
+    if spent <= capacity {
+        return Some(Bucket { spent, stamp, expires: refilled(stamp, spent) });
     }
     if count <= capacity {
-        let lacking = (old.spent.min(capacity) + count).saturating_sub(capacity);
-        let idle = lacking.saturating_mul(duration_ms).div_ceil(threshold);
-        let refilled = old.stamp.saturating_add(idle.max(duration_ms + 1));
-        attempt.retry_at = refilled.saturating_mul(MILLISECOND);
+        let lacking = (old_spent.min(capacity) + count).saturating_sub(capacity);
+        attempt.retry_at = refilled(old_stamp, lacking);
     }
     None
 }

@@ -3,6 +3,7 @@
 mod allowance;
 mod authority;
 mod breaker;
+mod buckets;
 mod cgroup;
 mod check;
 mod custom;

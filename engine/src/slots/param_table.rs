@@ -1,35 +1,23 @@
 //! What hot-parameter and gateway rules remember of each value, within one bound for the engine.
 //!
-//! Values are known by a seeded 64-bit hash, so a long one costs no more than a short one. The
-//! cache is scan-resistant: a flood of one-off values evicts other one-off values.
+//! Values are known by a seeded 64-bit hash, so a long one costs no more than a short one.
 
 use std::{
     hash::{BuildHasher, Hash},
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use foldhash::{HashMap, fast, quality};
+use foldhash::{HashMap, quality};
 use parking_lot::Mutex;
-use quick_cache::{UnitWeighter, unsync};
 use smallvec::SmallVec;
 
-use crate::arg::Arg;
+use super::buckets::{Bucket, Buckets};
+use crate::{arg::Arg, clock::Nanos};
 
 const SHARDS: usize = 64;
 
 /// The values whose concurrency a call counts towards.
 pub(crate) type HeldValues = SmallVec<[u64; 2]>;
-
-/// One value's token bucket, or its place in the queue.
-#[derive(Clone, Copy)]
-pub(super) struct Bucket {
-    /// Kept in place of the tokens left, so that it stays right when the threshold changes.
-    pub spent: u64,
-    /// The last refill in ms, or the last turn in ns.
-    pub stamp: u64,
-}
-
-type Buckets = unsync::Cache<u64, Bucket, UnitWeighter, fast::RandomState>;
 
 #[repr(align(64))]
 struct Shard(Mutex<Buckets>);
@@ -42,12 +30,7 @@ pub(crate) struct ParamTable {
 
 impl ParamTable {
     pub fn new(capacity: usize) -> Self {
-        let capacity = capacity.div_ceil(SHARDS).max(2) as u64;
-        let shard = |_| {
-            let buckets =
-                Buckets::with(capacity, UnitWeighter, Default::default(), Default::default());
-            Shard(Mutex::new(buckets))
-        };
+        let shard = |_| Shard(Mutex::new(Buckets::new(capacity.div_ceil(SHARDS).max(2))));
         let shards = (0..SHARDS).map(shard).collect();
         Self { hasher: Default::default(), salts_given: AtomicU64::new(0), shards }
     }
@@ -82,16 +65,11 @@ impl ParamTable {
     pub(super) fn update(
         &self,
         key: u64,
+        now: Nanos,
         decide: impl FnOnce(Option<Bucket>) -> Option<Bucket>,
     ) -> bool {
-        let buckets = &mut *self.shards[key as usize % SHARDS].0.lock();
-        let mut found = buckets.get_mut(&key);
-        let Some(new) = decide(found.as_deref().copied()) else { return false };
-        if found.as_deref_mut().map(|bucket| *bucket = new).is_none() {
-            drop(found);
-            buckets.insert(key, new);
-        }
-        true
+        // A table itself uses the lowest and the highest bits of a key.
+        self.shards[(key >> 32) as usize % SHARDS].0.lock().update(key, now, decide)
     }
 }
 
