@@ -1,6 +1,7 @@
 //! The time, exactly or at a tenth of the cost roughly, and how long something has taken.
 
 use std::{
+    cell::Cell,
     sync::{
         Arc, LazyLock,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -13,6 +14,9 @@ pub type Nanos = u64;
 
 pub(crate) const MILLISECOND: Nanos = 1_000_000;
 pub(crate) const SECOND: Nanos = 1000 * MILLISECOND;
+
+/// For how long the processor's counter may carry a reading of the kernel's clock forward.
+const CARRIED_FOR: Nanos = 20_000;
 
 /// The processor's counter. It drifts from the kernel's clocks, so it measures only lengths of time.
 static COUNTER: LazyLock<quanta::Clock> = LazyLock::new(quanta::Clock::new);
@@ -94,6 +98,23 @@ impl Clock {
     #[inline]
     pub fn roughly(&self) -> Nanos {
         self.read(monotonic::roughly)
+    }
+
+    /// The time, for half of what [`now`](Self::now) costs on a busy thread. It is ahead by some tens
+    /// of ns, and never out by more than [`CARRIED_FOR`].
+    #[inline]
+    pub fn closely(&self) -> Nanos {
+        thread_local!(static READING: Cell<(u64, Nanos)> = const { Cell::new((0, 0)) });
+        self.read(|| {
+            let (mark, (read_at, time)) = (COUNTER.raw(), READING.get());
+            match COUNTER.delta_as_nanos(read_at, mark) {
+                since @ 1..CARRIED_FOR => time + since,
+                _ => {
+                    READING.set((mark, monotonic::exactly()));
+                    READING.get().1
+                }
+            }
+        })
     }
 
     #[inline(always)]
@@ -183,5 +204,22 @@ mod monotonic {
 
     pub fn tick() -> u32 {
         0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_close_time_keeps_to_the_exact_one_through_bursts_and_pauses() {
+        let clock = Clock::system();
+        for turn in 0..200_000 {
+            let (before, close, after) = (clock.now(), clock.closely(), clock.now());
+            assert!((before - CARRIED_FOR..after + CARRIED_FOR).contains(&close), "turn {turn}");
+            if turn % 10_000 == 0 {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
     }
 }

@@ -109,7 +109,7 @@ fn take_turn(
     // Java's whole milliseconds would round a cost under one to a wrong rate, or to no limit.
     let unit = if cost >= 1.0 { MILLISECOND } else { 1 };
     let cost = ((cost * (MILLISECOND / unit) as f64).round() as u64).saturating_mul(unit);
-    let now = (attempt.exactly() + attempt.wait) / unit * unit;
+    let now = (attempt.services.clock.closely() + attempt.wait) / unit * unit;
     // A wait must be shorter than the maximum.
     let patience = if attempt.may_wait() { max_wait.saturating_sub(1) } else { 0 };
     let turn_after = |stamp: Nanos| stamp.saturating_add(cost).max(now);

@@ -72,7 +72,7 @@ impl Pacer {
             return false;
         }
         let cost = pace.cost(attempt.call.count);
-        let now = attempt.exactly() + attempt.wait;
+        let now = attempt.services.clock.closely() + attempt.wait;
         let now = if pace.in_whole_millis { now - now % MILLISECOND } else { now };
         if self.0.load(Relaxed) == 0 {
             let (turn, passes) = first_turn(now, cost, pace.single.max(SECOND), max_wait);

@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use rulecast_engine::{Call, Engine};
-use rulecast_rules::rule::{DegradeRule, FlowRule, ParamFlowRule};
+use rulecast_rules::rule::{DegradeRule, FlowRule, Kind, ParamFlowRule};
+
+use crate::rules;
 
 /// Makes calls without a pause, and gives `each` the number of the turn.
 fn flood(span: Duration, mut each: impl FnMut(u64)) {
@@ -110,4 +112,15 @@ fn response_times_are_within_two_percent_with_a_rhythm_and_with_rare_slow_calls(
     let is_close =
         trials.inspect(|&ratio| seen.push(ratio)).any(|ratio| (ratio - 1.0).abs() < 0.02);
     assert!(is_close, "{seen:?}");
+}
+
+#[test]
+fn a_queue_gives_no_more_turns_than_its_rate() {
+    let engine = Engine::new();
+    engine.load(&rules(Kind::Flow, "{resource: a, count: 200000, controlBehavior: 2}"));
+    let (began, mut passes) = (Instant::now(), 0);
+    flood(Duration::from_secs(1), |_| passes += u128::from(engine.try_entry("a").is_ok()));
+    let turns = began.elapsed().as_micros() / 5;
+    // The first call has a turn of its own, and the clock may be out by four.
+    assert!((1000..=turns + 5).contains(&passes), "{passes} in the time of {turns}");
 }
