@@ -80,6 +80,11 @@ macro_rules! rule_book {
                     || self.switching.as_ref().is_some_and(|switching| switching.board.names(name))
             }
 
+            /// The hashes of the names that rules spell out, and some more.
+            pub fn name_hashes(&self) -> impl Iterator<Item = u64> {
+                std::iter::empty()$(.chain(self.$field.name_hashes()))+
+            }
+
             /// Whether a rule's name or pattern has a colon, or that of a rule in a rollout may.
             pub fn minds_prefixes(&self) -> bool {
                 $(self.$field.has_prefixes)||+ || !self.meters.is_empty()

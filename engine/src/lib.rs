@@ -49,6 +49,7 @@ mod remote;
 mod resource;
 mod route;
 mod rules;
+mod sieve;
 mod slots;
 mod stats;
 mod stopwatch;

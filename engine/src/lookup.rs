@@ -1,20 +1,27 @@
 //! Finding a call's route: in its thread's cache, or else in the registry.
+//!
+//! There is no end to the names that share a resource, so the cache knows them all by one *alias*.
+//! *Strangers*, which the registry's sieve has never heard of, get there without a lock.
 
 use std::sync::Arc;
 
 use crate::{
     call::Call,
     clock::Nanos,
+    pool::MAX_NAME_BYTES,
     registry::{Registry, SWAPPING},
     thread_cache::{self, Cached, HeldRoute, Key},
 };
+
+/// Multiplying by it spreads numbers that are close together.
+const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// A call's route, and the rough time. The processor reads the clock while it waits for the cache.
 #[inline(always)]
 pub(crate) fn route(registry: &Registry, call: &Call<'_>) -> (HeldRoute, Nanos) {
     let cached = match call.origin.is_empty() && call.context.is_empty() {
-        true => cached_by_name(registry, call.resource, call.resource_hash, call.inbound),
-        false => cached(registry, call),
+        true => cached::<true>(registry, call),
+        false => cached::<false>(registry, call),
     };
     let now = registry.services().clock.roughly();
     match cached {
@@ -23,31 +30,19 @@ pub(crate) fn route(registry: &Registry, call: &Call<'_>) -> (HeldRoute, Nanos) 
     }
 }
 
+/// With `BY_NAME` it is compiled without the code for an origin and a context.
 #[inline(never)]
-fn cached(registry: &Registry, call: &Call<'_>) -> Option<Cached> {
-    thread_cache::get(|| key(registry, call, name_hash(registry, call), None), registry.stamp())
-}
-
-/// [`cached`], compiled without the code for an origin and a context.
-#[inline(never)]
-fn cached_by_name(
-    registry: &Registry,
-    name: &str,
-    resource_hash: Option<u64>,
-    inbound: bool,
-) -> Option<Cached> {
-    let bare = || Call { resource_hash, inbound, ..Call::new(name) };
-    thread_cache::get(
-        || key(registry, &bare(), name_hash(registry, &bare()), None),
-        registry.stamp(),
-    )
-}
-
-/// Only for finding a place in the cache, which then compares the name: a call that came from a
-/// handle keeps the handle's hash even if it is given another name.
-#[inline(always)]
-fn name_hash(registry: &Registry, call: &Call<'_>) -> u64 {
-    call.resource_hash.unwrap_or_else(|| registry.hash(call.resource))
+fn cached<const BY_NAME: bool>(registry: &Registry, call: &Call<'_>) -> Option<Cached> {
+    let call = || if BY_NAME { call.origin("").context("") } else { *call };
+    // A call from a handle keeps the handle's hash even if it is given another name. That will do
+    // for finding a place in the cache, which then compares the name, but not for the sieve.
+    let hash = call().resource_hash.unwrap_or_else(|| registry.hash(call().resource));
+    let stamp = registry.stamp();
+    thread_cache::get(|| key(registry, &call(), hash, None), stamp).or_else(|| {
+        let is_stranger = call().resource_hash.is_none() && registry.is_stranger(hash);
+        let alias = is_stranger.then(|| strangers(&call()))?;
+        thread_cache::get(|| shared_key(registry, &call(), &alias), stamp)
+    })
 }
 
 /// Does one slice of the engine's housekeeping and of this thread's, and says so, if one is due.
@@ -80,6 +75,18 @@ fn key<'a>(
     Key::new(hash ^ registry.salt, texts, [call.inbound, alias.is_some()])
 }
 
+/// The key of a call whose name shares the counters that `alias` stands for.
+#[inline(always)]
+fn shared_key<'a>(registry: &Registry, call: &Call<'a>, alias: &'a [u8; 8]) -> Key<'a> {
+    key(registry, call, u64::from_ne_bytes(*alias).wrapping_mul(SPREAD).swap_bytes(), Some(alias))
+}
+
+/// The alias of all strangers, which is no address. Doubtful ones are counted apart.
+#[inline(always)]
+fn strangers(call: &Call<'_>) -> [u8; 8] {
+    u64::from(call.is_doubtful).to_ne_bytes()
+}
+
 #[inline(never)]
 fn ask_registry(registry: &Registry, call: &Call<'_>, now: Nanos) -> HeldRoute {
     if registry.housekeeping_is_due(now) {
@@ -99,17 +106,19 @@ fn ask_registry(registry: &Registry, call: &Call<'_>, now: Nanos) -> HeldRoute {
         return remember(&key(registry, call, hash, None), compiled());
     }
 
-    // There is no end to the names that share a resource, so its address stands in for them all.
-    // No other resource has that address under this stamp.
-    let address = Arc::as_ptr(&resource).addr();
-    let alias = address.to_ne_bytes();
-    let shared = key(registry, call, (address / size_of_val(&**resource)) as u64, Some(&alias));
+    // No other resource has this one's address under this stamp.
+    let treats_strangers_alike = !book.has_patterns() && book.switching.is_none();
+    let alias = match treats_strangers_alike && call.resource.len() <= MAX_NAME_BYTES {
+        true => strangers(call),
+        false => (Arc::as_ptr(&resource).addr() as u64).to_ne_bytes(),
+    };
+    let shared = shared_key(registry, call, &alias);
     let route = thread_cache::get(|| shared, stamp)
         .map_or_else(|| remember(&shared, compiled()), HeldRoute::from);
     // To save matching it against patterns again, one such call in 16 caches its own name too, which
     // a name that recurs soon does. A doubtful name is left out, since it may get counters of its
     // own without a change of stamp.
-    let is_chosen = now.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(hash) >> 60 == 0;
+    let is_chosen = now.wrapping_mul(SPREAD).wrapping_add(hash) >> 60 == 0;
     if book.has_patterns() && is_chosen && !call.is_doubtful {
         remember(&key(registry, call, hash, None), route)
     } else {

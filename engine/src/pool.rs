@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::{panics::contain, slots::Need};
 
 /// A longer name gets counters of its own only if a rule names it.
-const MAX_NAME_BYTES: usize = 1024;
+pub(crate) const MAX_NAME_BYTES: usize = 1024;
 
 /// A bounded set of tenants, in the order in which housekeeping reviews them.
 pub(crate) struct Pool<T> {

@@ -27,6 +27,7 @@ use crate::{
     resource::{Commons, OVERFLOW, PartName, Resource},
     route::Route,
     rules::Coverage,
+    sieve::Sieve,
     slots::{Need, Services},
     switches::Switching,
 };
@@ -59,6 +60,7 @@ struct Shard(RwLock<HashTable<(u64, Arc<Resource>)>>);
 struct Round {
     slices_left: usize,
     pause: Nanos,
+    has_made_room: bool,
 }
 
 pub(crate) struct Registry {
@@ -72,6 +74,8 @@ pub(crate) struct Registry {
     /// Keeps the keys of two engines apart in a thread's cache.
     pub salt: u64,
     shards: Box<[Shard]>,
+    /// The names that are in the shards, or that a rule spells out.
+    known: Sieve,
     names: Pools<Arc<Resource>>,
     /// Names that find no room share one resource with those that match the same patterns.
     overflows: Pool<Arc<Resource>>,
@@ -100,6 +104,7 @@ impl Registry {
             hasher: NameHasher::default(),
             salt: new_stamp().wrapping_mul(0x9e37_79b9),
             shards: (0..SHARDS).map(|_| Shard::default()).collect(),
+            known: Sieve::new(),
             names: Pools::new(max_names),
             overflows: Pool::new(max_names.max(256)),
             unruled: OnceLock::new(),
@@ -161,6 +166,18 @@ impl Registry {
         self.find(hash, |coverage| matches!(coverage, Coverage::Name(own) if **own == *name))
     }
 
+    /// Whether a name surely has no counters of its own, and no rule spells it out.
+    #[inline]
+    pub fn is_stranger(&self, hash: u64) -> bool {
+        !self.known.may_have(hash)
+    }
+
+    fn refill_known(&self, book: &RuleBook) {
+        let shards: Vec<_> = self.shards.iter().map(|Shard(shard)| shard.read()).collect();
+        let called = shards.iter().flat_map(|shard| shard.iter().map(|(hash, _)| *hash));
+        self.known.refill(called.chain(book.name_hashes()));
+    }
+
     /// The resource that counts a call, which is made if there is room.
     pub fn resolve(&self, call: &Call<'_>, hash: u64, book: &RuleBook) -> Found<'_> {
         let name = call.resource;
@@ -218,6 +235,7 @@ impl Registry {
         let entry = entry.or_insert_with(|| {
             let resource = Resource::new(name, coverage, self.services().clock.now());
             pool.add(resource.clone());
+            self.known.add(hash);
             (hash, resource)
         });
         entry.get().1.clone()
@@ -272,6 +290,7 @@ impl Registry {
         self.stamp.store(SWAPPING, Release);
         self.minds_paths.store(book.minds_paths(), Relaxed);
         self.minds_prefixes.store(book.minds_prefixes(), Relaxed);
+        self.refill_known(&book);
         let old = self.book.swap(Arc::new(book));
         self.stamp.store(new_stamp(), Release);
         drop(round);
@@ -325,6 +344,10 @@ impl Registry {
         if made_room {
             // A name that a thread has cached as sharing counters may now get its own.
             self.stamp.store(new_stamp(), Release);
+            round.has_made_room = true;
+        }
+        if round.slices_left == 0 && std::mem::take(&mut round.has_made_room) {
+            self.refill_known(&book);
         }
         true
     }

@@ -58,8 +58,8 @@ impl<'a> Key<'a> {
     #[inline(always)]
     pub fn new(hash: u64, texts: [&'a [u8]; 3], flags: [bool; 2]) -> Self {
         // A longer text than fits here makes a key that is too long to be stored or to match.
-        let lengths = (texts[1].len() as u64) << 26 | (texts[2].len() as u64) << 35;
-        let flags = u64::from(flags[0]) << 24 | u64::from(flags[1]) << 25;
+        let lengths = (texts[1].len() as u64) << 24 | (texts[2].len() as u64) << 33;
+        let flags = u64::from(flags[0]) << 42 | u64::from(flags[1]) << 43;
         Self { shape: hash & 0xffff_f000_00ff_ffff | flags | lengths, texts }
     }
 

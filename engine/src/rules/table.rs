@@ -177,6 +177,12 @@ impl<S: Spec> Table<S> {
             && (!self.group_at(hash, (name, false)).is_empty() || self.references.contains(name))
     }
 
+    /// The hashes of those names, and of the patterns.
+    pub fn name_hashes(&self) -> impl Iterator<Item = u64> {
+        let referred = self.references.iter().map(|name| self.hasher.hash(name));
+        self.groups.iter().map(|(hash, _)| *hash).chain(referred)
+    }
+
     pub fn first_named(&self, name: &str) -> Option<&Rule<S>> {
         self.group((name, false)).first().map(|&index| &self.rules[index])
     }

@@ -280,3 +280,49 @@ fn a_thread_local_may_end_and_begin_calls_as_its_thread_ends() {
     let stats = bench.engine.stats("r").unwrap().all;
     assert_eq!((passed.recv(), stats.total.completed, stats.in_flight), (Ok(9000), 18_001, 0));
 }
+
+/// A handle's call takes the registry's lock where a call by name trusts its sieve.
+#[test]
+fn names_beyond_the_bound_fare_alike_by_name_and_through_a_handle() {
+    let names: Vec<_> = (0..12).map(|n| format!("n{n}")).chain(["n".repeat(2000)]).collect();
+    for seed in 0..300 {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let both = [(); 2].map(|()| Bench::of(Engine::builder().max_names(3)));
+        for _ in 0..300 {
+            let [name, other] = [(); 2].map(|()| random.choice(&names).unwrap());
+            let breaker = "grade: 2, count: 1, timeWindow: 1";
+            let (kind, document) = match random.u8(..60) {
+                0..3 => (Kind::Flow, format!("{{resource: {name}, count: 0}}")),
+                3 => (Kind::Flow, "{resource: 'n1.*', regex: true, count: 1}".into()),
+                4 => (
+                    Kind::Flow,
+                    format!("{{resource: {name}, count: 1, strategy: 1, refResource: {other}}}"),
+                ),
+                5 => (Kind::Degrade, format!("{{resource: '*', {breaker}}}")),
+                6 => (Kind::Degrade, "[]".into()),
+                7..12 => {
+                    let pause = random.choice([600, 6000, 70_000]).unwrap();
+                    both.iter().for_each(|bench| bench.sleep(pause));
+                    continue;
+                }
+                turn => {
+                    let handle = both[1].engine.handle(name);
+                    let [by_name, by_handle] = [Call::new(name), handle.call()].map(|call| {
+                        let call = call.origin(if turn % 2 == 0 { "" } else { "web" });
+                        if turn % 3 == 0 { internal::doubtful(call) } else { call }
+                    });
+                    assert_eq!(both[0].passes(by_name, 2), both[1].passes(by_handle, 2), "{seed}");
+                    continue;
+                }
+            };
+            both.iter().for_each(|bench| bench.load(kind, &document));
+        }
+        let [by_name, by_handle] = both.map(|bench| {
+            let stats = bench.engine.stats_where(|_| true).into_iter();
+            let mut totals: Vec<_> = stats.map(|it| (it.resource, it.all.total.passed)).collect();
+            totals.sort();
+            totals
+        });
+        assert_eq!(by_name, by_handle, "seed {seed}");
+    }
+}
