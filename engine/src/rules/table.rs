@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use foldhash::HashSet;
-use hashbrown::HashTable;
+use hashbrown::{HashTable, hash_table::Entry};
 use rulecast_rules::rule::{ANY_RESOURCE, Rule, Spec, pair};
 use smallvec::SmallVec;
 
@@ -98,12 +98,13 @@ impl<S: Spec> Table<S> {
             }
             let hash = hasher.hash(target.0);
             let is_same = |(_, group): &(_, Group)| self::target(&rules[group[0]]) == target;
-            let entry = groups.entry(hash, is_same, |(hash, _)| *hash);
-            let (_, group) = entry.or_insert((hash, Group::new())).into_mut();
-            if target.1 && group.is_empty() {
-                patterns.push(index);
+            match groups.entry(hash, is_same, |(hash, _)| *hash) {
+                Entry::Occupied(group) => group.into_mut().1.push(index),
+                Entry::Vacant(place) => {
+                    place.insert((hash, Group::from_buf_and_len([index, 0], 1)));
+                    patterns.extend(target.1.then_some(index));
+                }
             }
-            group.push(index);
         }
 
         let (loaded, index) = (vec![OnceLock::new(); rules.len()], old.index.clone());
@@ -112,8 +113,13 @@ impl<S: Spec> Table<S> {
         if !table.pattern_texts().eq(old.pattern_texts()) {
             table.index = Arc::new(PatternIndex::new(table.pattern_texts()));
         }
-        for (_, before) in old.groups.iter().filter(|(_, group)| old.is_in_use(group[0])) {
-            table.continue_from(old, before, table.group(target(&old.rules[before[0]])));
+        for index in (0..old.rules.len()).filter(|&index| old.is_in_use(index)) {
+            let target = target(&old.rules[index]);
+            if let before @ [first, ..] = old.group(target)
+                && *first == index
+            {
+                table.continue_from(old, before, table.group(target));
+            }
         }
         table
     }

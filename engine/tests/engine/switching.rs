@@ -105,6 +105,20 @@ fn a_pattern_is_off_for_one_name_even_when_names_have_no_room() {
 }
 
 #[test]
+fn a_default_breaker_is_off_for_one_name_even_when_names_have_no_room() {
+    let bench = Bench::of(Engine::builder().max_names(0));
+    bench.load(
+        Kind::Degrade,
+        "{resource: '*', grade: 2, count: 1, timeWindow: 60, minRequestAmount: 1}",
+    );
+    bench.switch_off(|rule| rule.resource == Some("/named"));
+    let fails = |name| {
+        (0..9).filter(|_| bench.engine.entry(name).map(|mut it| it.set_error()).is_ok()).count()
+    };
+    assert_eq!(["/other", "/named"].map(fails), [2, 9]);
+}
+
+#[test]
 fn a_breaker_hears_outcomes_while_off_and_keeps_its_state() {
     let breaker = "[{resource: a, grade: 2, count: 1, timeWindow: 60, minRequestAmount: 1}]";
     let bench = Bench::new(Kind::Degrade, breaker);

@@ -166,8 +166,11 @@ struct Fill<'a, 'n> {
 impl<'a> Fill<'a, '_> {
     #[inline]
     fn with<E>(self, value: Value<'a>) -> Result<(), E> {
-        // Unlike an assignment, this needs no copy of `value` on the stack.
-        drop(mem::replace(&mut self.node.value, value));
+        // Unlike an assignment, this needs no copy of `value` on the stack, and no call to drop the
+        // null of a new node.
+        if let null @ Value::Null = mem::replace(&mut self.node.value, value) {
+            mem::forget(null);
+        }
         Ok(())
     }
 }
