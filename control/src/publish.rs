@@ -25,7 +25,7 @@ impl Control {
         let enforced = self.enforced(&view).await?;
         let mut plan = self.describe_write(&view, &enforced, &enforced.continued_by(rules));
         plan.notes.extend(self.if_new(&view, &enforced).await.into_iter().flatten());
-        plan.notes.extend(self.inherited_rules_replaced(&enforced, &plan.changes).await);
+        plan.notes.extend(self.inherited_rules_replaced(&enforced, &plan.changes, None).await);
         Ok(plan)
     }
 

@@ -12,7 +12,8 @@ use rulecast_rules::{
 use tokio::time::timeout;
 
 use crate::{
-    Control, ControlError, Note, Place, document::View, enforced::Enforced, status::missing_groups,
+    Control, ControlError, Note, Place, document::View, enforced::Enforced, fleet::Fleet,
+    status::missing_groups,
 };
 
 /// What a document leaves free of the store's limit, for the rollout that may come to hold it.
@@ -98,17 +99,19 @@ impl Control {
         rules: &Rules,
         changes: &[RuleChange],
     ) -> Vec<Message> {
-        let mut notes = self.switches_over(enforced.rules.as_ref(), rules).await;
+        let mut notes = self.switches_over(changes).await;
         notes.extend(self.if_groups_are_missing(rules).await.map(Message::from));
-        notes.extend(self.inherited_rules_replaced(enforced, changes).await);
+        notes.extend(self.inherited_rules_replaced(enforced, changes, None).await);
         notes
     }
 
     /// A note for each inherited layer that has rules with a role that `changes` are the first to take.
+    /// The fleet tells which layers there are, and is listed unless it is `known`.
     pub(crate) async fn inherited_rules_replaced(
         &self,
         enforced: &Enforced,
         changes: &[RuleChange],
+        known: Option<&Fleet>,
     ) -> Vec<Message> {
         let may_be_new = changes.iter().filter(|change| match change {
             RuleChange::Changed { fields, .. } => fields.iter().any(|one| one.field != "count"),
@@ -118,12 +121,21 @@ impl Control {
         let Some(kind) = may_be_new.clone().next().map(|change| change.rule().kind()) else {
             return notes;
         };
-        let fleet = timeout(LISTING_TIME, self.fleet()).await.ok().and_then(Result::ok);
-        for layer in self.inherited(&fleet.unwrap_or_default().instances) {
+        let layers = match known {
+            Some(fleet) => self.inherited(&fleet.instances),
+            None => {
+                let fleet = timeout(LISTING_TIME, self.fleet()).await.ok().and_then(Result::ok);
+                self.inherited(&fleet.unwrap_or_default().instances)
+            }
+        };
+        if layers.is_empty() {
+            return notes;
+        }
+        let old: Vec<_> = enforced.rules.iter().flat_map(Rules::iter).collect();
+        let mut roles: HashSet<_> = may_be_new.map(|one| one.rule().role()).collect();
+        old.iter().for_each(|rule| _ = roles.remove(&rule.role()));
+        for layer in layers {
             let Ok(view) = layer.view(kind).await else { continue };
-            let old: Vec<_> = enforced.rules.iter().flat_map(Rules::iter).collect();
-            let mut roles: HashSet<_> = may_be_new.clone().map(|one| one.rule().role()).collect();
-            old.iter().for_each(|rule| _ = roles.remove(&rule.role()));
             let mut replaced = (view.rules().into_iter().flat_map(Rules::iter))
                 .filter(|rule| roles.contains(&rule.role()))
                 .map(|rule| format!("{} {}", rule.resource(), rule.outline()));

@@ -176,6 +176,22 @@ fn a_rule_that_comes_to_replace_an_inherited_one_is_noted() {
 }
 
 #[test]
+fn an_apply_notes_the_inherited_rule_that_it_replaces() {
+    let sandbox = company();
+    let watch = sandbox.spawn("watch --instance web-1 --inherit platform");
+    watch.line_with("platform/flow: applied");
+    eventually(|| sandbox.ok("status").contains("platform/flow"));
+    sandbox.write(
+        "tree/shop/prod/flow.yaml",
+        "[{resource: pay, count: 8}, {resource: list, count: 9}]",
+    );
+    let said = sandbox.ok("apply tree --force");
+    assert!(said.contains("inherited from platform: list count 50\n"), "{said}");
+    let again = sandbox.ok("apply tree");
+    assert!(!again.contains("inherited"), "{again}");
+}
+
+#[test]
 fn a_replay_takes_layers_and_says_when_it_lacks_one() {
     let sandbox = company();
     let calls = |resource| format!("{{\"at\":0,\"resource\":\"{resource}\"}}\n").repeat(60);

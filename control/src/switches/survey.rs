@@ -11,7 +11,7 @@ use rulecast_rules::{
 };
 
 use super::{SwitchPlan, SwitchRequest, stored::SwitchView};
-use crate::{Control, Instance, Note, enforced::Enforced, fleet::Fleet, plan::changes};
+use crate::{Control, Instance, Note, enforced::Enforced, fleet::Fleet};
 
 /// The methods with which a rule can name a route, as in `POST:/login`.
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS"];
@@ -94,20 +94,16 @@ impl Control {
         Survey { fleet, resource, rules, neighbours, is_whole, inherited: switches }
     }
 
-    /// A note for each switch that keeps a rule off which differs between `old` and `new`.
-    pub(crate) async fn switches_over(&self, old: Option<&Rules>, new: &Rules) -> Vec<Message> {
+    /// A note for each switch that keeps one of the changed rules off.
+    pub(crate) async fn switches_over(&self, changes: &[RuleChange]) -> Vec<Message> {
         let Ok(view) = self.switch_view().await else { return Vec::new() };
-        let in_force: Vec<_> = view.switches.in_force((self.clock)()).collect();
-        let changes =
-            if in_force.is_empty() { Vec::new() } else { changes(new.kind(), old, Some(new)) };
         let concerns = |switch: &&Switch| {
             changes.iter().map(RuleChange::rule).any(|rule| {
                 let covered = switch.scope.resource.as_deref().filter(|name| rule.covers(name));
                 switch.covers(rule.kind(), rule.resource(), covered)
             })
         };
-        let concerned = in_force.into_iter().filter(concerns);
-        concerned
+        (view.switches.in_force((self.clock)()).filter(concerns))
             .map(|switch| Note::UnderASwitch { switch: switch.clone().into() }.into())
             .collect()
     }

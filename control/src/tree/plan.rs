@@ -206,7 +206,7 @@ impl Planner<'_> {
         for survey in surveys {
             let file = directory.files.get(&survey.view.kind());
             let step = match file {
-                Some(file) => plan_file(&control, survey, file).await,
+                Some(file) => plan_file(&control, survey, &fleet, file).await,
                 None if survey.has_rules() && !self.filed.contains(survey.view.key()) => {
                     self.plan_leftover(&control, &survey, is_managed).await.map_err(at_key)
                 }
@@ -281,7 +281,12 @@ fn exists(surveys: &[Survey], fleet: &Fleet) -> bool {
     !fleet.instances.is_empty() || surveys.iter().any(is_stored)
 }
 
-async fn plan_file(control: &Control, mut survey: Survey, file: &TreeFile) -> Result<Step, Fault> {
+async fn plan_file(
+    control: &Control,
+    mut survey: Survey,
+    fleet: &Fleet,
+    file: &TreeFile,
+) -> Result<Step, Fault> {
     let TreeFile { path, rules, refusal, .. } = file;
     // After a wipe of the center, the version that instances still run may be this very file.
     if let Some((running, _)) = &survey.enforced.unrecorded
@@ -290,10 +295,16 @@ async fn plan_file(control: &Control, mut survey: Survey, file: &TreeFile) -> Re
     {
         survey.enforced = Enforced { rules: Some(rules.clone()), digest, ..Enforced::default() };
     }
-    let plan = match control.plan_write(&survey.view, &survey.enforced, rules, Cause::Apply).await {
+    let mut plan = match control
+        .plan_write(&survey.view, &survey.enforced, rules, Cause::Apply)
+        .await
+    {
         Err(ControlError::Unwritable(why)) => return Err(refusal.clone().unwrap_or(*why).into()),
         plan => plan.map_err(at_key)?,
     };
+    plan.notes.extend(
+        control.inherited_rules_replaced(&survey.enforced, &plan.changes, Some(fleet)).await,
+    );
     let (intent, hold) = match plan.action {
         Action::Nothing(_) => (Intent::Unchanged, None),
         _ => (Intent::Write, control.hold(&survey, rules).await.map_err(at_key)?),
