@@ -99,13 +99,8 @@ impl Control {
         let request =
             Request::get(format!("http://{address}/rulecast/stable?type={kind}&layer={app}"));
         // Writing every default makes a document larger, and so does quoting it.
-        let held = probe::fetch::<Held>(
-            request,
-            String::new(),
-            16 * MAX_DOCUMENT_BYTES,
-            probe::TIME_LIMIT,
-        )
-        .await;
+        let limits = probe::Limits { bytes: 16 * MAX_DOCUMENT_BYTES, ..probe::AWAITED };
+        let held = probe::fetch::<Held>(request, String::new(), limits).await;
         if let Err(Silence::Unreachable | Silence::Late) = held {
             return Err(ControlError::SilentHolder { address });
         }

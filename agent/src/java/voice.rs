@@ -70,8 +70,10 @@ impl Voice {
             tracing::warn!(%kind, "{}", Printable(reason));
         }
         (self.faults, self.silent_since, self.has_warned) = (faults, None, false);
-        let told = self.life.as_ref().map(|life| life.status.borrow().clone());
-        self.faults.iter().for_each(|fault| fault.add_to(&mut status, told.as_ref()));
+        for fault in &self.faults {
+            let told = self.life.as_ref().map(|life| life.status.borrow());
+            fault.add_to(&mut status, told.as_deref());
+        }
         self.bury_if(|life| life.has_ended);
         match &self.life {
             Some(life) => {

@@ -10,9 +10,15 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use tokio::time::timeout;
 
+/// The most that an answer may take.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub bytes: usize,
+    pub time: Duration,
+}
+
 /// For an answer that someone is waiting for.
-pub const TIME_LIMIT: Duration = Duration::from_secs(3);
-const MAX_BYTES: usize = 8 << 20;
+pub const AWAITED: Limits = Limits { bytes: 8 << 20, time: Duration::from_secs(3) };
 
 /// The answer to `GET /rulecast/traffic`.
 #[derive(Deserialize)]
@@ -128,23 +134,25 @@ impl Counts {
 pub async fn ask(query: &str, id: &str, port: Option<SocketAddr>) -> Result<Report, Silence> {
     let port = port.ok_or(Silence::NoPort)?;
     let request = Request::get(format!("http://{port}/rulecast/traffic?{query}"));
-    let report: Report = fetch(request, String::new(), MAX_BYTES, TIME_LIMIT).await?;
+    let report: Report = fetch(request, String::new(), AWAITED).await?;
     if report.instance == id { Ok(report) } else { Err(Silence::SomeoneElse) }
 }
 
-/// Sends a request to a command port, and reads an answer of at most `limit` bytes.
+/// Sends a request to a command port, and reads its answer.
 pub async fn fetch<T: DeserializeOwned>(
     request: Builder,
     body: String,
-    limit: usize,
-    time: Duration,
+    limits: Limits,
 ) -> Result<T, Silence> {
     let answer = async {
         let request = request.body(body).or(Err(Silence::Unreachable))?;
         let client = Client::builder(TokioExecutor::new()).build_http::<String>();
         let response = client.request(request).await.or(Err(Silence::Unreachable))?;
-        Limited::new(response.into_body(), limit).collect().await.or(Err(Silence::Unreadable))
+        Limited::new(response.into_body(), limits.bytes)
+            .collect()
+            .await
+            .or(Err(Silence::Unreadable))
     };
-    let body = timeout(time, answer).await.or(Err(Silence::Late))??;
+    let body = timeout(limits.time, answer).await.or(Err(Silence::Late))??;
     serde_json::from_slice(&body.to_bytes()).or(Err(Silence::Unreadable))
 }

@@ -30,7 +30,8 @@ use crate::{Control, ControlError, Instance};
 
 const ASKED_EVERY: Duration = Duration::from_millis(500);
 /// A full batch is many megabytes, from an instance that is busy. It stops recording after 10 s.
-const FETCH_TIME: Duration = Duration::from_secs(9);
+const ONE_BATCH: probe::Limits =
+    probe::Limits { bytes: 2 * batch::MAX_BYTES, time: Duration::from_secs(9) };
 /// The most that `rt`, `error` and the end of a line add to it.
 const ENDING_BYTES: usize = 32;
 
@@ -234,7 +235,7 @@ impl Session<'_> {
         let _turn = self.turns.acquire().await;
         let form = format!("layer={}&recording={}&step={step}", self.layer, self.id);
         let request = Request::post(format!("http://{port}/rulecast/record"));
-        let batch: Batch = probe::fetch(request, form, 2 * batch::MAX_BYTES, FETCH_TIME).await?;
+        let batch: Batch = probe::fetch(request, form, ONE_BATCH).await?;
         if batch.instance == id { Ok(batch) } else { Err(Silence::SomeoneElse) }
     }
 
