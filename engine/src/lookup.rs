@@ -1,7 +1,8 @@
 //! Finding a call's route: in its thread's cache, or else in the registry.
 //!
 //! There is no end to the names that share a resource, so the cache knows them all by one *alias*.
-//! *Strangers*, which the registry's sieve has never heard of, get there without a lock.
+//! While no pattern and no switch can tell them apart, that takes no lock for *strangers*: the names
+//! that the registry's sieves do not have.
 
 use std::sync::Arc;
 
@@ -35,7 +36,7 @@ pub(crate) fn route(registry: &Registry, call: &Call<'_>) -> (HeldRoute, Nanos) 
 fn cached<const BY_NAME: bool>(registry: &Registry, call: &Call<'_>) -> Option<Cached> {
     let call = || if BY_NAME { call.origin("").context("") } else { *call };
     // A call from a handle keeps the handle's hash even if it is given another name. That will do
-    // for finding a place in the cache, which then compares the name, but not for the sieve.
+    // for finding a place in the cache, which then compares the name, but not for a sieve.
     let hash = call().resource_hash.unwrap_or_else(|| registry.hash(call().resource));
     let stamp = registry.stamp();
     thread_cache::get(|| key(registry, &call(), hash, None), stamp).or_else(|| {
@@ -106,10 +107,11 @@ fn ask_registry(registry: &Registry, call: &Call<'_>, now: Nanos) -> HeldRoute {
         return remember(&key(registry, call, hash, None), compiled());
     }
 
-    // No other resource has this one's address under this stamp.
+    // The sieves do not have the names that a switch spells out.
     let treats_strangers_alike = !book.has_patterns() && book.switching.is_none();
     let alias = match treats_strangers_alike && call.resource.len() <= MAX_NAME_BYTES {
         true => strangers(call),
+        // No other resource has this address under this stamp.
         false => (Arc::as_ptr(&resource).addr() as u64).to_ne_bytes(),
     };
     let shared = shared_key(registry, call, &alias);

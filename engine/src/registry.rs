@@ -60,7 +60,6 @@ struct Shard(RwLock<HashTable<(u64, Arc<Resource>)>>);
 struct Round {
     slices_left: usize,
     pause: Nanos,
-    has_made_room: bool,
 }
 
 pub(crate) struct Registry {
@@ -74,8 +73,10 @@ pub(crate) struct Registry {
     /// Keeps the keys of two engines apart in a thread's cache.
     pub salt: u64,
     shards: Box<[Shard]>,
-    /// The names that are in the shards, or that a rule spells out.
-    known: Sieve,
+    /// The names in each shard, which change under its lock.
+    called: [Sieve<64>; SHARDS],
+    /// The names that the rules of this book and of the one before spell out.
+    ruled: Sieve<2048>,
     names: Pools<Arc<Resource>>,
     /// Names that find no room share one resource with those that match the same patterns.
     overflows: Pool<Arc<Resource>>,
@@ -104,7 +105,8 @@ impl Registry {
             hasher: NameHasher::default(),
             salt: new_stamp().wrapping_mul(0x9e37_79b9),
             shards: (0..SHARDS).map(|_| Shard::default()).collect(),
-            known: Sieve::new(),
+            called: std::array::from_fn(|_| Sieve::default()),
+            ruled: Sieve::default(),
             names: Pools::new(max_names),
             overflows: Pool::new(max_names.max(256)),
             unruled: OnceLock::new(),
@@ -140,9 +142,8 @@ impl Registry {
         self.hasher.hash(text)
     }
 
-    /// The table itself uses the lowest and the highest bits of a hash.
     fn shard(&self, hash: u64) -> &RwLock<HashTable<(u64, Arc<Resource>)>> {
-        &self.shards[(hash >> 32) as usize % SHARDS].0
+        &self.shards[shard_of(hash)].0
     }
 
     pub fn resources(&self) -> Vec<Arc<Resource>> {
@@ -169,13 +170,7 @@ impl Registry {
     /// Whether a name surely has no counters of its own, and no rule spells it out.
     #[inline]
     pub fn is_stranger(&self, hash: u64) -> bool {
-        !self.known.may_have(hash)
-    }
-
-    fn refill_known(&self, book: &RuleBook) {
-        let shards: Vec<_> = self.shards.iter().map(|Shard(shard)| shard.read()).collect();
-        let called = shards.iter().flat_map(|shard| shard.iter().map(|(hash, _)| *hash));
-        self.known.refill(called.chain(book.name_hashes()));
+        !self.called[shard_of(hash)].may_have(hash) && !self.ruled.may_have(hash)
     }
 
     /// The resource that counts a call, which is made if there is room.
@@ -235,7 +230,7 @@ impl Registry {
         let entry = entry.or_insert_with(|| {
             let resource = Resource::new(name, coverage, self.services().clock.now());
             pool.add(resource.clone());
-            self.known.add(hash);
+            self.called[shard_of(hash)].add(hash);
             (hash, resource)
         });
         entry.get().1.clone()
@@ -286,11 +281,11 @@ impl Registry {
     /// No call sees half of a swap: every cached route loses its stamp before any call can see the
     /// new book.
     fn swap(&self, book: RuleBook) {
+        self.ruled.refill(self.book.load().name_hashes().chain(book.name_hashes()));
         let round = self.round.lock();
         self.stamp.store(SWAPPING, Release);
         self.minds_paths.store(book.minds_paths(), Relaxed);
         self.minds_prefixes.store(book.minds_prefixes(), Relaxed);
-        self.refill_known(&book);
         let old = self.book.swap(Arc::new(book));
         self.stamp.store(new_stamp(), Release);
         drop(round);
@@ -344,10 +339,6 @@ impl Registry {
         if made_room {
             // A name that a thread has cached as sharing counters may now get its own.
             self.stamp.store(new_stamp(), Release);
-            round.has_made_room = true;
-        }
-        if round.slices_left == 0 && std::mem::take(&mut round.has_made_room) {
-            self.refill_known(&book);
         }
         true
     }
@@ -361,12 +352,19 @@ impl Registry {
         if let Ok(entry) = shard.find_entry(hash, |(_, other)| Arc::ptr_eq(other, resource)) {
             entry.remove();
         }
+        self.called[shard_of(hash)].refill(shard.iter().map(|(hash, _)| *hash));
         if shard.len() < shard.capacity() / 4 {
             shard.shrink_to_fit(|(hash, _)| *hash);
         }
         self.stamp.store(new_stamp(), Release);
         resource.node.retire();
     }
+}
+
+/// A table itself uses the lowest and the highest bits of a hash.
+#[inline]
+fn shard_of(hash: u64) -> usize {
+    (hash >> 32) as usize % SHARDS
 }
 
 fn no_patterns() -> Coverage {

@@ -1,6 +1,9 @@
 //! One resource: its counters, the state of its rules, and its routes.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
 
 use enum_map::EnumMap;
 use parking_lot::{Mutex, MutexGuard};
@@ -81,6 +84,8 @@ struct State {
     /// The routes with neither an origin nor a context.
     routes: Vec<KeptRoute>,
     parts: Option<Box<EnumMap<Split, Parts>>>,
+    /// The route that was compiled last, and its generation.
+    latest: (Weak<Route>, u64),
 }
 
 #[derive(Default)]
@@ -149,7 +154,7 @@ impl Resource {
         commons: &Commons,
         node_of: &dyn Fn(&str) -> Arc<Node>,
     ) -> Arc<Route> {
-        let State { binding, routes, parts } = &mut *self.state(book, &commons.services);
+        let State { binding, routes, parts, latest } = &mut *self.state(book, &commons.services);
         let context = call.context_or_default();
         let has_context =
             !call.context.is_empty() || binding.need(Split::Context, context) == Need::Named;
@@ -202,7 +207,10 @@ impl Resource {
             node_of,
         };
         let taps = Taps::of(&binding.meters, (&self.name, &self.coverage), call, is_mixed);
-        let route = Arc::new(Route::compile(binding, draft, taps, self.is_shared()));
+        let sibling = latest.0.upgrade().filter(|_| latest.1 == binding.generation);
+        let route =
+            Arc::new(Route::compile(binding, sibling.as_deref(), draft, taps, self.is_shared()));
+        *latest = (Arc::downgrade(&route), binding.generation);
         let pair = origin_node.and(context_node).map(|_| commons.pairs.clone());
         let has_room =
             pair.as_ref().is_none_or(|pair| Arc::strong_count(pair) <= commons.max_pairs);
@@ -246,7 +254,7 @@ impl Resource {
     /// Drops outdated routes. Says what the rules need of it, and whether it has been idle for
     /// longer than its statistics and its rules remember.
     pub fn assess(&self, book: &RuleBook, services: &Services, now: Nanos) -> (Need, bool) {
-        let State { binding, routes, parts } = &mut *self.state(book, services);
+        let State { binding, routes, parts, .. } = &mut *self.state(book, services);
         drop_outdated(routes, binding.generation);
         for overflow in
             parts.iter_mut().flat_map(|all| all.values_mut()).flat_map(|parts| &mut parts.overflow)

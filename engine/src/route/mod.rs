@@ -33,7 +33,7 @@ pub(crate) struct Route {
     /// The counters of the resource and, if there are any, of the origin, the context and all
     /// inbound calls.
     pub gates: SmallVec<[Gate; 2]>,
-    pub steps: Box<[Step]>,
+    pub steps: Arc<[Step]>,
     pub clock: Clock,
     /// The counters of the rollouts that are under way.
     pub taps: Option<Box<Taps>>,
@@ -64,13 +64,20 @@ pub(crate) struct Route {
 }
 
 impl Route {
+    /// `sibling` is another route of the resource under `binding`. Most origins have the same steps,
+    /// and sharing them keeps them in the processor's cache.
     pub fn compile(
         binding: &Binding,
+        sibling: Option<&Self>,
         mut draft: Draft<'_>,
         taps: Option<Box<Taps>>,
         is_shared: bool,
     ) -> Self {
         let steps = Step::compile_all(binding, &mut draft);
+        let alike = sibling.map(|route| &route.steps).filter(|theirs| {
+            theirs.len() == steps.len() && theirs.iter().zip(&steps).all(|(a, b)| a.is_like(b))
+        });
+        let steps = alike.map_or_else(|| steps.into(), Arc::clone);
         let times_all = draft.services.clock.tick() == 0 || steps.iter().any(Step::times_calls);
         let has_choosy_taps = taps.as_deref().is_some_and(Taps::look_at_calls);
         let plain_rates = steps.iter().take_while(|step| step.is_plain_rate()).count();

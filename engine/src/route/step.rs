@@ -22,7 +22,7 @@ macro_rules! steps {
         }
 
         impl Step {
-            pub fn compile_all(binding: &Binding, draft: &mut Draft<'_>) -> Box<[Self]> {
+            pub fn compile_all(binding: &Binding, draft: &mut Draft<'_>) -> Vec<Self> {
                 let mut steps = Vec::new();
                 $(
                     draft.first_step = steps.len();
@@ -31,7 +31,7 @@ macro_rules! steps {
                     steps.extend(checks.into_iter().map(Self::$kind));
                 )+
                 steps.extend(draft.services.slots.iter().cloned().map(Self::Custom));
-                steps.into()
+                steps
             }
 
             #[inline(never)]
@@ -107,6 +107,14 @@ macro_rules! steps {
                 match self {
                     $(Self::$kind(check) => (check.loaded().clone(), Arc::as_ptr(check.loaded()).addr()),)+
                     Self::Custom(slot) => (Arc::new(slot.name().to_owned()), Arc::as_ptr(slot).addr()),
+                }
+            }
+
+            /// Whether two steps in the same place of two routes of one binding do the same.
+            pub fn is_like(&self, other: &Self) -> bool {
+                match (self, other) {
+                    (Self::Flow(one), Self::Flow(other)) if !one.counts_as(other) => false,
+                    _ => self.cause().1 == other.cause().1,
                 }
             }
 

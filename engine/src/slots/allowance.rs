@@ -3,7 +3,11 @@
 
 use rulecast_rules::rule::Grade;
 
-use super::{buckets::Bucket, check::Attempt, pacer::first_turn};
+use super::{
+    buckets::{Bucket, Verdict},
+    check::Attempt,
+    pacer::first_turn,
+};
 use crate::clock::{MILLISECOND, Nanos};
 
 #[derive(Clone, Copy)]
@@ -39,15 +43,9 @@ impl Allowance {
             Self::Bucket { duration_ms, burst } => table.update(key, attempt.now, |bucket| {
                 take_tokens(bucket, duration_ms, threshold, burst, attempt)
             }),
-            Self::Queue { duration_ms, max_wait } => {
-                let mut passes = false;
-                table.update(key, attempt.now, |last| {
-                    let stamp;
-                    (stamp, passes) = take_turn(last, duration_ms, max_wait, threshold, attempt);
-                    let expires = stamp.saturating_add(duration_ms * MILLISECOND);
-                    Some(Bucket { spent: 0, stamp, expires })
-                }) && passes
-            }
+            Self::Queue { duration_ms, max_wait } => table.update(key, attempt.now, |last| {
+                Some(take_turn(last, duration_ms, max_wait, threshold, attempt))
+            }),
         }
     }
 }
@@ -66,45 +64,42 @@ fn take_tokens(
     threshold: u64,
     burst: u64,
     attempt: &mut Attempt<'_>,
-) -> Option<Bucket> {
+) -> Option<Verdict> {
     let capacity = threshold + burst;
     let count = u64::from(attempt.call.count);
-    let (old_spent, old_stamp) =
-        bucket.map_or_else(|| (0, attempt.exactly() / MILLISECOND), |old| (old.spent, old.stamp));
-    let (mut spent, mut stamp) = (old_spent, old_stamp);
+    if count > capacity {
+        return None;
+    }
     // When so many tokens have come back. As in Java, none does within the first duration.
     let refilled = |stamp: u64, tokens: u64| {
-        let idle = if tokens <= threshold {
-            0
-        } else {
-            tokens.saturating_mul(duration_ms).div_ceil(threshold)
-        };
+        let is_burst = tokens > threshold;
+        let idle =
+            if is_burst { tokens.saturating_mul(duration_ms).div_ceil(threshold) } else { 0 };
         stamp.saturating_add(idle.max(duration_ms + 1)).saturating_mul(MILLISECOND)
     };
+    let old = bucket.unwrap_or_else(|| Bucket { spent: 0, stamp: attempt.exactly() / MILLISECOND });
+    let Bucket { mut spent, mut stamp } = old;
     if attempt.has_reached(refilled(stamp, 1)) {
         let now = attempt.exactly() / MILLISECOND;
         let refill = now.saturating_sub(stamp).saturating_mul(threshold) / duration_ms;
         (spent, stamp) = (spent.min(capacity).saturating_sub(refill), now);
     }
-    spent += count;
-    if spent <= capacity {
-        return Some(Bucket { spent, stamp, expires: refilled(stamp, spent) });
+    let passes = spent + count <= capacity;
+    if !passes {
+        let lacking = (old.spent.min(capacity) + count).saturating_sub(capacity);
+        attempt.retry_at = refilled(old.stamp, lacking);
     }
-    if count <= capacity {
-        let lacking = (old_spent.min(capacity) + count).saturating_sub(capacity);
-        attempt.retry_at = refilled(old_stamp, lacking);
-    }
-    None
+    let bucket = if passes { Bucket { spent: spent + count, stamp } } else { old };
+    Some(Verdict { passes, bucket, expires: refilled(bucket.stamp, bucket.spent) })
 }
 
-/// The stamp to record, and whether the call passes.
 fn take_turn(
     last: Option<Bucket>,
     duration_ms: u64,
     max_wait: Nanos,
     threshold: u64,
     attempt: &mut Attempt<'_>,
-) -> (Nanos, bool) {
+) -> Verdict {
     let cost = f64::from(attempt.call.count) * duration_ms as f64 / threshold as f64;
     // Java's whole milliseconds would round a cost under one to a wrong rate, or to no limit.
     let unit = if cost >= 1.0 { MILLISECOND } else { 1 };
@@ -125,5 +120,7 @@ fn take_turn(
         let from = turn_after(stamp).saturating_sub(patience);
         attempt.retry_at = from.checked_next_multiple_of(unit).unwrap_or_default();
     }
-    (stamp, passes)
+    // A large batch is still saving up for its turn, and may come late to take it.
+    let expires = turn_after(stamp).saturating_add(duration_ms * MILLISECOND);
+    Verdict { passes, bucket: Bucket { spent: 0, stamp }, expires }
 }

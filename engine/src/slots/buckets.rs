@@ -1,17 +1,30 @@
 //! The buckets of a bounded number of values.
 //!
-//! A bucket lies in the table itself, so finding one misses the processor's cache once, where a
-//! general cache misses it twice. And such a cache cannot know what is safe to forget: a bucket that
-//! has filled up again. Failing those, a flood of one-off values evicts other one-off values.
+//! A bucket lies in the table itself, so finding one misses the processor's cache only once. When the
+//! table is full, a new value evicts the least of its neighbours: one that has expired, or else the
+//! lowest in [`Standing`] of those that have not come lately.
+
+use std::cmp::Reverse;
 
 use hashbrown::HashTable;
 
-use crate::clock::Nanos;
+use crate::clock::{Nanos, SECOND};
 
-/// The bit of a stored key that says that its value has come more than once.
-const RECURS: u64 = 1 << 31;
-/// The values among which one is evicted.
-const CANDIDATES: usize = 8;
+/// The neighbours among which one is evicted, and those that are added if all of them matter.
+const NEAR: usize = 16;
+const FURTHER: usize = 48;
+/// A value has come lately until one part in this many of the table has been replaced.
+const LATELY: usize = 16;
+/// The bits of a stored key that hold its standing.
+const STANDING: u64 = 3 << 30;
+
+/// The most that a value has done since it was new.
+#[repr(u64)]
+enum Standing {
+    CameOnce = 0,
+    CameAgain = 1 << 30,
+    WasRefused = 2 << 30,
+}
 
 /// One value's token bucket, or its place in the queue.
 #[derive(Clone, Copy)]
@@ -20,61 +33,91 @@ pub(super) struct Bucket {
     pub spent: u64,
     /// The last refill in ms, or the last turn in ns.
     pub stamp: u64,
-    /// From when the value fares as a new one would.
+}
+
+/// What becomes of a call, and of its value's bucket.
+pub(super) struct Verdict {
+    pub passes: bool,
+    pub bucket: Bucket,
+    /// From when the value would fare as a new one does.
     pub expires: Nanos,
 }
 
+/// Two fill a cache line.
+#[repr(align(32))]
+struct Tenant {
+    /// With its standing. A key is its own hash.
+    key: u64,
+    bucket: Bucket,
+    last_second: u32,
+    /// The table's `arrivals` when the value last came.
+    came: u32,
+}
+
 pub(super) struct Buckets {
-    /// A key is its own hash.
-    table: HashTable<(u64, Bucket)>,
+    table: HashTable<Tenant>,
     capacity: usize,
+    /// Counts the new values, and wraps around.
+    arrivals: u32,
 }
 
 impl Buckets {
     pub fn new(capacity: usize) -> Self {
-        Self { table: HashTable::new(), capacity }
+        Self { table: HashTable::new(), capacity, arrivals: 0 }
     }
 
-    /// Lets `decide` look at a value's bucket, if it has one, and stores the bucket that it returns.
-    /// Says whether it returned one.
+    /// Lets `decide` look at a value's bucket, if it has one, and says whether the call passes.
+    /// `None` refuses it, and leaves no trace.
     #[inline(always)]
     pub fn update(
         &mut self,
         key: u64,
         now: Nanos,
-        decide: impl FnOnce(Option<Bucket>) -> Option<Bucket>,
+        decide: impl FnOnce(Option<Bucket>) -> Option<Verdict>,
     ) -> bool {
-        let key = key | RECURS;
-        let found = self.table.find_mut(key, |(other, _)| other | RECURS == key);
-        let old = found.as_ref().map(|(_, bucket)| *bucket);
-        let new = decide(old);
-        match (found, new.or(old)) {
-            (Some(place), Some(bucket)) => *place = (key, bucket),
-            (None, Some(bucket)) => self.insert(key & !RECURS, bucket, now),
-            (_, None) => {}
+        let key = key & !STANDING;
+        let found = self.table.find_mut(key, |tenant| tenant.key & !STANDING == key);
+        let verdict = decide(found.as_ref().map(|tenant| tenant.bucket));
+        let Some(Verdict { passes, bucket, expires }) = verdict else { return false };
+        let last_second = u32::try_from(expires / SECOND).unwrap_or(u32::MAX);
+        let tenant = |key| Tenant { key, bucket, last_second, came: self.arrivals };
+        match found {
+            Some(old) => {
+                let standing = if passes { Standing::CameAgain } else { Standing::WasRefused };
+                *old = tenant(old.key.max(key | standing as u64));
+            }
+            None => self.insert(tenant(key | Standing::CameOnce as u64), now),
         }
-        new.is_some()
+        passes
     }
 
     #[inline(never)]
-    fn insert(&mut self, key: u64, bucket: Bucket, now: Nanos) {
+    fn insert(&mut self, tenant: Tenant, now: Nanos) {
         if self.table.len() >= self.capacity {
-            self.evict_near(key, now);
-            // The marks that evictions leave make a table grow in the end.
-            self.table.shrink_to(self.capacity + self.capacity / 2, |(key, _)| *key);
+            self.evict_near(tenant.key, now);
+            // Undoes the growth that the tombstones of evicted values cause in the end.
+            self.table.shrink_to(self.capacity + self.capacity / 2, |tenant| tenant.key);
         }
-        self.table.insert_unique(key, (key, bucket), |(key, _)| *key);
+        self.arrivals = self.arrivals.wrapping_add(1);
+        self.table.insert_unique(tenant.key, tenant, |tenant| tenant.key);
     }
 
-    /// Drops the value that matters least of those next to the place of `key`.
     fn evict_near(&mut self, key: u64, now: Nanos) {
         let places = self.table.num_buckets();
         let home = key as usize % places;
-        let worths = (home..places).chain(0..home).filter_map(|place| {
-            let (key, Bucket { expires, .. }) = self.table.get_bucket(place)?;
-            Some((*expires > now && key & RECURS != 0, *expires, place))
+        let mut worths = (home..places).chain(0..home).filter_map(|place| {
+            let tenant = self.table.get_bucket(place)?;
+            let is_live = u64::from(tenant.last_second) >= now / SECOND;
+            let idle = self.arrivals.wrapping_sub(tenant.came) as usize;
+            let came_lately = idle <= self.capacity / LATELY;
+            Some((is_live, came_lately, tenant.key & STANDING, Reverse(idle), place))
         });
-        if let Some((.., place)) = worths.take(CANDIDATES).min()
+        let mut least = worths.by_ref().take(NEAR).min();
+        if least.is_some_and(|(is_live, lately, standing, ..)| is_live && (lately || standing > 0))
+        {
+            least = worths.take(FURTHER).chain(least).min();
+        }
+        if let Some((.., place)) = least
             && let Ok(victim) = self.table.get_bucket_entry(place)
         {
             victim.remove();
@@ -88,12 +131,13 @@ mod tests {
 
     const CAPACITY: usize = 4096;
 
-    /// Counts a visit, to be kept for one unit of time, and gives the number that are remembered.
-    fn visit(buckets: &mut Buckets, key: u64, now: Nanos) -> u64 {
+    /// Counts a call that matters for a second, and gives the number of those that are remembered.
+    fn call(buckets: &mut Buckets, key: u64, second: u64, passes: bool) -> u64 {
         let mut spent = 0;
-        buckets.update(key, now, |bucket| {
+        buckets.update(key, second * SECOND, |bucket| {
             spent = bucket.map_or(0, |bucket| bucket.spent) + 1;
-            Some(Bucket { spent, stamp: now, expires: now + 1 })
+            let (bucket, expires) = (Bucket { spent, stamp: 0 }, (second + 1) * SECOND);
+            Some(Verdict { passes, bucket, expires })
         });
         spent
     }
@@ -103,38 +147,73 @@ mod tests {
         (0..count).map(move |_| random.u64(..))
     }
 
+    /// Has each key call twice, and be refused the second time unless it `passes`.
+    fn twice(buckets: &mut Buckets, keys: impl Iterator<Item = u64>, passes: bool) {
+        for key in keys {
+            call(buckets, key, 0, true);
+            call(buckets, key, 0, passes);
+        }
+    }
+
+    fn forgotten(buckets: &mut Buckets, keys: impl Iterator<Item = u64>, second: u64) -> usize {
+        keys.filter(|&key| call(buckets, key, second, true) == 1).count()
+    }
+
     #[test]
     fn nothing_is_forgotten_until_it_is_full() {
         let mut buckets = Buckets::new(CAPACITY);
-        for now in 1..=3 {
-            assert!(keys(1, CAPACITY).all(|key| visit(&mut buckets, key, now) == now));
-        }
+        let lost = [0, 9, 99].map(|second| forgotten(&mut buckets, keys(1, CAPACITY), second));
+        assert_eq!(lost, [CAPACITY, 0, 0]);
     }
 
     #[test]
-    fn values_that_have_recurred_outlast_a_flood_in_which_they_do_not_come() {
-        for seed in 1..=20 {
+    fn values_that_came_again_outlast_a_flood_of_those_that_come_once() {
+        for seed in 1..=10 {
             let mut buckets = Buckets::new(CAPACITY);
-            for key in keys(seed, CAPACITY / 8) {
-                visit(&mut buckets, key, 0);
-                // A call that is refused is a visit too.
-                assert!(!buckets.update(key, 0, |_| None));
-            }
-            keys(0, 50 * CAPACITY).for_each(|key| assert_eq!(visit(&mut buckets, key, 0), 1));
+            twice(&mut buckets, keys(seed, CAPACITY / 2), true);
+            assert_eq!(forgotten(&mut buckets, keys(0, 50 * CAPACITY), 0), 50 * CAPACITY);
             assert_eq!(buckets.table.len(), CAPACITY);
-            assert!(keys(seed, CAPACITY / 8).all(|key| visit(&mut buckets, key, 0) == 2), "{seed}");
+            assert_eq!(forgotten(&mut buckets, keys(seed, CAPACITY / 2), 0), 0, "seed {seed}");
         }
     }
 
     #[test]
-    fn expired_values_make_room_however_often_they_came() {
-        let mut buckets = Buckets::new(CAPACITY);
-        for (key, now) in keys(1, 200 * CAPACITY).zip(0..) {
-            (0..2).for_each(|_| _ = visit(&mut buckets, key, now));
+    fn values_that_were_refused_outlast_a_flood_of_those_that_come_twice() {
+        for seed in 1..=10 {
+            let mut buckets = Buckets::new(CAPACITY);
+            twice(&mut buckets, keys(seed, CAPACITY / 4), false);
+            twice(&mut buckets, keys(0, 50 * CAPACITY), true);
+            assert_eq!(forgotten(&mut buckets, keys(seed, CAPACITY / 4), 0), 0, "seed {seed}");
         }
-        let mut known =
-            || keys(2, CAPACITY / 4).filter(|&key| visit(&mut buckets, key, 1 << 30) > 1).count();
-        assert_eq!([known(), known()], [0, CAPACITY / 4]);
-        assert!(buckets.table.num_buckets() <= 2 * CAPACITY, "{}", buckets.table.num_buckets());
+    }
+
+    #[test]
+    fn a_value_that_keeps_coming_stays_in_any_flood() {
+        for flood_passes in [true, false] {
+            let mut buckets = Buckets::new(CAPACITY);
+            for (key, turn) in keys(0, 200 * CAPACITY).zip(1..) {
+                twice(&mut buckets, [key].into_iter(), flood_passes);
+                if turn % 200 == 0 {
+                    assert_eq!(call(&mut buckets, 7, 0, true), turn / 200);
+                }
+            }
+            assert!(buckets.table.num_buckets() <= 2 * CAPACITY);
+        }
+    }
+
+    #[test]
+    fn a_new_value_has_time_to_come_again_in_a_full_table() {
+        let mut buckets = Buckets::new(CAPACITY);
+        twice(&mut buckets, keys(1, 10 * CAPACITY), true);
+        let lost = [0, 0].map(|second| forgotten(&mut buckets, keys(2, CAPACITY / LATELY), second));
+        assert_eq!(lost, [CAPACITY / LATELY, 0]);
+    }
+
+    #[test]
+    fn expired_values_make_room_whatever_their_standing() {
+        let mut buckets = Buckets::new(CAPACITY);
+        twice(&mut buckets, keys(1, 10 * CAPACITY), false);
+        let lost = [2, 2].map(|second| forgotten(&mut buckets, keys(2, CAPACITY / 3), second));
+        assert_eq!(lost, [CAPACITY / 3, 0]);
     }
 }

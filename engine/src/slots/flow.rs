@@ -80,6 +80,11 @@ impl FlowCheck {
         true
     }
 
+    /// Whether both look at the same counters, through the same gate of their routes.
+    pub fn counts_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.node, &other.node) && self.gate == other.gate
+    }
+
     pub fn can_plainly_admit(&self) -> bool {
         self.gate.is_some() && matches!(self.control, Control::Rate(_) | Control::WarmUp(_))
     }

@@ -11,7 +11,7 @@ use foldhash::{HashMap, quality};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::buckets::{Bucket, Buckets};
+use super::buckets::{Bucket, Buckets, Verdict};
 use crate::{arg::Arg, clock::Nanos};
 
 const SHARDS: usize = 64;
@@ -60,13 +60,13 @@ impl ParamTable {
         }
     }
 
-    /// Lets `decide` look at a value's bucket, if it has one, and stores the bucket that it returns.
+    /// See [`Buckets::update`].
     #[inline(always)]
     pub(super) fn update(
         &self,
         key: u64,
         now: Nanos,
-        decide: impl FnOnce(Option<Bucket>) -> Option<Bucket>,
+        decide: impl FnOnce(Option<Bucket>) -> Option<Verdict>,
     ) -> bool {
         // A table itself uses the lowest and the highest bits of a key.
         self.shards[(key >> 32) as usize % SHARDS].0.lock().update(key, now, decide)

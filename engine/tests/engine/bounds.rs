@@ -80,6 +80,51 @@ fn ten_million_arguments_do_not_evict_a_hot_one() {
     assert!(peak < 40, "{peak} MiB");
 }
 
+/// An engine whose table of values is soon full, and a flood of so many values that each call twice.
+fn flooded(rule: &str) -> (Bench, impl FnMut(&Bench, usize) + use<>) {
+    let bench = Bench::of(Engine::builder().max_param_values(16_384));
+    bench.load(Kind::ParamFlow, &beside_the_flood(rule));
+    let mut values = 0_i64..;
+    let flood = move |bench: &Bench, count| {
+        for value in values.by_ref().take(count) {
+            assert_eq!(bench.passes(Call::new("flood").args(&[value.into()]), 2), 2);
+        }
+    };
+    (bench, flood)
+}
+
+fn beside_the_flood(rule: &str) -> String {
+    let flood = "{resource: flood, paramIdx: 0, count: 5, durationInSec: 3600}";
+    format!("[{flood}, {{resource: r, paramIdx: 0, {rule}}}]")
+}
+
+#[test]
+fn a_refused_value_stays_limited_in_a_flood_though_its_rule_is_lengthened() {
+    let (bench, mut flood) = flooded("count: 5");
+    let args = ["abuser".into()];
+    assert_eq!(bench.passes(Call::new("r").args(&args), 9), 5);
+    flood(&bench, 100_000);
+    bench.load(Kind::ParamFlow, &beside_the_flood("count: 5, durationInSec: 3600"));
+    for _ in 0..10 {
+        assert_eq!(bench.passes(Call::new("r").args(&args), 1), 0);
+        bench.sleep(5000);
+        flood(&bench, 20_000);
+    }
+}
+
+#[test]
+fn a_large_batch_saves_up_for_its_turn_in_a_flood() {
+    let (bench, mut flood) = flooded("count: 10, controlBehavior: 2");
+    let args = ["exporter".into()];
+    let tries = (0..10).map(|_| {
+        let passed = bench.passes(Call::new("r").args(&args).count(100), 2);
+        bench.sleep(1001);
+        flood(&bench, 20_000);
+        passed
+    });
+    assert_eq!(tries.collect::<Vec<_>>(), [0, 0, 0, 0, 0, 0, 0, 0, 0, 1]);
+}
+
 #[test]
 fn a_million_names_turn_no_rule_off() {
     let document = "[{resource: named, count: 2}, {resource: 'api/.*', regex: true, count: 3}]";
