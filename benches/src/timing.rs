@@ -6,6 +6,8 @@ use std::{
 };
 
 const WARM_UP: Duration = Duration::from_millis(300);
+/// An engine learns within a second how busy its resources are.
+const CALLS_WARM_UP: Duration = Duration::from_secs(1);
 const BATCH: usize = 1000;
 
 /// The mean time of `call`, in ns, as each of so many threads sees it. It is given its turn's number.
@@ -19,7 +21,7 @@ pub fn nanos_per_call(threads: usize, span: Duration, call: impl Fn(usize) + Syn
     };
     let measure = || {
         let mut turns = 0..;
-        mean_over(WARM_UP, &mut turns);
+        mean_over(CALLS_WARM_UP, &mut turns);
         mean_over(span, &mut turns)
     };
     thread::scope(|scope| {

@@ -102,6 +102,7 @@ impl Summary {
             let header = ["RESOURCE", "REQUESTS", "PASS", "WAIT", "BLOCK", "BLOCKED BY"];
             let table = table(header, rows.iter().chain([&total]).map(Row::cells));
             match &*unreached {
+                _ if rows.is_empty() => "the traffic has no requests".into(),
                 [] => table,
                 unreached => {
                     format!("{table}\nno request reached these rules: {}", names(unreached))

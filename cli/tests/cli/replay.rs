@@ -104,3 +104,12 @@ fn the_instances_of_a_recording_share_a_fleet_wide_total() {
     let decisions = sandbox.ok("replay traffic.jsonl --rules flow=flow.yaml --decisions");
     assert_eq!(decisions, "pass\nblock flow\npass\npass\n");
 }
+
+#[test]
+fn a_recording_that_failed_blames_no_rule() {
+    let sandbox = Sandbox::new();
+    sandbox.write("flow.yaml", "[{resource: a, count: 1}]");
+    sandbox.write("traffic", "");
+    let said = sandbox.ok("replay traffic --rules flow=flow.yaml");
+    assert_eq!(said, "the traffic has no requests\n");
+}
