@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use foldhash::{HashMap, HashMapExt, fast::RandomState};
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt, fast::RandomState};
 use smallvec::{SmallVec, smallvec};
 
 use super::{GatewayParamItem, Rule, Spec};
@@ -54,6 +54,7 @@ pub fn pair<'a, S: Spec>(
     // An edit leaves most rules in their place, counted from one end or the other.
     pairing.in_place((0..old.len()).zip(0..new.len()));
     pairing.in_place((0..old.len()).rev().zip((0..new.len()).rev()));
+    pairing.retuned_in_place();
     if pairing.by(with_threshold, S::eq) {
         pairing.by(with_threshold, |_, _| true);
     }
@@ -86,12 +87,29 @@ struct Pairing<'a, S> {
     partners: Partners,
 }
 
-impl<'a, S: PartialEq> Pairing<'a, S> {
+impl<'a, S: Spec> Pairing<'a, S> {
     fn in_place(&mut self, places: impl Iterator<Item = (usize, usize)>) {
         for (old, new) in places {
             if !self.taken[old] && self.partners[new].is_none() && self.old[old] == self.new[new] {
                 (self.taken[old], self.partners[new]) = (true, Some(old));
             }
+        }
+    }
+
+    /// Pairs all the rules that are left, if each has the role of the one in its place and of no other.
+    fn retuned_in_place(&mut self) {
+        let left = || (0..self.new.len()).filter(|&place| !self.taken[place]);
+        let is_retuned = self.old.len() == self.new.len() && {
+            let (hasher, mut roles) =
+                (RandomState::default(), HashSet::with_capacity(left().count()));
+            left().all(|place| {
+                let role = self.old[place].role();
+                role == self.new[place].role() && roles.insert(hasher.hash_one(role))
+            })
+        };
+        if is_retuned {
+            self.partners = (0..self.new.len()).map(Some).collect();
+            self.taken.fill(true);
         }
     }
 
