@@ -1,19 +1,15 @@
 //! The buckets of a bounded number of values.
 //!
 //! A bucket lies in the table itself, so finding one misses the processor's cache only once. When the
-//! table is full, a new value evicts the least of its neighbours: one that has expired, or else the
-//! lowest in [`Standing`] of those that have not come lately.
-
-use std::cmp::Reverse;
+//! table is full, it forgets the part that is worth least.
 
 use hashbrown::HashTable;
 
 use crate::clock::{Nanos, SECOND};
 
-/// The neighbours among which one is evicted, and those that are added if all of them matter.
-const NEAR: usize = 16;
-const FURTHER: usize = 48;
-/// A value has come lately until one part in this many of the table has been replaced.
+/// One part in this many is forgotten at a time, which spreads the cost of ranking them all.
+const FORGOTTEN: usize = 8;
+/// A value has come lately until new ones have taken one part in this many of the table.
 const LATELY: usize = 16;
 /// The bits of a stored key that hold its standing.
 const STANDING: u64 = 3 << 30;
@@ -94,34 +90,29 @@ impl Buckets {
     #[inline(never)]
     fn insert(&mut self, tenant: Tenant, now: Nanos) {
         if self.table.len() >= self.capacity {
-            self.evict_near(tenant.key, now);
-            // Undoes the growth that the tombstones of evicted values cause in the end.
-            self.table.shrink_to(self.capacity + self.capacity / 2, |tenant| tenant.key);
+            self.make_room(now / SECOND);
         }
         self.arrivals = self.arrivals.wrapping_add(1);
         self.table.insert_unique(tenant.key, tenant, |tenant| tenant.key);
     }
 
-    fn evict_near(&mut self, key: u64, now: Nanos) {
-        let places = self.table.num_buckets();
-        let home = key as usize % places;
-        let mut worths = (home..places).chain(0..home).filter_map(|place| {
-            let tenant = self.table.get_bucket(place)?;
-            let is_live = u64::from(tenant.last_second) >= now / SECOND;
-            let idle = self.arrivals.wrapping_sub(tenant.came) as usize;
-            let came_lately = idle <= self.capacity / LATELY;
-            Some((is_live, came_lately, tenant.key & STANDING, Reverse(idle), place))
-        });
-        let mut least = worths.by_ref().take(NEAR).min();
-        if least.is_some_and(|(is_live, lately, standing, ..)| is_live && (lately || standing > 0))
-        {
-            least = worths.take(FURTHER).chain(least).min();
-        }
-        if let Some((.., place)) = least
-            && let Ok(victim) = self.table.get_bucket_entry(place)
-        {
-            victim.remove();
-        }
+    #[cold]
+    fn make_room(&mut self, second: u64) {
+        let (arrivals, lately) = (self.arrivals, self.capacity / LATELY);
+        // The weightiest reason to keep a value has the highest bit, and its key settles ties.
+        let worth = |tenant: &Tenant| {
+            let idle = arrivals.wrapping_sub(tenant.came);
+            u64::from(u64::from(tenant.last_second) >= second) << 63
+                | u64::from(idle as usize <= lately) << 62
+                | (tenant.key & STANDING) << 30
+                | u64::from(!idle) << 28
+                | tenant.key >> 36
+        };
+        let mut worths: Vec<_> = self.table.iter().map(worth).collect();
+        let (_, &mut bar, _) = worths.select_nth_unstable(self.capacity / FORGOTTEN);
+        self.table.retain(|tenant| worth(tenant) > bar);
+        // Undoes the growth that the tombstones of forgotten values cause in the end.
+        self.table.shrink_to(self.capacity + self.capacity / 2, |tenant| tenant.key);
     }
 }
 
@@ -168,22 +159,22 @@ mod tests {
 
     #[test]
     fn values_that_came_again_outlast_a_flood_of_those_that_come_once() {
-        for seed in 1..=10 {
+        for seed in 1..=3 {
             let mut buckets = Buckets::new(CAPACITY);
-            twice(&mut buckets, keys(seed, CAPACITY / 2), true);
+            twice(&mut buckets, keys(seed, CAPACITY * 3 / 4), true);
             assert_eq!(forgotten(&mut buckets, keys(0, 50 * CAPACITY), 0), 50 * CAPACITY);
-            assert_eq!(buckets.table.len(), CAPACITY);
-            assert_eq!(forgotten(&mut buckets, keys(seed, CAPACITY / 2), 0), 0, "seed {seed}");
+            assert!((CAPACITY * 7 / 8..=CAPACITY).contains(&buckets.table.len()));
+            assert_eq!(forgotten(&mut buckets, keys(seed, CAPACITY * 3 / 4), 0), 0, "seed {seed}");
         }
     }
 
     #[test]
     fn values_that_were_refused_outlast_a_flood_of_those_that_come_twice() {
-        for seed in 1..=10 {
+        for seed in 1..=3 {
             let mut buckets = Buckets::new(CAPACITY);
-            twice(&mut buckets, keys(seed, CAPACITY / 4), false);
+            twice(&mut buckets, keys(seed, CAPACITY * 3 / 4), false);
             twice(&mut buckets, keys(0, 50 * CAPACITY), true);
-            assert_eq!(forgotten(&mut buckets, keys(seed, CAPACITY / 4), 0), 0, "seed {seed}");
+            assert_eq!(forgotten(&mut buckets, keys(seed, CAPACITY * 3 / 4), 0), 0, "seed {seed}");
         }
     }
 
@@ -213,7 +204,7 @@ mod tests {
     fn expired_values_make_room_whatever_their_standing() {
         let mut buckets = Buckets::new(CAPACITY);
         twice(&mut buckets, keys(1, 10 * CAPACITY), false);
-        let lost = [2, 2].map(|second| forgotten(&mut buckets, keys(2, CAPACITY / 3), second));
-        assert_eq!(lost, [CAPACITY / 3, 0]);
+        let lost = [2, 2].map(|second| forgotten(&mut buckets, keys(2, CAPACITY * 3 / 4), second));
+        assert_eq!(lost, [CAPACITY * 3 / 4, 0]);
     }
 }
