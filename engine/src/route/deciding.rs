@@ -163,7 +163,7 @@ impl Route {
     pub fn report_block(&self, step: usize, count: u32, value: Option<&Arg<'_>>, now: Nanos) {
         let Some(block_table) = self.block_table.upgrade() else { return };
         let counter = self.blocks[step].get_or_init(|| {
-            let (cause, address) = self.steps[step].cause();
+            let (cause, address) = (self.steps[step].cause(), self.steps[step].address());
             let (resource, origin) = (self.resource.clone(), self.origin.clone());
             block_table.counter(BlockKey { resource, origin, cause: address }, cause, now)
         });

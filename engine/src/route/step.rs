@@ -102,11 +102,19 @@ macro_rules! steps {
                 }
             }
 
-            /// What to blame for this step's blocks, and the address that tells it from others.
-            pub fn cause(&self) -> (Arc<dyn Cause>, usize) {
+            /// What to blame for this step's blocks.
+            pub fn cause(&self) -> Arc<dyn Cause> {
                 match self {
-                    $(Self::$kind(check) => (check.loaded().clone(), Arc::as_ptr(check.loaded()).addr()),)+
-                    Self::Custom(slot) => (Arc::new(slot.name().to_owned()), Arc::as_ptr(slot).addr()),
+                    $(Self::$kind(check) => check.loaded().clone(),)+
+                    Self::Custom(slot) => Arc::new(slot.name().to_owned()),
+                }
+            }
+
+            /// Tells its [`cause`](Self::cause) from others.
+            pub fn address(&self) -> usize {
+                match self {
+                    $(Self::$kind(check) => Arc::as_ptr(check.loaded()).addr(),)+
+                    Self::Custom(slot) => Arc::as_ptr(slot).addr(),
                 }
             }
 
@@ -114,7 +122,7 @@ macro_rules! steps {
             pub fn is_like(&self, other: &Self) -> bool {
                 match (self, other) {
                     (Self::Flow(one), Self::Flow(other)) if !one.counts_as(other) => false,
-                    _ => self.cause().1 == other.cause().1,
+                    _ => self.address() == other.address(),
                 }
             }
 
