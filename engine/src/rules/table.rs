@@ -113,13 +113,8 @@ impl<S: Spec> Table<S> {
         if !table.pattern_texts().eq(old.pattern_texts()) {
             table.index = Arc::new(PatternIndex::new(table.pattern_texts()));
         }
-        for index in (0..old.rules.len()).filter(|&index| old.is_in_use(index)) {
-            let target = target(&old.rules[index]);
-            if let before @ [first, ..] = old.group(target)
-                && *first == index
-            {
-                table.continue_from(old, before, table.group(target));
-            }
+        for (_, before) in old.groups.iter().filter(|(_, group)| old.is_in_use(group[0])) {
+            table.continue_from(old, before, table.group(target(&old.rules[before[0]])));
         }
         table
     }
