@@ -43,7 +43,7 @@ impl Control {
         // The plan of a tree says this once for each app, without listing the store for each key.
         if cause != Cause::Apply {
             plan.notes.extend(self.if_new(view, enforced).await.into_iter().flatten());
-            plan.notes.extend(self.effects_beyond(enforced, &rules, &plan.changes).await);
+            plan.notes.extend(self.effects_beyond(enforced, &rules, &plan.changes, None).await);
         }
         if view.rules().is_none() || !plan.changes.is_empty() {
             // Putting back what instances enforce changes no rule, whatever is wrong with it.

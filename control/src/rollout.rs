@@ -131,7 +131,7 @@ impl Control {
         let rollout =
             Rollout { id, sequence, base: view.digest(), candidate, ..Rollout::default() };
         let mut plan = self.plan_selection(&view, &fleet, &rollout, target, terms)?;
-        plan.notes.extend(self.cautions(&view, &enforced, &rules, &plan.changes).await);
+        plan.notes.extend(self.cautions(&view, &enforced, &rules, &plan.changes, &fleet).await);
         Ok(plan)
     }
 

@@ -85,10 +85,11 @@ impl Control {
         enforced: &Enforced,
         rules: &Rules,
         changes: &[RuleChange],
+        fleet: &Fleet,
     ) -> Vec<Message> {
         let mut notes = warnings(view, enforced, rules);
         notes.extend(self.if_new(view, enforced).await.into_iter().flatten());
-        notes.extend(self.effects_beyond(enforced, rules, changes).await);
+        notes.extend(self.effects_beyond(enforced, rules, changes, Some(fleet)).await);
         notes
     }
 
@@ -98,10 +99,11 @@ impl Control {
         enforced: &Enforced,
         rules: &Rules,
         changes: &[RuleChange],
+        known: Option<&Fleet>,
     ) -> Vec<Message> {
         let mut notes = self.switches_over(changes).await;
         notes.extend(self.if_groups_are_missing(rules).await.map(Message::from));
-        notes.extend(self.inherited_rules_replaced(enforced, changes, None).await);
+        notes.extend(self.inherited_rules_replaced(enforced, changes, known).await);
         notes
     }
 
