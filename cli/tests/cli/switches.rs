@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{Ran, Sandbox, eventually};
+use crate::{Ran, Running, Sandbox, eventually};
 
 fn company() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -13,12 +13,18 @@ fn company() -> Sandbox {
     sandbox
 }
 
-#[test]
-fn a_switch_is_told_at_every_step_and_outlasts_an_apply() {
-    let sandbox = company();
+/// An instance that inherits from `platform`, once the fleet lists it.
+fn heir(sandbox: &Sandbox) -> Running {
     let watch = sandbox.spawn("watch --instance web-1 --inherit platform");
     watch.line_with("platform/flow: applied");
     eventually(|| sandbox.ok("status").contains("platform/flow"));
+    watch
+}
+
+#[test]
+fn a_switch_is_told_at_every_step_and_outlasts_an_apply() {
+    let sandbox = company();
+    let watch = heir(&sandbox);
     let status = sandbox.ok("status --check");
     let row = status.lines().find(|line| line.contains("pay count 5")).unwrap();
     assert_eq!(row.split_whitespace().last(), Some("shop"), "{status}");
@@ -178,9 +184,7 @@ fn a_rule_that_comes_to_replace_an_inherited_one_is_noted() {
 #[test]
 fn an_apply_notes_the_inherited_rule_that_it_replaces() {
     let sandbox = company();
-    let watch = sandbox.spawn("watch --instance web-1 --inherit platform");
-    watch.line_with("platform/flow: applied");
-    eventually(|| sandbox.ok("status").contains("platform/flow"));
+    let _watch = heir(&sandbox);
     sandbox.write(
         "tree/shop/prod/flow.yaml",
         "[{resource: pay, count: 8}, {resource: list, count: 9}]",
