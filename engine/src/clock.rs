@@ -54,15 +54,6 @@ impl Default for ManualClock {
     }
 }
 
-/// A moment, in no particular unit.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Mark(u64);
-
-impl Mark {
-    /// No clock gives this one.
-    pub const NONE: Self = Self(0);
-}
-
 /// The monotonic clock, set against the wall clock once, or else a manual one.
 #[derive(Clone, Debug)]
 pub(crate) struct Clock {
@@ -106,8 +97,9 @@ impl Clock {
     pub fn closely(&self) -> Nanos {
         thread_local!(static READING: Cell<(u64, Nanos)> = const { Cell::new((0, 0)) });
         self.read(|| {
-            let (mark, (read_at, time)) = (COUNTER.raw(), READING.get());
-            match COUNTER.delta_as_nanos(read_at, mark) {
+            let counter = &*COUNTER;
+            let (mark, (read_at, time)) = (counter.raw(), READING.get());
+            match counter.delta_as_nanos(read_at, mark) {
                 since @ 1..CARRIED_FOR => time + since,
                 _ => {
                     READING.set((mark, monotonic::exactly()));
@@ -125,16 +117,16 @@ impl Clock {
         }
     }
 
-    /// A moment from which to measure, for less than [`now`](Self::now) costs.
+    /// A moment from which to measure, in no particular unit, for less than [`now`](Self::now) costs.
     #[inline]
-    pub fn mark(&self) -> Mark {
-        Mark(self.manual.as_ref().map_or_else(|| COUNTER.raw(), |clock| clock.0.load(Relaxed)))
+    pub fn mark(&self) -> u64 {
+        self.manual.as_ref().map_or_else(|| COUNTER.raw(), |clock| clock.0.load(Relaxed))
     }
 
     /// The exact time since `mark`.
     #[inline]
-    pub fn since(&self, Mark(mark): Mark) -> Nanos {
-        let Mark(now) = self.mark();
+    pub fn since(&self, mark: u64) -> Nanos {
+        let now = self.mark();
         match self.manual {
             None => COUNTER.delta_as_nanos(mark, now),
             Some(_) => now - mark,

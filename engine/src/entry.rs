@@ -17,9 +17,8 @@ use crate::{
     meter::Sample,
     outcome::Outcome,
     recorder::Ticket,
-    route::{Route, is_early},
+    route::{Counted, Route, is_early},
     slots::{Attempt, Ending, HeldValues, Waiting},
-    stats::Gate,
     stopwatch::{Lap, Lot, Stopwatch},
     thread_cache::HeldRoute,
 };
@@ -43,6 +42,8 @@ pub struct Entry {
     count: u32,
     /// See [`Attempt::borrows`].
     borrows: u8,
+    /// Whether it is counted on its lane, and not at each gate.
+    is_leased: bool,
     /// `None` until it is told.
     pub(crate) outcome: Option<Outcome>,
     // `end` frees these two, which saves the usual entry the calls to find that they are empty.
@@ -76,32 +77,44 @@ impl Extras {
     }
 
     #[inline(never)]
-    fn sampled(route: &Route, attempt: &Attempt<'_>) -> Option<Box<Self>> {
-        let samples = route.taps.as_ref()?.samples(attempt.call, attempt.lot);
+    fn sampled(route: &Route, call: &Call<'_>, lot: Lot) -> Option<Box<Self>> {
+        let samples = route.taps.as_ref()?.samples(call, lot);
         (!samples.is_empty()).then(|| Box::new(Self { samples, ..Self::default() }))
     }
 }
 
 impl Entry {
     #[inline(always)]
-    pub(crate) fn new(route: HeldRoute, attempt: &mut Attempt<'_>) -> Self {
-        let extras = if route.has_choosy_taps { Extras::sampled(&route, attempt) } else { None };
-        let &mut Attempt { call, now, lot, halvings, wait, borrows, .. } = attempt;
-        let mut stopwatch = Stopwatch::start(now, lot, halvings, &route.clock);
+    pub(crate) fn new(route: HeldRoute, attempt: &mut Attempt<'_>, counted: Counted) -> Self {
+        let Counted { is_leased, halvings } = counted;
+        let &mut Attempt { call, rough, now, lot, wait, borrows, .. } = attempt;
+        let extras = if route.has_choosy_taps { Extras::sampled(&route, call, lot) } else { None };
+        let mut stopwatch = Stopwatch::start(rough, now, lot, halvings, &route.clock);
         if extras.is_some() {
             stopwatch.sharpen(&route.clock);
         }
         let (held, extras) =
             (ManuallyDrop::new(take(&mut attempt.held)), ManuallyDrop::new(extras));
-        Self { route, stopwatch, wait, count: call.count, borrows, outcome: None, held, extras }
+        Self {
+            route,
+            stopwatch,
+            wait,
+            count: call.count,
+            borrows,
+            is_leased,
+            outcome: None,
+            held,
+            extras,
+        }
     }
 
-    /// The entry of a single call that has not waited, and holds no value.
+    /// The entry of a single call that no step was asked about.
     #[inline(always)]
-    pub(crate) fn plain(route: HeldRoute, now: Nanos, halvings: u8) -> Self {
-        let stopwatch = Stopwatch::start(now, Lot::draw(), halvings, &route.clock);
-        let (held, extras) = Default::default();
-        Self { route, stopwatch, wait: 0, count: 1, borrows: 0, outcome: None, held, extras }
+    pub(crate) fn plain(route: HeldRoute, now: Nanos) -> Self {
+        let stopwatch =
+            Stopwatch::start(now, now, Lot::draw(), route.lane().halvings(), &route.clock);
+        let (wait, borrows, outcome, held, extras) = Default::default();
+        Self { route, stopwatch, wait, count: 1, borrows, is_leased: true, outcome, held, extras }
     }
 
     /// The extras of a call that has only just begun, for those who need its exact response time.
@@ -216,14 +229,18 @@ impl Entry {
         }
     }
 
-    /// Whether only the gates and the steps need to hear of its end: it is a single call that has
-    /// succeeded, holds no value, is in no sample, and has taken less than a tick.
+    /// Whether only its lane and the steps need to hear of its end: it is a single call that has
+    /// succeeded, holds nothing, is in no sample, and has taken less than a tick.
     #[inline(always)]
     fn is_unremarkable(&self) -> bool {
-        self.count == 1
+        self.is_leased
+            && self.count == 1
+            && !self.route.is_watched
             && self.extras.is_none()
             && self.held.is_empty()
-            && self.final_outcome() == Outcome::Success
+            && matches!(self.outcome, None | Some(Outcome::Success))
+            && CUT_SHORT.get().is_none()
+            && !std::thread::panicking()
             && self.stopwatch.shows_nothing(&self.route.clock)
     }
 
@@ -235,8 +252,15 @@ impl Entry {
         let extras = owned.as_deref();
         let elapsed = extras.and_then(|extras| extras.answered_after).unwrap_or(elapsed);
         let counted = stopwatch.part_of_the_sum(elapsed, &route.clock);
-        for gate in &route.gates {
-            gate.leave(now, self.count, counted, outcome);
+        if !self.route.lane().is_at(now, 0) {
+            route.gates.iter().for_each(|gate| gate.node.advance(now));
+        }
+        if self.is_leased {
+            self.route.lane().leave(self.count, counted, outcome);
+        }
+        if !self.is_leased || route.is_watched {
+            let gates = route.gates.iter().filter(|gate| !self.is_leased || gate.is_watched());
+            gates.for_each(|gate| gate.node.leave(self.count, counted, outcome));
         }
         if route.times_all_inbound && outcome != Outcome::Blocked {
             route.gates.last().into_iter().for_each(|all| all.node.note_response_time(elapsed));
@@ -274,11 +298,8 @@ impl Drop for Entry {
             return self.end();
         }
         let (route, now) = (&*self.route, self.stopwatch.decided);
-        match &*route.gates {
-            [gate] => gate.leave_at_once(),
-            gates => gates.iter().for_each(Gate::leave_at_once),
-        }
         let (resource, outcome) = (&route.resource, Outcome::Success);
+        self.route.lane().leave(1, 0, outcome);
         route.finish(route.steps.len(), || Ending {
             resource,
             outcome,

@@ -122,7 +122,7 @@ fn ask_registry(registry: &Registry, call: &Call<'_>, now: Nanos) -> HeldRoute {
     // own without a change of stamp.
     let is_chosen = now.wrapping_mul(SPREAD).wrapping_add(hash) >> 60 == 0;
     if book.has_patterns() && is_chosen && !call.is_doubtful {
-        remember(&key(registry, call, hash, None), route)
+        remember(&key(registry, call, hash, None), HeldRoute::new(route.lane().route().clone()))
     } else {
         route
     }

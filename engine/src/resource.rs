@@ -20,7 +20,7 @@ use crate::{
     route::Route,
     rules::Coverage,
     slots::{AuthorityCheck, BreakerState, Draft, Need, Services, Split},
-    stats::{Gate, Node, STATISTICS_MEMORY, Stats},
+    stats::{Gate, Node, OwnedNode, STATISTICS_MEMORY, Stats},
 };
 
 /// The name under which statistics list what has no counters of its own.
@@ -52,7 +52,7 @@ pub struct ResourceStats {
 /// What all the resources of one engine share.
 pub(crate) struct Commons {
     pub services: Services,
-    pub inbound: Arc<Node>,
+    pub inbound: OwnedNode,
     pub parts: Pools<PartName>,
     /// Each kept route with both an origin and a context holds a clone, so its count is theirs.
     pairs: Arc<()>,
@@ -62,7 +62,7 @@ pub(crate) struct Commons {
 impl Commons {
     pub fn new(services: Services, max_names: usize) -> Self {
         Self {
-            inbound: Arc::new(Node::new(services.clock.now())),
+            inbound: Node::new(services.clock.now()).into(),
             services,
             parts: Pools::new(max_names),
             pairs: Arc::default(),
@@ -74,7 +74,7 @@ impl Commons {
 pub(crate) struct Resource {
     pub name: Arc<str>,
     pub coverage: Coverage,
-    pub node: Arc<Node>,
+    pub node: OwnedNode,
     state: Mutex<State>,
 }
 
@@ -99,7 +99,7 @@ struct Parts {
 struct Part {
     /// Whether it stands for all those that found no room.
     is_shared: bool,
-    node: Arc<Node>,
+    node: OwnedNode,
     routes: Vec<KeptRoute>,
 }
 
@@ -129,7 +129,7 @@ impl Resource {
         Arc::new(Self {
             name,
             coverage,
-            node: Arc::new(Node::of_resource(now)),
+            node: Node::of_resource(now).into(),
             state: Mutex::default(),
         })
     }
@@ -175,7 +175,7 @@ impl Resource {
                     refusal = AuthorityCheck::first_refusal(&binding.authority, name);
                     listed_origin = OVERFLOW;
                 }
-                (*node, routes) = (Some(&part.node), &mut part.routes);
+                (*node, routes) = (Some(&*part.node), &mut part.routes);
             }
         }
 
@@ -200,7 +200,7 @@ impl Resource {
             context,
             origin_gate: add_gate(origin_node).unwrap_or(Draft::RESOURCE_GATE),
             context_gate: add_gate(context_node).unwrap_or(Draft::RESOURCE_GATE),
-            inbound_gate: add_gate(call.inbound.then_some(&commons.inbound)),
+            inbound_gate: add_gate(call.inbound.then_some(&*commons.inbound)),
             gates,
             first_step: 0,
             services: &commons.services,
@@ -235,7 +235,7 @@ impl Resource {
     ) -> &'a mut Part {
         let new_part = |is_shared| Part {
             is_shared,
-            node: Arc::new(Node::new(commons.services.clock.now())),
+            node: Node::new(commons.services.clock.now()).into(),
             routes: Vec::new(),
         };
         if !parts.own.contains_key(name)
@@ -317,10 +317,6 @@ impl PartName {
 
     pub fn evict(self) {
         let parts = &mut self.resource.state.lock().parts;
-        if let Some(part) =
-            parts.as_mut().and_then(|parts| parts[self.split].own.remove(&self.name))
-        {
-            part.node.retire();
-        }
+        parts.iter_mut().for_each(|parts| drop(parts[self.split].own.remove(&self.name)));
     }
 }

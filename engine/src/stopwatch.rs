@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 
-use crate::clock::{Clock, Mark, Nanos};
+use crate::clock::{Clock, Nanos};
 
 /// The sample is never less than one call in 2 to the power of this.
 pub(crate) const MOST_HALVINGS: u8 = 6;
@@ -20,15 +20,15 @@ impl Lot {
     /// more evenly than chance would.
     #[inline]
     pub fn draw() -> Self {
-        thread_local!(static TURN: Cell<u64> = const { Cell::new(0) });
-        TURN.set(TURN.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
-        Self((TURN.get() >> 32) as u32)
+        thread_local!(static TURN: Cell<u32> = const { Cell::new(0) });
+        TURN.set(TURN.get().wrapping_add(0x9e37_79b9));
+        Self(TURN.get())
     }
 
     /// For how many calls this one stands in a sample, if it is in that.
     #[inline]
     pub fn weight(self, halvings: u8) -> Option<u64> {
-        (u64::from(self.0) << halvings >> 32 == 0).then(|| 1 << halvings)
+        (self.0 <= u32::MAX >> halvings).then(|| 1 << halvings)
     }
 }
 
@@ -36,8 +36,9 @@ impl Lot {
 pub(crate) struct Stopwatch {
     /// The time by which the call was decided, which may be rough.
     pub decided: Nanos,
-    /// Set if the call is timed exactly.
-    started: Mark,
+    /// The clock's mark if the call is timed exactly, and otherwise its rough time.
+    started: u64,
+    is_exact: bool,
     pub lot: Lot,
     pub halvings: u8,
 }
@@ -54,33 +55,31 @@ pub(crate) struct Lap {
 impl Stopwatch {
     /// Starts to time a call: exactly, if its `lot` is in a sample that has been halved so often.
     #[inline(always)]
-    pub fn start(decided: Nanos, lot: Lot, halvings: u8, clock: &Clock) -> Self {
-        let started = if lot.weight(halvings).is_some() { clock.mark() } else { Mark::NONE };
-        Self { decided, started, lot, halvings }
+    pub fn start(rough: Nanos, decided: Nanos, lot: Lot, halvings: u8, clock: &Clock) -> Self {
+        let is_exact = lot.weight(halvings).is_some();
+        let started = if is_exact { clock.mark() } else { rough };
+        Self { decided, started, is_exact, lot, halvings }
     }
 
     /// Times a call exactly that has only just begun, whether or not it is in the sample.
     #[inline]
     pub fn sharpen(&mut self, clock: &Clock) {
-        if self.started == Mark::NONE {
-            self.started = clock.mark();
+        if !self.is_exact {
+            (self.started, self.is_exact) = (clock.mark(), true);
         }
     }
 
-    /// Whether the call is timed roughly, and the clock has not ticked since it was decided.
-    #[inline]
+    /// Whether the call is timed roughly, and the clock has not ticked since it began.
+    #[inline(always)]
     pub fn shows_nothing(&self, clock: &Clock) -> bool {
-        self.started == Mark::NONE && clock.roughly() == self.decided
+        !self.is_exact && clock.roughly() == self.started
     }
 
     #[inline]
     pub fn lap(&self, clock: &Clock) -> Lap {
-        let now = clock.roughly().max(self.decided);
-        let elapsed = match self.started {
-            Mark::NONE => now - self.decided,
-            started => clock.since(started),
-        };
-        Lap { now, elapsed }
+        let rough = clock.roughly();
+        let elapsed = if self.is_exact { clock.since(self.started) } else { rough - self.started };
+        Lap { now: rough.max(self.decided), elapsed }
     }
 
     /// What a call that took so long adds to a sum of response times.
@@ -104,7 +103,7 @@ mod tests {
         // A second of a resource whose sample has only just been halved so often.
         for turn in 0..4096 << halvings {
             let (began, length) = (random.u64(..1000 * TICK), length(turn));
-            let stopwatch = Stopwatch::start(began, Lot::draw(), halvings, &clock);
+            let stopwatch = Stopwatch::start(began, began, Lot::draw(), halvings, &clock);
             let elapsed = match stopwatch.lot.weight(halvings) {
                 Some(_) => length,
                 None => ((began + length) / TICK - began / TICK) * TICK,

@@ -1,11 +1,13 @@
 //! Each thread's shortcuts to routes, so that a call takes no lock and writes no shared cache line.
 //!
-//! Counting a reference to a route is such a write. So a call that ends leaves its reference in the
-//! cache as a *spare*, and the next call takes it out. The cache grows with the names that its
-//! thread calls, within a bound for the whole process, and goes when its thread ends.
+//! A shortcut has the thread's own *lane* on the route. Counting a reference to that still takes a
+//! locked instruction. So a call that ends leaves its reference in the cache as a *spare*, and the
+//! next call takes it out. The cache grows with the names that its thread calls, within a bound for
+//! the whole process, and goes when its thread ends.
 
 use std::{
     cell::RefCell,
+    mem::take,
     ops::Deref,
     sync::{
         Arc, Weak,
@@ -14,9 +16,8 @@ use std::{
 };
 
 use hashbrown::HashTable;
-use thin_vec::ThinVec;
 
-use crate::route::Route;
+use crate::route::{Lane, Route};
 
 /// Any thread may have this many shortcuts.
 const MIN_SHORTCUTS: usize = 100;
@@ -28,7 +29,6 @@ const REPLACE_EVERY: usize = 8;
 /// The places that are tidied at a time.
 const TIDIED: usize = 128;
 const MAX_KEY_BYTES: usize = 256;
-const MAX_SPARES: usize = 32;
 const NOWHERE: usize = usize::MAX;
 
 static EXTRA_SHORTCUTS: AtomicUsize = AtomicUsize::new(0);
@@ -98,32 +98,23 @@ fn same(a: &[u8], b: &[u8]) -> bool {
 struct Shortcut {
     shape: u64,
     text: Box<[u8]>,
-    /// The registry's stamp when `route` was looked up.
+    /// The registry's stamp when the route was looked up.
     stamp: u64,
-    route: Weak<Route>,
-    spare: Option<Arc<Route>>,
-    /// From calls that overlapped, as async ones do.
-    more_spares: ThinVec<Arc<Route>>,
+    lane: Weak<Lane>,
+    /// `None` if the route must be freed with its engine, whose counters then keep the lane.
+    kept: Option<Arc<Lane>>,
+    spare: Option<Arc<Lane>>,
 }
 
 impl Shortcut {
-    #[cold]
-    fn take_another(&mut self) -> Option<Arc<Route>> {
-        self.more_spares.pop().or_else(|| self.route.upgrade())
-    }
-
-    #[cold]
-    fn keep_another(&mut self, route: Arc<Route>) {
-        if self.more_spares.len() < MAX_SPARES {
-            self.more_spares.push(route);
-        }
-    }
-
     fn is_dead(&self) -> bool {
-        match self.spare.as_ref().or(self.more_spares.first()) {
-            Some(route) => route.is_withdrawn(),
-            None => self.route.strong_count() == 0,
-        }
+        self.lane.upgrade().is_none_or(|lane| lane.route().is_withdrawn())
+    }
+}
+
+impl Drop for Shortcut {
+    fn drop(&mut self) {
+        self.lane.upgrade().iter().for_each(|lane| lane.close());
     }
 }
 
@@ -173,8 +164,8 @@ impl Drop for Cache {
     }
 }
 
-/// A route, and the place of its shortcut. Unlike a [`HeldRoute`], an option of it fits in registers.
-pub(crate) struct Cached(Arc<Route>, usize);
+/// A lane, and the place of its shortcut. Unlike a [`HeldRoute`], an option of it fits in registers.
+pub(crate) struct Cached(Arc<Lane>, usize);
 
 /// The route that this thread cached for a key under `stamp`.
 #[inline(always)]
@@ -186,7 +177,7 @@ pub(crate) fn get<'a>(key: impl FnOnce() -> Key<'a>, stamp: u64) -> Option<Cache
         if shortcut.stamp != stamp || !key.spells(&shortcut.text) {
             return None;
         }
-        Some(Cached(shortcut.spare.take().or_else(|| shortcut.take_another())?, place))
+        Some(Cached(shortcut.spare.take().or_else(|| shortcut.lane.upgrade())?, place))
     })
 }
 
@@ -195,21 +186,20 @@ pub(crate) fn put(key: &Key<'_>, stamp: u64, route: &mut HeldRoute) {
     if key.texts.iter().map(|text| text.len()).sum::<usize>() > MAX_KEY_BYTES {
         return;
     }
-    let (Some(counted), place) = (&route.route, &mut route.place) else { return };
+    let (Some(lane), place) = (&route.lane, &mut route.place) else { return };
     let shape = key.shape;
     with_cache(|cache| {
         let old = match cache.shortcuts.find_entry(shape, |it| it.shape == shape) {
-            Ok(found) => Some(found.remove().0.text).filter(|text| key.spells(text)),
+            Ok(found) => Some(take(&mut found.remove().0.text)).filter(|text| key.spells(text)),
             Err(_) => cache.make_room().then_some(None)?,
         };
-        let shortcut = Shortcut {
-            shape,
-            text: old.unwrap_or_else(|| key.texts.concat().into()),
-            stamp,
-            route: Arc::downgrade(counted),
-            spare: None,
-            more_spares: ThinVec::new(),
-        };
+        let kept = lane.route().may_linger.then(|| lane.clone());
+        if kept.is_none() {
+            lane.list_at(&lane.route().gates, None);
+        }
+        let text = old.unwrap_or_else(|| key.texts.concat().into());
+        let shortcut =
+            Shortcut { shape, text, stamp, lane: Arc::downgrade(lane), kept, spare: None };
         *place = cache.shortcuts.insert_unique(shape, shortcut, |it| it.shape).bucket_index();
         Some(())
     });
@@ -226,35 +216,32 @@ pub(crate) fn tidy() {
     });
 }
 
-/// A call's reference to its route.
+/// A call's reference to its route, through a lane.
 #[derive(Clone)]
 pub(crate) struct HeldRoute {
-    route: Option<Arc<Route>>,
+    lane: Option<Arc<Lane>>,
     /// Where the shortcut was, on the thread that made the call.
     place: usize,
 }
 
 impl HeldRoute {
     pub fn new(route: Arc<Route>) -> Self {
-        Self { route: Some(route), place: NOWHERE }
+        Self { lane: Some(Lane::along(route)), place: NOWHERE }
     }
 
-    /// Keeps this reference from becoming a spare, which could outlive the route's engine.
-    pub fn leave_no_spare(&mut self) {
-        self.place = NOWHERE;
+    #[inline(always)]
+    pub fn lane(&self) -> &Arc<Lane> {
+        self.lane.as_ref().expect("it is taken only on drop")
     }
 
-    /// Leaves the reference in this thread's cache, if that has its shortcut. It is the last use.
+    /// Leaves the reference in this thread's cache, if that lacks a spare. It is the last use.
     #[inline(always)]
     pub fn give_back(&mut self) {
-        let mut route = self.route.take();
+        let mut lane = self.lane.take();
         with_cache(|cache| {
-            let shortcut = cache.shortcuts.get_bucket_mut(self.place)?;
-            let route = route.take_if(|route| Arc::as_ptr(route) == shortcut.route.as_ptr())?;
-            match &mut shortcut.spare {
-                vacant @ None => *vacant = Some(route),
-                Some(_) => shortcut.keep_another(route),
-            }
+            let Shortcut { kept, spare, .. } = cache.shortcuts.get_bucket_mut(self.place)?;
+            let (kept, None) = (kept.as_ref()?, &spare) else { return None };
+            *spare = lane.take_if(|lane| Arc::ptr_eq(lane, kept));
             Some(())
         });
     }
@@ -267,8 +254,8 @@ impl HeldRoute {
 
 impl From<Cached> for HeldRoute {
     #[inline]
-    fn from(Cached(route, place): Cached) -> Self {
-        Self { route: Some(route), place }
+    fn from(Cached(lane, place): Cached) -> Self {
+        Self { lane: Some(lane), place }
     }
 }
 
@@ -277,14 +264,14 @@ impl Deref for HeldRoute {
 
     #[inline]
     fn deref(&self) -> &Route {
-        self.route.as_ref().expect("it is taken only on drop")
+        self.lane().route()
     }
 }
 
 impl Drop for HeldRoute {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.route.is_some() {
+        if self.lane.is_some() {
             self.give_back_apart();
         }
     }

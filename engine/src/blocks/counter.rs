@@ -72,7 +72,7 @@ impl Cause for String {
 pub(crate) struct BlockCounter {
     /// The first block from then on moves the window, and tells the log that there is news.
     pub(super) report_at: AtomicU64,
-    pub(super) counts: Node,
+    pub counts: Node,
     id: u64,
     pub(super) resource: Arc<str>,
     pub(super) origin: Option<Arc<str>>,
@@ -104,15 +104,11 @@ impl BlockCounter {
         Self { report_at, counts: Node::new(now), id, resource, origin, cause, unlogged }
     }
 
-    /// Counts a block, and says so, unless it is one that has to go through
+    /// Whether a block need only be added to `counts`, and not go through
     /// [`BlockTable::report`](super::BlockTable::report).
     #[inline(always)]
-    pub fn count_quietly(&self, count: u32, now: Nanos) -> bool {
-        let is_quiet = now < self.report_at.load(Relaxed);
-        if is_quiet {
-            self.counts.count_blocked(count);
-        }
-        is_quiet
+    pub fn is_hushed(&self, now: Nanos) -> bool {
+        now < self.report_at.load(Relaxed)
     }
 
     /// Has the blocks of the rest of this second counted quietly.

@@ -71,8 +71,7 @@ impl EngineBuilder {
 
     /// An engine with no rules.
     pub fn build(self) -> Engine {
-        let (probe_is_users, may_be_plain) =
-            (self.probe.is_some(), self.slots.is_empty() && !self.is_shadow);
+        let probe_is_users = self.probe.is_some();
         let clock = self.clock.unwrap_or_else(Clock::system);
         let block_log = if self.is_shadow { BlockLog::Off } else { BlockLog::default() };
         let services = Services {
@@ -86,6 +85,7 @@ impl EngineBuilder {
             breaker_listeners: Arc::new(self.breaker_listeners),
         };
         let inner = Inner {
+            is_plain: services.may_be_plain().into(),
             registry: Registry::new(services, self.max_names.unwrap_or(10_000)),
             offers: Offers::default(),
             registrations: EnumMap::default(),
@@ -94,8 +94,6 @@ impl EngineBuilder {
             recorders: ArcSwap::default(),
             changing_shadows: Mutex::default(),
             probe_is_users,
-            may_be_plain,
-            is_plain: may_be_plain.into(),
         };
         Engine { inner: Arc::new(inner), owner: None }
     }

@@ -7,13 +7,9 @@ use crate::{
     admission::Admission,
     blocked::Blocked,
     call::Call,
-    clock::Nanos,
     entry::Entry,
     lookup,
-    route::Glance,
     slots::{Attempt, Waiting},
-    stopwatch::Lot,
-    thread_cache::HeldRoute,
 };
 
 impl Inner {
@@ -28,32 +24,17 @@ impl Inner {
         later: impl FnOnce(Admission) -> Result<T, Blocked>,
     ) -> Result<T, Blocked> {
         let (route, time) = lookup::route(&self.registry, call);
-        let is_plain = call.count == 1 && !call.prioritized && self.is_plain.load(Relaxed);
-        match if is_plain { route.glance(time) } else { Glance::Unsure } {
-            Glance::Passed(halvings) => Ok(now(Entry::plain(route, time, halvings))),
-            Glance::Refused => refuse(route, call, waiting, time),
-            Glance::Unsure => self.walk(route, call, waiting, time, now, later),
+        let is_plain = self.is_plain.load(Relaxed);
+        if is_plain && call.count == 1 && route.lane().waves_through(time) {
+            return Ok(now(Entry::plain(route, time)));
         }
-    }
-
-    /// The rest of [`decide`](Self::decide), for a call that has to ask each step.
-    #[inline(never)]
-    fn walk<T>(
-        &self,
-        route: HeldRoute,
-        call: &Call<'_>,
-        waiting: Waiting,
-        time: Nanos,
-        now: impl FnOnce(Entry) -> T,
-        later: impl FnOnce(Admission) -> Result<T, Blocked>,
-    ) -> Result<T, Blocked> {
         let mut attempt = Attempt::new(call, self.registry.services(), waiting, time);
-        let verdict = route.decide(&mut attempt);
-        if attempt.wait > 0 || attempt.asked.is_some() || !self.is_plain.load(Relaxed) {
+        let verdict = route.lane().decide(&mut attempt);
+        if attempt.wait > 0 || attempt.asked.is_some() || !is_plain {
             return later(self.conclude(route, &mut attempt, verdict)?);
         }
         match verdict {
-            Ok(()) => Ok(now(Entry::new(route, &mut attempt))),
+            Ok(counted) => Ok(now(Entry::new(route, &mut attempt, counted))),
             Err(step) => Err(Blocked::new(route, step, call, waiting, attempt.retry_at)),
         }
     }
@@ -72,16 +53,4 @@ impl Inner {
         };
         self.decide(call, waiting, |entry| entry, later)
     }
-}
-
-/// Blocks a call that the first step of its route has refused.
-#[inline(never)]
-fn refuse<T>(
-    route: HeldRoute,
-    call: &Call<'_>,
-    waiting: Waiting,
-    time: Nanos,
-) -> Result<T, Blocked> {
-    route.count_block(0, call, None, time, Lot::draw);
-    Err(Blocked::new(route, 0, call, waiting, 0))
 }

@@ -32,10 +32,7 @@ pub(crate) struct Inner {
     /// Is held to change the shadows, the twin or the recorders.
     pub changing_shadows: Mutex<()>,
     pub(super) probe_is_users: bool,
-    /// Whether routes may stay behind in the threads' caches. Those of a shadow may not, nor those
-    /// with custom slots: both must be freed with their engine.
-    pub(super) may_be_plain: bool,
-    /// Whether that holds and there is no shadow, twin or recorder, so that only the route sees a call.
+    /// Whether only the route sees a call: no custom slot, shadow, twin or recorder does.
     pub is_plain: AtomicBool,
 }
 
@@ -103,7 +100,7 @@ impl Inner {
         let is_alone = self.twin.load().is_none()
             && self.recorders.load().is_empty()
             && self.shadows.load().values().all(Option::is_none);
-        self.is_plain.store(self.may_be_plain && is_alone, Relaxed);
+        self.is_plain.store(self.registry.services().may_be_plain() && is_alone, Relaxed);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
     lookup,
     outcome::Outcome,
     recorder::Ticket,
-    route::Route,
+    route::{Counted, Route},
     slots::{Attempt, Draft},
     thread_cache::HeldRoute,
 };
@@ -38,26 +38,23 @@ impl Inner {
     #[cold]
     pub(super) fn conclude(
         &self,
-        mut route: HeldRoute,
+        route: HeldRoute,
         attempt: &mut Attempt<'_>,
-        verdict: Result<(), usize>,
+        verdict: Result<Counted, usize>,
     ) -> Result<Admission, Blocked> {
-        if !self.may_be_plain {
-            route.leave_no_spare();
-        }
         let (call, blamed) = (attempt.call, verdict.err().map(|step| route.steps[step].kind()));
-        let twin = verdict.ok().and_then(|()| self.show_to_twin(&route, attempt)).transpose();
+        let twin = verdict.ok().and_then(|_| self.show_to_twin(&route, attempt)).transpose();
         let spared_by = twin.as_ref().err().copied();
         let mut mirrored = self.mirror(&route, attempt, blamed.or(spared_by.map(Some)));
         let tickets = Ticket::issue(&self.recorders.load(), &route, attempt);
-        if let Err(step) = verdict {
+        let counted = verdict.map_err(|step| {
             tickets.iter().for_each(|ticket| ticket.end(Duration::ZERO, Outcome::Blocked));
             mirrored.iter_mut().for_each(|entry| entry.set_outcome(Outcome::Blocked));
-            return Err(Blocked::new(route, step, call, attempt.waiting, attempt.retry_at));
-        }
+            Blocked::new(route.clone(), step, call, attempt.waiting, attempt.retry_at)
+        })?;
         mirrored.extend(twin.ok().flatten());
         let needs_name = route.is_shared && !attempt.services.slots.is_empty();
-        let mut entry = Entry::new(route, attempt);
+        let mut entry = Entry::new(route, attempt, counted);
         if needs_name || spared_by.is_some() || !mirrored.is_empty() || !tickets.is_empty() {
             let extras = entry.observed();
             (extras.name, extras.shadows) = (needs_name.then(|| call.resource.into()), mirrored);
@@ -94,11 +91,12 @@ impl Inner {
         let (twin, call) = (self.twin.load(), attempt.call);
         let twin = twin.as_ref()?;
         let (services, waiting) = (twin.registry.services(), attempt.waiting.of_a_copy());
-        let (mut its_route, now) = lookup::route(&twin.registry, call);
+        let (its_route, now) = lookup::route(&twin.registry, call);
         let mut copy = Attempt::new(call, services, waiting, now);
-        let verdict = its_route.decide(&mut copy);
-        its_route.leave_no_spare();
-        let Err(step) = verdict else { return Some(Ok(Entry::new(its_route, &mut copy))) };
+        let step = match its_route.lane().decide(&mut copy) {
+            Ok(counted) => return Some(Ok(Entry::new(its_route, &mut copy, counted))),
+            Err(step) => step,
+        };
         route.gates[Draft::RESOURCE_GATE].node.count_would_block(call.count);
         let rule = its_route.steps[step].rule_use(Some(call.resource))?;
         let book = twin.registry.book.load();

@@ -2,11 +2,12 @@
 //!
 //! That has two phases. First each step looks, in Java's order, and the first to object is the one
 //! that is blamed. Then the call is counted, by atomic steps that fail rather than pass a limit, so
-//! that callers who looked at the same moment cannot all get in.
+//! that callers who looked at the same moment cannot all get in. Credit on the call's lane stands
+//! for the look of the leading rates, and for counting at the gates.
 
-use std::slice;
+use std::sync::Arc;
 
-use super::{Route, Step};
+use super::{Lane, Route, Step};
 use crate::{
     arg::Arg,
     blocks::BlockKey,
@@ -14,143 +15,120 @@ use crate::{
     clock::Nanos,
     outcome::Outcome,
     slots::{Attempt, Check, Ending, HeldValues, limited_value},
-    stats::Gate,
-    stopwatch::Lot,
 };
 
-/// What becomes of a call that meets only rates and closed breakers, as most do.
-pub(crate) enum Glance {
-    /// It is counted. The sample that is timed has been halved so often.
-    Passed(u8),
-    /// The first step has no room. The block is yet to be counted.
-    Refused,
-    /// Each step has to be asked.
-    Unsure,
+/// How a call that passes has been counted.
+#[derive(Clone, Copy)]
+pub(crate) struct Counted {
+    /// Whether on its lane, and not at each gate.
+    pub is_leased: bool,
+    /// How often the sample that is timed has been halved.
+    pub halvings: u8,
 }
 
-impl Route {
-    /// Decides a call that takes one token and has no priority, if that needs no [`Attempt`].
+impl Lane {
+    /// Counts a single call, and says so, if there is credit and no step but rates.
     #[inline(always)]
-    pub fn glance(&self, now: Nanos) -> Glance {
-        if !self.is_plain {
-            return Glance::Unsure;
-        }
-        match &*self.gates {
-            // The usual route gets code of its own, with no loop over its gates.
-            [gate] => self.glance_at(slice::from_ref(gate), now),
-            _ => self.glance_at_all(now),
-        }
-    }
-
-    #[inline(never)]
-    fn glance_at_all(&self, now: Nanos) -> Glance {
-        self.glance_at(&self.gates, now)
-    }
-
-    #[inline(always)]
-    fn glance_at(&self, gates: &[Gate], now: Nanos) -> Glance {
-        if !self.is_surely_at(gates, now) {
-            return Glance::Unsure;
-        }
-        // The gates come first, since a warm-up must not be asked about a call that a rate refuses.
-        if let Some(full) = gates.iter().find(|gate| !gate.surely_has_room()) {
-            return if full.first_step_refuses() { Glance::Refused } else { Glance::Unsure };
-        }
-        for step in self.steps.iter().skip(self.plain_rates) {
-            if !step.plainly_admits(1, now) {
-                return Glance::Unsure;
-            }
-        }
-        self.count(gates, 1, now, 0).map_or(Glance::Unsure, Glance::Passed)
-    }
-
-    #[inline(always)]
-    fn is_surely_at(&self, gates: &[Gate], now: Nanos) -> bool {
-        let lag = self.clock.lag();
-        gates.iter().all(|gate| gate.node.is_surely_at(now, lag))
+    pub fn waves_through(&self, now: Nanos) -> bool {
+        let route = self.route();
+        route.has_only_rates && self.is_at(now, route.clock.lag()) && self.spend(1)
     }
 
     /// Decides a call and counts it, or gives the step that blocks it.
-    pub fn decide(&self, attempt: &mut Attempt<'_>) -> Result<(), usize> {
-        let (count, is_at_edge) =
-            (attempt.call.count, !self.is_surely_at(&self.gates, attempt.now));
-        if is_at_edge {
-            self.advance(attempt);
+    #[inline(always)]
+    pub fn decide(self: &Arc<Self>, attempt: &mut Attempt<'_>) -> Result<Counted, usize> {
+        let route = self.route();
+        if !self.is_at(attempt.now, route.clock.lag()) {
+            route.advance(attempt);
         }
-        for (index, step) in self.steps.iter().enumerate() {
-            if !step.plainly_admits(count, attempt.now) && !step.admits(attempt) {
+        let count = attempt.call.count;
+        let has_credit = self.has_credit(count, attempt.now);
+        let first = if has_credit { route.leading_rates } else { 0 };
+        for index in first..route.steps.len() {
+            if !route.steps[index].admits(attempt) {
                 return Err(self.turn_back(index, index, attempt));
             }
         }
-        match self.count(&self.gates, count, attempt.now, attempt.borrows) {
-            Ok(halvings) => attempt.halvings = if is_at_edge { 0 } else { halvings },
-            Err(step) => return Err(self.turn_back(step, self.steps.len(), attempt)),
+        if route.is_watched {
+            self.enter_watched_gates(attempt)?;
+        }
+        let is_leased = has_credit && attempt.borrows == 0 && self.spend(count);
+        let halvings = if is_leased { self.halvings() } else { self.pass_gates(attempt)? };
+        Ok(Counted { is_leased, halvings })
+    }
+
+    #[inline(never)]
+    fn enter_watched_gates(&self, attempt: &Attempt<'_>) -> Result<(), usize> {
+        let gates = &self.route().gates;
+        for (index, gate) in gates.iter().enumerate() {
+            gate.enter(attempt.call.count).map_err(|step| self.undo(step, index, 0, attempt))?;
         }
         Ok(())
     }
 
-    /// Counts a call at every gate, and gives the halvings of the sample that is timed. If a limit
-    /// has no room after all, it counts it at none, and gives that limit's step.
-    #[inline(always)]
-    fn count(&self, gates: &[Gate], count: u32, now: Nanos, borrows: u8) -> Result<u8, usize> {
-        let mut halvings = self.most_halvings;
+    /// Counts a call without credit at each gate, and gives the halvings of the sample that is timed.
+    #[inline(never)]
+    fn pass_gates(self: &Arc<Self>, attempt: &Attempt<'_>) -> Result<u8, usize> {
+        let Route { gates, most_halvings, .. } = &**self.route();
+        let (count, now) = (attempt.call.count, attempt.now);
         for (index, gate) in gates.iter().enumerate() {
-            let entered = match is_early(borrows, index) {
-                true => gate.enter_early(count, now),
-                false => gate.enter(count),
-            };
-            if let Err(step) = entered {
-                undo(&gates[..index], count, now, borrows);
-                return Err(step);
-            }
-            halvings = halvings.min(gate.node.halvings());
+            gate.pass(count, now, is_early(attempt.borrows, index))
+                .map_err(|step| self.undo(step, gates.len(), index, attempt))?;
         }
+        gates.iter().filter(|gate| !gate.is_watched()).for_each(|gate| gate.node.enter());
+        let halvings = gates.iter().map(|gate| gate.node.halvings()).fold(*most_halvings, u8::min);
+        self.note_demand(gates, count, now, halvings);
         Ok(halvings)
     }
 
-    /// Near the edge of a half-second, only the exact time tells which one a call is in.
-    #[inline(never)]
-    fn advance(&self, attempt: &mut Attempt<'_>) {
-        attempt.now = attempt.exactly();
-        self.gates.iter().for_each(|gate| gate.node.advance(attempt.now));
+    /// Turns back a call for which `step` has no room after all. Of the gates, it has `entered` those
+    /// among the first few that are watched, and `passed` the first few.
+    #[cold]
+    fn undo(&self, step: usize, entered: usize, passed: usize, attempt: &Attempt<'_>) -> usize {
+        let (Route { gates, steps, .. }, count) = (&**self.route(), attempt.call.count);
+        for (index, gate) in gates[..passed].iter().enumerate() {
+            gate.uncount(count, attempt.now, is_early(attempt.borrows, index));
+        }
+        for gate in gates[..entered].iter().filter(|gate| gate.is_watched()) {
+            gate.node.leave(count, 0, Outcome::Blocked);
+        }
+        self.turn_back(step, steps.len(), attempt)
     }
 
     /// Ends a call that `step` blocks after so many steps have admitted it, and gives `step` back.
-    #[inline(never)]
+    #[inline(always)]
     fn turn_back(&self, step: usize, steps_passed: usize, attempt: &Attempt<'_>) -> usize {
-        let &Attempt { call, now, refused, lot, .. } = attempt;
-        self.count_block(step, call, refused, now, || lot);
-        let (resource, clock) = (call.resource, &self.clock);
+        let (route, &Attempt { call, now, refused, lot, .. }) = (self.route(), attempt);
+        match route.blocks[step].get().filter(|counter| counter.is_hushed(now)) {
+            Some(counter) => self.count_block(step, call.count, counter),
+            None => route.report_refusal(step, call, refused, now),
+        }
+        if let Some(taps) = route.taps.as_ref().filter(|taps| taps.may_take(lot)) {
+            taps.blocked(call, lot, || route.steps[step].kind());
+        }
+        let (resource, clock) = (call.resource, &route.clock);
         let ending =
             || Ending { resource, outcome: Outcome::Blocked, started: now, elapsed: 0, now, clock };
-        self.release(&attempt.held);
-        self.finish(steps_passed, ending);
+        route.release(&attempt.held);
+        route.finish(steps_passed, ending);
         step
     }
+}
 
+impl Route {
+    /// Near the edge of a half-second, only the exact time tells which one a call is in.
     #[inline(always)]
-    pub fn count_block(
-        &self,
-        step: usize,
-        call: &Call<'_>,
-        refused: Option<&Arg<'_>>,
-        now: Nanos,
-        lot: impl FnOnce() -> Lot,
-    ) {
-        self.gates.iter().for_each(|gate| gate.node.count_blocked(call.count));
-        if !self.blocks[step].get().is_some_and(|counter| counter.count_quietly(call.count, now)) {
-            self.report_refusal(step, call, refused, now);
-        }
-        if let Some(taps) = &self.taps
-            && let lot = lot()
-            && taps.may_take(lot)
-        {
-            taps.blocked(call, lot, || self.steps[step].kind());
+    fn advance(&self, attempt: &mut Attempt<'_>) {
+        let lag = self.clock.lag();
+        if !self.gates.iter().all(|gate| gate.node.is_surely_at(attempt.now, lag)) {
+            attempt.now = attempt.exactly();
+            self.gates.iter().for_each(|gate| gate.node.advance(attempt.now));
         }
     }
 
     #[cold]
     fn report_refusal(&self, step: usize, call: &Call<'_>, refused: Option<&Arg<'_>>, now: Nanos) {
+        self.gates.iter().for_each(|gate| gate.node.count_blocked(call.count));
         let of_request = match &self.steps[step] {
             Step::GwFlow(check) => limited_value(&check.loaded().rule, call).map(Arg::Text),
             _ => None,
@@ -192,11 +170,4 @@ impl Route {
 #[inline(always)]
 pub(crate) fn is_early(borrows: u8, gate: usize) -> bool {
     borrows >> gate & 1 == 1
-}
-
-#[inline]
-fn undo(gates: &[Gate], count: u32, now: Nanos, borrows: u8) {
-    for (index, gate) in gates.iter().enumerate() {
-        gate.undo(count, now, is_early(borrows, index));
-    }
 }

@@ -1,6 +1,7 @@
 //! The slot chain of the calls with one resource, origin and context, worked out once.
 
 mod deciding;
+mod lane;
 mod step;
 
 use std::sync::{
@@ -8,10 +9,9 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use smallvec::SmallVec;
-
 pub(crate) use self::{
-    deciding::{Glance, is_early},
+    deciding::{Counted, is_early},
+    lane::Lane,
     step::Step,
 };
 use crate::{
@@ -24,35 +24,39 @@ use crate::{
     stopwatch::MOST_HALVINGS,
 };
 
-/// All threads share a route. A thread's cache may keep it after its engine is gone, so it holds
-/// nothing large, and of the user's code only custom slots.
+/// All threads share a route. It may outlive its engine, so it holds nothing large, and of the
+/// user's code only custom slots.
 ///
 /// What each call reads comes first.
 #[repr(C)]
 pub(crate) struct Route {
-    /// The counters of the resource and, if there are any, of the origin, the context and all
-    /// inbound calls.
-    pub gates: SmallVec<[Gate; 2]>,
     pub steps: Arc<[Step]>,
     pub clock: Clock,
     /// The counters of the rollouts that are under way.
     pub taps: Option<Box<Taps>>,
-    /// How many of the first steps are plain rates, of which the gates know all.
-    plain_rates: usize,
+    /// How many of the first steps are rates, of which the gates know all.
+    leading_rates: usize,
     /// The steps from here on want to know how a call ends.
     first_observer: usize,
     /// How often the sample of calls that are timed exactly may be halved.
     most_halvings: u8,
     /// Whether its calls are inbound, and each is timed exactly.
     pub times_all_inbound: bool,
-    /// Whether a glance can show that it admits a call.
-    is_plain: bool,
+    /// Whether any gate [is watched](Gate::watch).
+    pub is_watched: bool,
+    /// Whether nothing but rates has to see a call as it begins.
+    has_only_rates: bool,
     /// Whether a rollout's counters have to see each call as it begins.
     pub has_choosy_taps: bool,
     /// Whether that resource counts other names too, and so is not the name that was called.
     pub is_shared: bool,
     pub inbound: bool,
+    /// Whether a thread's cache may keep it after its engine is gone.
+    pub may_linger: bool,
     is_withdrawn: AtomicBool,
+    /// The counters of the resource and, if there are any, of the origin, the context and all
+    /// inbound calls.
+    pub gates: Box<[Gate]>,
     /// The name of the resource that counts its calls.
     pub resource: Arc<str>,
     /// For each step that has blocked a call, the count of its blocks.
@@ -80,22 +84,25 @@ impl Route {
         let steps = alike.map_or_else(|| steps.into(), Arc::clone);
         let times_all = draft.services.clock.tick() == 0 || steps.iter().any(Step::times_calls);
         let has_choosy_taps = taps.as_deref().is_some_and(Taps::look_at_calls);
-        let plain_rates = steps.iter().take_while(|step| step.is_plain_rate()).count();
+        let leading_rates = steps.iter().take_while(|step| step.is_plain_rate()).count();
+        let is_watched = draft.gates.iter().any(Gate::is_watched);
         Self {
-            is_plain: !has_choosy_taps && steps[plain_rates..].iter().all(Step::can_plainly_admit),
+            is_watched,
+            may_linger: draft.services.may_be_plain(),
+            has_only_rates: leading_rates == steps.len() && !has_choosy_taps,
             times_all_inbound: times_all && draft.inbound_gate.is_some(),
             most_halvings: if times_all { 0 } else { MOST_HALVINGS },
             resource: draft.resource.clone(),
             is_shared,
             inbound: draft.inbound_gate.is_some(),
             clock: draft.services.clock.clone(),
-            plain_rates,
+            leading_rates,
             first_observer: steps.iter().position(Step::hears_outcomes).unwrap_or(steps.len()),
             blocks: steps.iter().map(|_| OnceLock::new()).collect(),
             origin: Some(draft.listed_origin).filter(|origin| !origin.is_empty()).map(Into::into),
             block_table: Arc::downgrade(&draft.services.block_table),
             steps,
-            gates: draft.gates.into_iter().collect(),
+            gates: draft.gates.into(),
             has_choosy_taps,
             taps,
             values_in_flight: draft.services.values_in_flight.clone(),

@@ -34,7 +34,7 @@ macro_rules! steps {
                 steps
             }
 
-            #[inline(never)]
+            #[inline(always)]
             pub fn admits(&self, attempt: &mut Attempt<'_>) -> bool {
                 match self {
                     $(Self::$kind(check) => check.admits(attempt),)+
@@ -53,21 +53,6 @@ macro_rules! steps {
                 match self {
                     $(Self::$kind(check) => check.is_plain_rate(),)+
                     Self::Custom(_) => false,
-                }
-            }
-
-            pub fn can_plainly_admit(&self) -> bool {
-                matches!(self, Self::Degrade(_)) || matches!(self, Self::Flow(check) if check.can_plainly_admit())
-            }
-
-            /// Whether a glance shows that it admits a call. A warm-up refills when it is asked.
-            #[inline(always)]
-            pub fn plainly_admits(&self, count: u32, now: Nanos) -> bool {
-                match self {
-                    Self::Flow(check) => check.plainly_admits(count, now),
-                    Self::Degrade(check) => check.is_closed(),
-                    Self::System(check) => check.plainly_admits(count),
-                    _ => false,
                 }
             }
 

@@ -77,8 +77,7 @@ fn take_tokens(
             if is_burst { tokens.saturating_mul(duration_ms).div_ceil(threshold) } else { 0 };
         stamp.saturating_add(idle.max(duration_ms + 1)).saturating_mul(MILLISECOND)
     };
-    let new = || Bucket { spent: 0, stamp: attempt.services.clock.closely() / MILLISECOND };
-    let old = bucket.unwrap_or_else(new);
+    let old = bucket.unwrap_or_else(|| Bucket { spent: 0, stamp: attempt.exactly() / MILLISECOND });
     let Bucket { mut spent, mut stamp } = old;
     if attempt.has_reached(refilled(stamp, 1)) {
         let now = attempt.exactly() / MILLISECOND;

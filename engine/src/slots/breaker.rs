@@ -181,11 +181,6 @@ impl Check for BreakerCheck {
 }
 
 impl BreakerCheck {
-    #[inline(always)]
-    pub fn is_closed(&self) -> bool {
-        self.breaker.blocks_until.load(Acquire) == 0
-    }
-
     /// A probe that has not ended after another `timeWindow` is joined by the next, unless it is a
     /// stream that has run for that long. That one closes the breaker.
     #[cold]

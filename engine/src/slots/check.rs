@@ -149,6 +149,14 @@ pub(crate) struct Services {
     pub breaker_listeners: Arc<Vec<BreakerListener>>,
 }
 
+impl Services {
+    /// Whether the engine has no custom slot, and is no shadow or twin. The routes of any other must be
+    /// freed with it.
+    pub fn may_be_plain(&self) -> bool {
+        self.slots.is_empty() && !self.joins_late
+    }
+}
+
 /// A route under construction.
 pub(crate) struct Draft<'a> {
     pub resource: &'a Arc<str>,
@@ -176,14 +184,14 @@ impl Draft<'_> {
 pub(crate) struct Attempt<'a> {
     pub call: &'a Call<'a>,
     pub services: &'a Services,
+    /// The rough time at which it came.
+    pub rough: Nanos,
     /// The time, which may be rough but is in the right half-second. A check that needs more asks
     /// [`has_reached`](Self::has_reached) or [`exactly`](Self::exactly).
     pub now: Nanos,
     /// The exact time, once that has been read; else 0.
     exact: Nanos,
     pub lot: Lot,
-    /// Once it is counted, how often the sample that is timed has been halved.
-    pub halvings: u8,
     pub waiting: Waiting,
     /// The waits that queueing rules have given it so far.
     pub wait: Nanos,
@@ -224,10 +232,10 @@ impl<'a> Attempt<'a> {
         Self {
             call,
             services,
+            rough: now,
             now,
             exact: 0,
             lot: Lot::draw(),
-            halvings: 0,
             waiting,
             wait: 0,
             held: HeldValues::new(),
@@ -241,7 +249,7 @@ impl<'a> Attempt<'a> {
     #[inline]
     pub fn exactly(&mut self) -> Nanos {
         if self.exact == 0 {
-            self.exact = self.services.clock.now();
+            self.exact = self.services.clock.closely();
         }
         self.exact
     }

@@ -33,6 +33,7 @@ pub(crate) struct FlowCheck {
     control: Control,
 }
 
+#[repr(u8)]
 enum Control {
     Rate(u64),
     Concurrency(u64),
@@ -83,22 +84,6 @@ impl FlowCheck {
     /// Whether both look at the same counters, through the same gate of their routes.
     pub fn counts_as(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.node, &other.node) && self.gate == other.gate
-    }
-
-    pub fn can_plainly_admit(&self) -> bool {
-        self.gate.is_some() && matches!(self.control, Control::Rate(_) | Control::WarmUp(_))
-    }
-
-    /// Whether it is a rate that has room, which is quicker to tell than all that it admits.
-    #[inline(always)]
-    pub fn plainly_admits(&self, count: u32, now: Nanos) -> bool {
-        let most = match &self.control {
-            _ if self.gate.is_none() => return false,
-            Control::Rate(most) => *most,
-            Control::WarmUp(warm_up) => warm_up.limit(&self.node, now),
-            _ => return false,
-        };
-        self.node.surely_has_room(count, most)
     }
 
     /// Has the gate of this check's node hold its limit against racing callers.
@@ -185,7 +170,6 @@ impl Check for FlowCheck {
                 Strategy::Relate if *reference == **draft.resource => Draft::RESOURCE_GATE,
                 Strategy::Relate => {
                     let related = (draft.node_of)(reference);
-                    related.watch();
                     checks.push(Self::new(loaded, state, related, None, step));
                     continue;
                 }
@@ -202,7 +186,7 @@ impl Check for FlowCheck {
         &self.loaded
     }
 
-    #[inline]
+    #[inline(always)]
     fn admits(&self, attempt: &mut Attempt<'_>) -> bool {
         let (node, count, now) = (&*self.node, attempt.call.count, attempt.now);
         if self.gate.is_none() {
@@ -216,14 +200,7 @@ impl Check for FlowCheck {
                 node.has_room(count, *most)
                     || attempt.call.prioritized && self.may_borrow(*most, attempt)
             }
-            Control::Concurrency(most) => {
-                let in_flight = if self.gate.is_none() {
-                    node.in_flight()
-                } else {
-                    node.in_flight_under_limit()
-                };
-                in_flight + u64::from(count) <= *most
-            }
+            Control::Concurrency(most) => node.in_flight() + u64::from(count) <= *most,
             Control::WarmUp(warm_up) => node.has_room(count, warm_up.limit(node, now)),
             Control::Queue(pacer, pace, max_wait) => pacer.take_turn(pace, *max_wait, attempt),
             Control::WarmUpQueue(pacer, warm_up, max_wait) => {
@@ -235,7 +212,7 @@ impl Check for FlowCheck {
     }
 
     fn is_plain_rate(&self) -> bool {
-        matches!(self.control, Control::Rate(_)) && self.gate.is_some()
+        matches!(self.control, Control::Rate(_) | Control::WarmUp(_)) && self.gate.is_some()
     }
 
     fn admits_from(&self, retry: Retry) -> Option<Nanos> {

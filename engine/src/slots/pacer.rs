@@ -63,28 +63,32 @@ pub(super) fn first_turn(now: Nanos, cost: Nanos, credit: Nanos, max_wait: Nanos
 pub(super) struct Pacer(AtomicU64);
 
 impl Pacer {
-    #[inline]
+    #[inline(always)]
     pub fn take_turn(&self, pace: &Pace, max_wait: Nanos, attempt: &mut Attempt<'_>) -> bool {
-        if attempt.call.count == 0 {
-            return true;
+        let count = attempt.call.count;
+        if count == 0 || pace.per_second <= 0.0 {
+            return count == 0;
         }
-        if pace.per_second <= 0.0 {
-            return false;
-        }
-        let cost = pace.cost(attempt.call.count);
         let now = attempt.services.clock.closely() + attempt.wait;
         let now = if pace.in_whole_millis { now - now % MILLISECOND } else { now };
-        if self.0.load(Relaxed) == 0 {
-            let (turn, passes) = first_turn(now, cost, pace.single.max(SECOND), max_wait);
-            if self.0.compare_exchange(0, turn, Relaxed, Relaxed).is_ok() {
-                return passes;
-            }
+        let cost = pace.cost(count);
+        if self.0.load(Relaxed) == 0
+            && let Some(passes) = self.open(now, cost, pace, max_wait)
+        {
+            return passes;
         }
         let latest = now + if attempt.may_wait() { max_wait } else { 0 };
         let turn_after = |last: Nanos| last.saturating_add(cost).max(now);
         let book = |last| Some(turn_after(last)).filter(|&turn| turn <= latest);
         let booked = self.0.fetch_update(Relaxed, Relaxed, book);
         booked.inspect(|&last| attempt.wait += turn_after(last) - now).is_ok()
+    }
+
+    /// Says whether the first call passes, unless another has just been the first.
+    #[cold]
+    fn open(&self, now: Nanos, cost: Nanos, pace: &Pace, max_wait: Nanos) -> Option<bool> {
+        let (turn, passes) = first_turn(now, cost, pace.single.max(SECOND), max_wait);
+        self.0.compare_exchange(0, turn, Relaxed, Relaxed).is_ok().then_some(passes)
     }
 
     /// From when [`take_turn`](Self::take_turn) would give a call its turn, if it ever would.

@@ -105,6 +105,7 @@ impl Check for ParamCheck {
 
 impl ParamCheck {
     /// As in Java, a null ends the check, and what earlier values took is not given back.
+    #[inline(never)]
     fn first_refused<'a>(
         &self,
         items: &'a [Arg<'a>],
@@ -123,7 +124,7 @@ impl ParamCheck {
         refused.map(|(item, _)| item)
     }
 
-    #[inline]
+    #[inline(always)]
     fn admits_value(&self, arg: &Arg<'_>, hash: u64, attempt: &mut Attempt<'_>) -> bool {
         self.loaded.mark_reached();
         let own = self.state.items.get(&hash).copied();

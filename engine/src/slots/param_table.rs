@@ -45,7 +45,7 @@ impl ParamTable {
     }
 
     /// The hash of a value. An integer's is that of its usual spelling; null has none.
-    #[inline]
+    #[inline(always)]
     pub(super) fn hash(&self, value: &Arg<'_>) -> Option<u64> {
         match value {
             Arg::Null => None,
@@ -54,10 +54,13 @@ impl ParamTable {
                 Some(number) => self.hasher.hash_one(number),
                 None => self.hasher.hash_one(text),
             }),
-            Arg::List(items) => Some(
-                items.iter().fold(0, |hash, item| self.hasher.hash_one((hash, self.hash(item)))),
-            ),
+            Arg::List(items) => Some(self.hash_list(items)),
         }
+    }
+
+    #[inline(never)]
+    fn hash_list(&self, items: &[Arg<'_>]) -> u64 {
+        items.iter().fold(0, |hash, item| self.hasher.hash_one((hash, self.hash(item))))
     }
 
     /// See [`Buckets::update`].

@@ -22,14 +22,6 @@ enum Limit {
     Cpu(f64),
 }
 
-impl SystemCheck {
-    /// Whether it is a rate that has room.
-    #[inline(always)]
-    pub fn plainly_admits(&self, count: u32) -> bool {
-        matches!(self.limit, Limit::Rate(most) if self.inbound.surely_has_room(count, most))
-    }
-}
-
 impl Check for SystemCheck {
     type Spec = SystemSpec;
     type State = ();
@@ -68,7 +60,8 @@ impl Check for SystemCheck {
             match check.limit {
                 Limit::Rate(most) => gate.limit_passes(most, step),
                 Limit::Concurrency(most) => gate.limit_in_flight(most, false, step),
-                _ => {}
+                Limit::AverageRt(_) | Limit::Load(_) => gate.watch(),
+                Limit::Cpu(_) => {}
             }
         }
         checks
@@ -83,7 +76,7 @@ impl Check for SystemCheck {
         let (inbound, probe) = (&*self.inbound, &attempt.services.probe);
         match &self.limit {
             Limit::Rate(most) => inbound.has_room(attempt.call.count, *most),
-            Limit::Concurrency(most) => inbound.in_flight_under_limit() < *most,
+            Limit::Concurrency(most) => inbound.in_flight() < *most,
             Limit::AverageRt(ms) => !inbound.is_slower_than(*ms),
             Limit::Load(most) => {
                 probe.read().average.is_none_or(|load| load <= *most) || {

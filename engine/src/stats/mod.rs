@@ -1,11 +1,12 @@
 //! Counting calls: exactly where a limit reads the count, and cheaply everywhere.
 
+mod endings;
 mod gate;
 mod history;
+mod lease;
 #[cfg(test)]
 mod model;
 mod node;
-mod stripes;
 mod tokens;
 mod view;
 
@@ -13,13 +14,14 @@ mod view;
 use std::sync::atomic::AtomicU64;
 
 #[cfg(not(test))]
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 // This crate's unit tests run the counters on loom's primitives, to explore their interleavings.
 #[cfg(test)]
-use self::model::{AtomicU64, Mutex};
+use self::model::{AtomicU64, Mutex, MutexGuard};
 pub use self::view::{Counts, Stats};
 pub(crate) use self::{
-    gate::{Gate, MovingLimit},
-    node::{Node, STATISTICS_MEMORY},
+    gate::{Gate, MAX_GATES, MovingLimit},
+    lease::Lease,
+    node::{BUCKET, Node, OwnedNode, STATISTICS_MEMORY},
 };

@@ -1,11 +1,11 @@
 //! Checks the real counters under every interleaving, and every stale read, that loom can make.
 
-use std::{cell::Cell, sync::Arc};
+use std::sync::Arc;
 
-pub(super) use loom::sync::atomic::AtomicU64;
-use loom::{sync::MutexGuard, thread};
+pub(super) use loom::sync::{MutexGuard, atomic::AtomicU64};
+use loom::thread;
 
-use super::{Gate, Node, tokens::LEASE};
+use super::{Gate, Lease, Node};
 use crate::{clock::SECOND, outcome::Outcome};
 
 /// Loom's mutex, with parking_lot's signatures.
@@ -25,117 +25,128 @@ impl<T> Mutex<T> {
     }
 }
 
-loom::thread_local!(static LANE: Cell<usize> = Cell::new(0));
-
-pub(super) fn lane() -> usize {
-    LANE.with(Cell::get)
+fn check(scenario: fn(Arc<Node>)) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(3);
+    model.check(move || scenario(Arc::new(Node::new(0))));
 }
 
-const NO_LANE: usize = usize::MAX;
-
-/// Runs `scenario` with a second thread that has a lane, and with one that has none.
-fn check(scenario: fn(Arc<Node>, usize)) {
-    for other_lane in [1, NO_LANE] {
-        let mut model = loom::model::Builder::new();
-        model.preemption_bound = Some(3);
-        model.check(move || {
-            let node = Node::new(0);
-            node.stripes.split();
-            scenario(Arc::new(node), other_lane);
-        });
-    }
-}
-
-fn spawn<T: 'static>(lane: usize, work: impl FnOnce() -> T + 'static) -> thread::JoinHandle<T> {
-    thread::spawn(move || {
-        LANE.with(|own| own.set(lane));
-        work()
-    })
-}
-
-fn gate(node: &Arc<Node>, limit: impl FnOnce(&mut Gate)) -> Arc<Gate> {
+fn gate(node: &Arc<Node>, limit: impl FnOnce(&mut Gate)) -> Gate {
     let mut gate = Gate::new(node.clone());
     limit(&mut gate);
-    Arc::new(gate)
+    gate
+}
+
+/// A lease that has credit at these gates.
+fn lease(gates: &[Gate]) -> Arc<Lease<()>> {
+    let lease = Arc::new(Lease::new(()));
+    lease.note_demand(gates, 8, 0, 0);
+    assert!(lease.has_credit(16, 0));
+    lease
 }
 
 #[test]
 fn a_call_from_before_a_reload_cannot_hide_from_a_new_concurrency_limit() {
-    check(|node, lane| {
-        let (old, new) = (gate(&node, |_| ()), gate(&node, |new| new.limit_in_flight(1, true, 0)));
-        old.enter(1).unwrap();
-        old.leave(0, 1, 0, Outcome::Success);
-        let late = spawn(lane, move || old.enter(1).map(|()| old));
-        if new.enter(1).is_ok() {
-            new.leave(0, 1, 0, Outcome::Success);
-        }
-        let old = late.join().unwrap().unwrap();
+    check(|node| {
+        let old = lease(&[gate(&node, |_| ())]);
+        assert!(old.spend(3));
+        let new = gate(&node, |new| new.limit_in_flight(1, true, 0));
         assert!(new.enter(1).is_err());
 
-        old.leave(0, 1, 0, Outcome::Success);
-        drop(old);
-        assert!(new.enter(1).is_ok());
+        let ending = thread::spawn(move || (old.end(false, 3, 0, Outcome::Success), old.close()));
+        let entered = new.enter(1).is_ok();
+        ending.join().unwrap();
+        assert_ne!(entered, new.enter(1).is_ok());
+        assert_eq!(node.in_flight(), 1);
     });
 }
 
 #[test]
 fn one_of_two_racers_gets_the_last_place_in_flight() {
-    check(|node, lane| {
-        let gate = gate(&node, |gate| gate.limit_in_flight(1, true, 0));
-        let theirs = gate.clone();
-        let other = spawn(lane, move || theirs.enter(1).is_ok());
-        assert_ne!(gate.enter(1).is_ok(), other.join().unwrap());
+    check(|node| {
+        let [ours, theirs] = [(); 2].map(|()| gate(&node, |gate| gate.limit_in_flight(1, true, 0)));
+        let other = thread::spawn(move || theirs.enter(1).is_ok());
+        assert_ne!(ours.enter(1).is_ok(), other.join().unwrap());
         assert_eq!(node.in_flight(), 1);
     });
 }
 
 #[test]
 fn a_lease_neither_passes_a_rate_nor_withholds_a_token() {
-    const LIMIT: u32 = 20 * LEASE as u32;
-    check(|node, lane| {
-        let gate = gate(&node, |gate| gate.limit_passes(LIMIT.into(), 0));
-        let theirs = gate.clone();
-        let batch = spawn(lane, move || theirs.enter(LIMIT - 2).is_ok());
-        let singles = (0..3).filter(|_| gate.enter(1).is_ok()).count() as u64;
+    const LIMIT: u32 = 1000;
+    check(|node| {
+        let [ours, theirs] = [(); 2].map(|()| [gate(&node, |it| it.limit_passes(LIMIT.into(), 0))]);
+        let lease = lease(&ours);
+        let batch = thread::spawn(move || theirs[0].pass(LIMIT - 2, 0, false).is_ok());
+        let passes = |_: &_| lease.spend(1) || ours[0].pass(1, 0, false).is_ok();
+        let singles = (0..3).filter(passes).count() as u64;
         let expected = if batch.join().unwrap() { (2, LIMIT.into()) } else { (3, 3) };
         assert_eq!((singles, node.stats(0).total.passed), expected);
     });
 }
 
 #[test]
+fn two_nodes_that_recall_one_lease_both_count_what_it_spent() {
+    check(|resource| {
+        let origin = Arc::new(Node::new(0));
+        let lease = lease(&[gate(&resource, |_| ()), gate(&origin, |it| it.limit_passes(1000, 0))]);
+        let caller = thread::spawn(move || u64::from(lease.spend(1)));
+        let theirs = resource.clone();
+        let reader = thread::spawn(move || drop(theirs.stats(0)));
+        let all_the_room = origin.count_passed(1000, 1000);
+        let (spent, ()) = (caller.join().unwrap(), reader.join().unwrap());
+        assert_eq!((resource.stats(0).total.passed, all_the_room), (spent, spent == 0));
+    });
+}
+
+#[test]
 fn a_new_rate_sees_the_passes_before_it_and_a_racing_one_is_not_lost() {
-    check(|node, lane| {
-        let old = gate(&node, |_| ());
-        old.enter(1).unwrap();
-        let late = spawn(lane, move || old.enter(1).unwrap());
+    check(|node| {
+        let old = lease(&[gate(&node, |_| ())]);
+        assert!(old.spend(1));
+        let late = thread::spawn(move || (u64::from(old.spend(1)), old.close()).0);
         let new = gate(&node, |new| new.limit_passes(2, 0));
-        let passed = (0..2).filter(|_| new.enter(1).is_ok()).count() as u64;
-        late.join().unwrap();
+        let passed = (0..2).filter(|_| new.pass(1, 0, false).is_ok()).count() as u64;
+        let late = late.join().unwrap();
         assert!(passed <= 1);
-        assert_eq!(node.stats(0).total.passed, 2 + passed);
+        assert_eq!(node.stats(0).total.passed, 1 + late + passed);
+    });
+}
+
+#[test]
+fn a_pass_that_races_with_a_recall_can_be_taken_back() {
+    check(|node| {
+        let (lease, theirs) = (lease(&[gate(&node, |_| ())]), node.clone());
+        let reader = thread::spawn(move || drop(theirs.stats(0)));
+        if lease.spend(1) {
+            node.uncount_passed(1, 0);
+            lease.end(true, 1, 0, Outcome::Blocked);
+        }
+        reader.join().unwrap();
+        let stats = node.stats(0);
+        assert_eq!((stats.total, stats.in_flight), Default::default());
     });
 }
 
 #[test]
 fn closing_a_bucket_loses_no_count() {
-    check(close_a_bucket_during_calls);
-    // Only here do the calls take a lease, and spend it.
-    check(|node, lane| {
-        node.watch();
-        close_a_bucket_during_calls(node, lane);
-    });
+    check(|node| close_a_bucket_during_calls(&node, u64::MAX));
+    check(|node| close_a_bucket_during_calls(&node, 1000));
 }
 
-fn close_a_bucket_during_calls(node: Arc<Node>, lane: usize) {
-    let gate = gate(&node, |_| ());
-    let caller = spawn(lane, move || {
-        (0..2).for_each(|_| gate.enter(1).unwrap());
-        gate.leave(0, 1, 0, Outcome::Error);
-        gate
+fn close_a_bucket_during_calls(node: &Arc<Node>, limit: u64) {
+    let lease = lease(&[gate(node, |gate| gate.limit_passes(limit, 0))]);
+    assert!(lease.spend(2));
+    let caller = thread::spawn(move || {
+        let in_flight = u64::from(lease.spend(1));
+        lease.end(true, 2, 0, Outcome::Error);
+        lease.close();
+        in_flight
     });
     node.advance(SECOND / 2);
-    let _gate = caller.join().unwrap();
+    let in_flight = caller.join().unwrap();
     let stats = node.stats(SECOND / 2);
     let window = stats.last_second;
-    assert_eq!((window.passed, window.completed, window.errors, stats.in_flight), (2, 1, 1, 1));
+    assert_eq!((window.passed, window.completed, window.errors), (2 + in_flight, 2, 2));
+    assert_eq!(stats.in_flight, in_flight);
 }

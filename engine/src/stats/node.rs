@@ -3,27 +3,37 @@
 //! Counters only grow. Twice a second the first call to notice takes the lock, and closes the
 //! half-second *bucket* by subtracting the totals at its start.
 
-use std::sync::atomic::{
-    AtomicBool, AtomicU8,
-    Ordering::{Acquire, Relaxed, Release},
+use std::{
+    mem::take,
+    ops::Deref,
+    sync::{
+        Arc,
+        atomic::{
+            AtomicBool, AtomicU8,
+            Ordering::{Acquire, Relaxed, Release},
+        },
+    },
 };
 
 use super::{
-    AtomicU64, Counts, Mutex, Stats,
+    AtomicU64, Counts, Gate, Mutex, MutexGuard, Stats,
+    endings::{Endings, Writers},
     history::History,
-    stripes::{Stripes, Writer},
-    tokens::{LEASE, Room, Tokens},
+    lease::{Listing, Takings},
+    tokens::{Room, Tokens},
 };
 use crate::{
     clock::{MILLISECOND, Nanos, SECOND},
     outcome::Outcome,
 };
 
-const BUCKET: Nanos = 500 * MILLISECOND;
+pub(crate) const BUCKET: Nanos = 500 * MILLISECOND;
 /// Counters that are idle for this long hold nothing, and may be dropped.
 pub(crate) const STATISTICS_MEMORY: Nanos = 61 * SECOND;
+/// It bounds how long the call that closes a bucket takes.
+const MAX_LEASES: usize = 4096;
 
-/// What each call reads comes first, to share a cache line.
+/// What a call without a lease uses comes first, to share a cache line.
 #[repr(C)]
 pub(crate) struct Node {
     bucket_end: AtomicU64,
@@ -32,17 +42,13 @@ pub(crate) struct Node {
     halvings: AtomicU8,
     /// The binary logarithm of what is enough.
     enough_to_time: u8,
-    /// Whether a rule has ever limited `tokens`. Until then the usual call takes none, which saves
-    /// it a locked instruction.
-    is_watched: AtomicBool,
-    pub(super) stripes: Stripes,
-    /// The calls that entered in the stripes, and left with nothing completed.
-    left: AtomicU64,
-    /// The calls in flight that a concurrency limit let in. The others are in the stripes.
-    limited_in_flight: AtomicU64,
-    /// How many gates have no concurrency limit. A call keeps its gate until it ends, so while this
-    /// is 0, no call is in flight in the stripes.
-    pub(super) unlimited_gates: AtomicU64,
+    /// Whether calls on leases may begin or end without `in_flight` and `endings` showing it.
+    lags_behind_leases: AtomicBool,
+    was_ever_called: AtomicBool,
+    is_retired: AtomicBool,
+    in_flight: AtomicU64,
+    endings: Endings,
+    blocked: AtomicU64,
     /// The totals when the previous bucket began.
     completed_before_window: AtomicU64,
     rt_before_window: AtomicU64,
@@ -51,7 +57,6 @@ pub(crate) struct Node {
     /// The calls that were let in, and that a rule which is switched off would have blocked.
     would_block: AtomicU64,
     ledger: Mutex<Ledger>,
-    is_retired: AtomicBool,
 }
 
 struct Ledger {
@@ -63,8 +68,9 @@ struct Ledger {
     previous_min_rt_micros: u64,
     /// The passes of the next bucket that prioritized calls have taken.
     borrowed: u64,
-    /// How many of the calls that the stripes count as `begun` are in the tokens.
-    begun: u64,
+    leases: Vec<Listing>,
+    /// The credit that the leases were given since it was last recalled.
+    leased: u64,
     /// When the last bucket ended in which anything happened.
     active_until: Nanos,
     history: History,
@@ -84,15 +90,15 @@ impl Node {
             tokens: Tokens::default(),
             halvings: AtomicU8::new(0),
             enough_to_time: 5,
-            is_watched: AtomicBool::new(false),
-            left: AtomicU64::new(0),
-            limited_in_flight: AtomicU64::new(0),
-            unlimited_gates: AtomicU64::new(0),
+            lags_behind_leases: AtomicBool::new(false),
+            was_ever_called: AtomicBool::new(false),
+            in_flight: AtomicU64::new(0),
+            endings: Endings::default(),
+            blocked: AtomicU64::new(0),
             completed_before_window: AtomicU64::new(0),
             rt_before_window: AtomicU64::new(0),
             min_rt_micros: AtomicU64::new(u64::MAX),
             would_block: AtomicU64::new(0),
-            stripes: Stripes::default(),
             is_retired: AtomicBool::new(false),
             ledger: Mutex::new(Ledger {
                 bucket,
@@ -100,7 +106,8 @@ impl Node {
                 previous: Counts::default(),
                 previous_min_rt_micros: u64::MAX,
                 borrowed: 0,
-                begun: 0,
+                leases: Vec::new(),
+                leased: 0,
                 active_until: now,
                 history: History::default(),
             }),
@@ -150,9 +157,8 @@ impl Node {
         let stays = bucket == ledger.bucket + 1;
         let kept = if stays { closed } else { Counts::default() };
         // In this order, no other call can take the tokens that were borrowed.
-        self.tokens.add(std::mem::take(&mut ledger.borrowed));
+        self.tokens.add(take(&mut ledger.borrowed));
         self.tokens.forget(ledger.previous.passed + closed.passed - kept.passed);
-        self.stripes.start_bucket();
         self.halvings.store((kept.completed >> self.enough_to_time).max(1).ilog2() as u8, Relaxed);
         ledger.bucket = bucket;
         ledger.before = ledger.before + closed;
@@ -165,63 +171,54 @@ impl Node {
     /// The counts of the open bucket.
     fn current(&self, ledger: &mut Ledger) -> Counts {
         self.settle(ledger, false);
-        let totals = Counts {
-            passed: ledger.before.passed + self.tokens.taken() - ledger.previous.passed,
-            blocked: self.stripes.sum(|stripe| &stripe.blocked),
-            completed: self.completed(),
-            errors: self.stripes.sum(|stripe| &stripe.errors),
-            rt_micros: self.stripes.sum(|stripe| &stripe.rt_micros),
-        };
-        totals - ledger.before
+        let passed = ledger.before.passed + self.tokens.taken() - ledger.previous.passed;
+        Counts { passed, blocked: self.blocked.load(Relaxed), ..self.endings.totals() }
+            - ledger.before
     }
 
-    fn completed(&self) -> u64 {
-        self.stripes.sum(|stripe| &stripe.ended) + self.stripes.sum(|stripe| &stripe.completed)
-    }
-
-    /// Makes the tokens exact: it recalls the leases, and adds the passes that took none.
+    /// Makes the counters exact: it recalls the leases' credit, and collects their calls.
     fn settle(&self, ledger: &mut Ledger, scarce: bool) {
-        let unspent = self.stripes.owned().map(|stripe| stripe.credit.swap(0, Relaxed)).sum();
-        self.tokens.recall(unspent, scarce);
-        let begun = self.stripes.sum(|stripe| &stripe.begun);
-        self.tokens.add(begun - std::mem::replace(&mut ledger.begun, begun));
+        let mut takings = Takings::default();
+        ledger.leases.retain_mut(|listing| listing.collect(&mut takings));
+        let Takings { new, in_flight_before, in_flight } = takings;
+        self.endings.add(Writers::Many, new);
+        self.blocked.fetch_add(new.blocked, Relaxed);
+        self.in_flight.fetch_add(in_flight.wrapping_sub(in_flight_before), Relaxed);
+        self.tokens.recall(take(&mut ledger.leased), new.passed, scarce);
+        self.lags_behind_leases.store(in_flight > 0, Release);
     }
 
-    /// Keeps the tokens up to date from now on, for a rule that limits them.
-    pub fn watch(&self) {
-        let ledger = &mut *self.ledger.lock();
-        if !self.is_watched.swap(true, Relaxed) {
-            self.settle(ledger, false);
+    /// The passes of the open bucket, for a limit that is near.
+    fn passed(&self, ledger: &mut Ledger) -> u64 {
+        if ledger.leased > 0 {
+            self.settle(ledger, true);
         }
+        self.tokens.taken() - ledger.previous.passed
     }
 
-    /// Counts a single call as passed and in flight, unless that would go over `limit`.
-    #[inline(always)]
-    pub(super) fn begin(&self, limit: u64) -> bool {
-        let writer = self.stripes.writer();
-        if !self.is_watched.load(Relaxed) {
-            writer.add(|stripe| &stripe.begun, 1);
-            return true;
-        }
-        self.count_passed(writer, 1, limit) && self.enter(writer, None)
-    }
-
-    /// As [`has_room`](Self::has_room), but `false` where that would take a recall of the leases.
-    #[inline(always)]
-    pub fn surely_has_room(&self, count: u32, limit: u64) -> bool {
-        self.tokens.taken() + u64::from(count) <= limit
-    }
-
+    /// Makes `in_flight` and `endings` exact for a rule that reads them on each call, and keeps them so.
     #[inline]
-    pub(super) fn surely_lacks_room(&self, limit: u64) -> bool {
-        self.tokens.room(1, limit) == Room::Lacking
+    fn end_leases(&self) {
+        if self.lags_behind_leases.load(Acquire) {
+            self.settle(&mut self.ledger.lock(), true);
+        }
+    }
+
+    pub(super) fn room_to_lease(&self, limit: u64) -> u64 {
+        self.tokens.room_to_lease(limit)
+    }
+
+    /// Locks it for a lease, unless that would take a wait.
+    pub(super) fn lessor(&self) -> Option<Lessor<'_>> {
+        let ledger = self.ledger.try_lock()?;
+        (!self.is_retired()).then_some(Lessor { node: self, ledger })
     }
 
     /// Whether `count` more passes would stay within `limit`.
     #[inline]
     pub fn has_room(&self, count: u32, limit: u64) -> bool {
         match self.tokens.room(count.into(), limit) {
-            Room::Ample | Room::Enough => true,
+            Room::Enough => true,
             Room::Lacking => false,
             Room::Unknown => self.has_room_after_recall(count, limit),
         }
@@ -243,8 +240,11 @@ impl Node {
         limit_at: impl Fn(Nanos) -> u64,
     ) -> Option<Nanos> {
         self.advance(now);
+        if self.tokens.room(count.into(), limit_at(now)) == Room::Enough {
+            return Some(now);
+        }
         let mut ledger = self.ledger.lock();
-        let (current, end) = (self.current(&mut ledger).passed, (ledger.bucket + 1) * BUCKET);
+        let (current, end) = (self.passed(&mut ledger), (ledger.bucket + 1) * BUCKET);
         let windows = [(now, ledger.previous.passed + current), (end, current), (end + BUCKET, 0)];
         drop(ledger);
         let has_room = |&(at, passed): &(Nanos, u64)| passed + u64::from(count) <= limit_at(at);
@@ -252,28 +252,10 @@ impl Node {
     }
 
     /// Counts `count` passes, unless that would go over `limit`.
-    #[inline(always)]
-    pub(super) fn count_passed(&self, writer: Writer<'_>, count: u32, limit: u64) -> bool {
-        let count = u64::from(count);
-        let spend = |credit: u64| credit.checked_sub(count);
-        self.tokens.taken() <= limit
-            && writer.stripe.credit.fetch_update(Relaxed, Relaxed, spend).is_ok()
-            || self.count_passed_without_credit(writer, count, limit)
-    }
-
-    #[inline(never)]
-    fn count_passed_without_credit(&self, writer: Writer<'_>, count: u64, limit: u64) -> bool {
-        if writer.is_own
-            && count < LEASE
-            && self.tokens.room(count, limit) == Room::Ample
-            && let Some(_locked) = self.ledger.try_lock()
-            && self.tokens.take_with_lease(count, limit)
-        {
-            writer.stripe.credit.fetch_add(LEASE, Relaxed);
-            return true;
-        }
+    #[inline]
+    pub(super) fn count_passed(&self, count: u32, limit: u64) -> bool {
         loop {
-            match self.tokens.take(count, limit) {
+            match self.tokens.take(count.into(), limit) {
                 Err(Room::Unknown) => self.settle(&mut self.ledger.lock(), true),
                 taken => return taken.is_ok(),
             }
@@ -288,16 +270,16 @@ impl Node {
     }
 
     fn can_lend(&self, ledger: &mut Ledger, count: u32, limit: u64) -> bool {
-        self.current(ledger).passed + ledger.borrowed + u64::from(count) <= limit
+        self.passed(ledger) + ledger.borrowed + u64::from(count) <= limit
     }
 
     /// Counts `count` passes in the bucket after that of `now`, unless that would go over `limit`.
     #[cold]
-    pub(super) fn borrow(&self, writer: Writer<'_>, count: u32, limit: u64, now: Nanos) -> bool {
+    pub(super) fn borrow(&self, count: u32, limit: u64, now: Nanos) -> bool {
         let mut ledger = self.ledger.lock();
         if ledger.bucket > now / BUCKET {
             drop(ledger);
-            return self.count_passed(writer, count, limit);
+            return self.count_passed(count, limit);
         }
         let can_lend = self.can_lend(&mut ledger, count, limit);
         ledger.borrowed += if can_lend { count.into() } else { 0 };
@@ -319,91 +301,62 @@ impl Node {
     pub fn uncount_passed(&self, count: u32, counted_at: Nanos) {
         let ledger = &mut *self.ledger.lock();
         if ledger.bucket == counted_at / BUCKET {
-            self.settle(ledger, false);
-            self.tokens.forget(count.into());
+            // A pass that raced with a recall is not among the tokens yet.
+            if self.tokens.taken() < ledger.previous.passed + u64::from(count) {
+                self.settle(ledger, false);
+            }
+            self.tokens.give_back(count.into());
         }
     }
 
     #[inline]
     pub fn count_blocked(&self, count: u32) {
-        self.stripes.writer().add(|stripe| &stripe.blocked, count.into());
+        self.note_a_call();
+        self.blocked.fetch_add(count.into(), Relaxed);
     }
 
     /// Counts calls that another process has decided.
     pub fn add(&self, counts: Counts, now: Nanos) {
         self.advance(now);
+        self.note_a_call();
         self.tokens.add(counts.passed);
-        let writer = self.stripes.writer();
-        writer.add(|stripe| &stripe.blocked, counts.blocked);
-        writer.add(|stripe| &stripe.completed, counts.completed);
-        writer.add(|stripe| &stripe.errors, counts.errors);
-        writer.add(|stripe| &stripe.rt_micros, counts.rt_micros);
+        self.blocked.fetch_add(counts.blocked, Relaxed);
+        self.endings.add(Writers::Many, counts);
     }
 
     pub fn total_blocked(&self) -> u64 {
-        self.stripes.sum(|stripe| &stripe.blocked)
+        self.settle(&mut self.ledger.lock(), false);
+        self.blocked.load(Relaxed)
     }
 
+    /// The calls in flight, for a rule.
+    #[inline]
     pub fn in_flight(&self) -> u64 {
-        self.limited_in_flight.load(Relaxed) + self.unlimited_in_flight()
+        self.end_leases();
+        self.in_flight.load(Relaxed)
     }
 
-    fn unlimited_in_flight(&self) -> u64 {
-        // In this order, no call is seen to leave without being seen to enter.
-        let left = self.left.load(Acquire) + self.stripes.sum(|stripe| &stripe.ended);
-        let begun = self.stripes.sum(|stripe| &stripe.begun);
-        (begun + self.stripes.sum(|stripe| &stripe.entered)).wrapping_sub(left)
-    }
-
-    /// The calls in flight, for a check that runs on every call. It visits the stripes only while
-    /// some gate has no concurrency limit.
+    /// Counts a call as in flight.
     #[inline]
-    pub fn in_flight_under_limit(&self) -> u64 {
-        self.limited_in_flight.load(Relaxed) + self.in_flight_past_limits()
+    pub fn enter(&self) {
+        self.note_a_call();
+        self.in_flight.fetch_add(1, Relaxed);
+    }
+
+    /// As [`enter`](Self::enter), unless `most` calls already are.
+    pub(super) fn enter_within(&self, most: u64) -> bool {
+        self.note_a_call();
+        self.end_leases();
+        let enter = |calls| (calls < most).then_some(calls + 1);
+        self.in_flight.fetch_update(Acquire, Relaxed, enter).is_ok()
     }
 
     #[inline]
-    fn in_flight_past_limits(&self) -> u64 {
-        if self.unlimited_gates.load(Acquire) == 0 { 0 } else { self.unlimited_in_flight() }
-    }
-
-    /// Counts a call as in flight, unless `most` already are.
-    #[inline]
-    pub(super) fn enter(&self, writer: Writer<'_>, most: Option<u64>) -> bool {
-        let Some(most) = most else {
-            writer.add(|stripe| &stripe.entered, 1);
-            return true;
-        };
-        let room = most.saturating_sub(self.in_flight_past_limits());
-        let enter = |calls| (calls < room).then_some(calls + 1);
-        self.limited_in_flight.fetch_update(Acquire, Relaxed, enter).is_ok()
-    }
-
-    #[inline(always)]
-    pub(super) fn leave(&self, was_limited: bool, count: u32, elapsed: Nanos, outcome: Outcome) {
-        let writer = self.stripes.writer();
-        let mut completed = if outcome == Outcome::Blocked { 0 } else { u64::from(count) };
-        if was_limited {
-            self.limited_in_flight.fetch_sub(1, Release);
-        } else if completed == 0 {
-            self.left.fetch_add(1, Release);
-        } else {
-            writer.add(|stripe| &stripe.ended, 1);
-            completed -= 1;
+    pub fn leave(&self, count: u32, elapsed: Nanos, outcome: Outcome) {
+        if outcome != Outcome::Blocked {
+            self.endings.count(Writers::Many, count, elapsed, outcome);
         }
-        if outcome == Outcome::Blocked {
-            return;
-        }
-        if completed > 0 {
-            writer.add(|stripe| &stripe.completed, completed);
-        }
-        let micros = elapsed / 1000;
-        if micros > 0 {
-            writer.add(|stripe| &stripe.rt_micros, micros);
-        }
-        if matches!(outcome, Outcome::Error | Outcome::Abandoned) {
-            writer.add(|stripe| &stripe.errors, count.into());
-        }
+        self.in_flight.fetch_sub(1, Release);
     }
 
     /// Takes note of an exact response time, for [`capacity`](Self::capacity).
@@ -416,17 +369,19 @@ impl Node {
 
     /// Whether the window's mean response time is over `limit_ms`.
     pub fn is_slower_than(&self, limit_ms: u64) -> bool {
-        let (completed, rt) = (&self.completed_before_window, &self.rt_before_window);
-        let completed = self.completed().saturating_sub(completed.load(Relaxed));
-        let rt = self.stripes.sum(|stripe| &stripe.rt_micros).saturating_sub(rt.load(Relaxed));
+        self.end_leases();
+        let Counts { completed, rt_micros, .. } = self.endings.totals();
+        let completed = completed.saturating_sub(self.completed_before_window.load(Relaxed));
+        let rt = rt_micros.saturating_sub(self.rt_before_window.load(Relaxed));
         completed > 0 && u128::from(rt) > u128::from(limit_ms) * 1000 * u128::from(completed)
     }
 
     /// BBR's estimate of the calls that can be in flight without queueing: the window's best rate
     /// times its shortest response time.
     pub fn capacity(&self) -> f64 {
+        self.end_leases();
         let ledger = self.ledger.lock();
-        let current = self.completed() - ledger.before.completed;
+        let current = self.endings.totals().completed - ledger.before.completed;
         let best_rate = 2 * current.max(ledger.previous.completed).max(1);
         let min_rt_ms = self.min_rt_micros.load(Relaxed).min(ledger.previous_min_rt_micros) / 1000;
         best_rate as f64 * min_rt_ms.clamp(1, 5000) as f64 / 1000.0
@@ -437,19 +392,26 @@ impl Node {
         let wanted = second.saturating_sub(1);
         let ledger = &mut *self.ledger.lock();
         let closed = ledger.history.since(wanted).rfind(|(start, _)| *start == wanted);
-        let open = if ledger.bucket / 2 == wanted { self.current(ledger).passed } else { 0 };
+        let open = if ledger.bucket / 2 == wanted { self.passed(ledger) } else { 0 };
         closed.map_or(0, |(_, counts)| counts.passed) + open
     }
 
-    pub fn was_ever_called(&self) -> bool {
-        self.stripes.were_used()
+    #[inline]
+    fn note_a_call(&self) {
+        self.was_ever_called.store(true, Relaxed);
     }
 
-    /// Notes that no name leads here any more, and frees the history. A thread's cache may keep
-    /// the node itself for longer.
+    pub fn was_ever_called(&self) -> bool {
+        self.was_ever_called.load(Relaxed)
+    }
+
+    /// Notes that no name leads here any more. It frees the history, and lets go of the leases, whose
+    /// routes hold this node. A thread's cache may keep the node itself for longer.
     pub fn retire(&self) {
+        let ledger = &mut *self.ledger.lock();
         self.is_retired.store(true, Relaxed);
-        self.ledger.lock().history = History::default();
+        self.settle(ledger, true);
+        (ledger.history, ledger.leases) = Default::default();
     }
 
     pub fn count_would_block(&self, count: u32) {
@@ -469,7 +431,7 @@ impl Node {
         let ledger = &mut *self.ledger.lock();
         now.saturating_sub(ledger.active_until) > duration
             && self.current(ledger) == Counts::default()
-            && self.in_flight() == 0
+            && self.in_flight.load(Relaxed) == 0
     }
 
     pub fn stats(&self, now: Nanos) -> Stats {
@@ -481,8 +443,61 @@ impl Node {
             last_second: ledger.previous + current,
             last_minute: minute().map(|(_, counts)| counts).sum::<Counts>() + current,
             total: ledger.before + current,
-            in_flight: self.in_flight(),
+            in_flight: self.in_flight.load(Relaxed),
             seconds: minute().filter(|(start, _)| *start < this_second).collect(),
         }
+    }
+}
+
+/// A node whose ledger is locked for granting credit.
+pub(crate) struct Lessor<'a> {
+    node: &'a Node,
+    ledger: MutexGuard<'a, Ledger>,
+}
+
+impl Lessor<'_> {
+    pub(super) fn can_list(&self) -> bool {
+        self.ledger.leases.len() < MAX_LEASES
+    }
+
+    pub(super) fn list(&mut self, listing: Listing) {
+        let leases = &mut self.ledger.leases;
+        // Most nodes never have a second.
+        leases.reserve_exact(leases.is_empty().into());
+        leases.push(listing);
+    }
+
+    /// Counts `credit` as taken in the bucket of `now`, if that is open and stays within the gate's limit.
+    /// What no lease gets in the end is recalled with the rest.
+    pub(super) fn lease(&mut self, credit: u64, gate: &Gate, now: Nanos) -> Option<()> {
+        (self.ledger.bucket == now / BUCKET && self.node.tokens.lease(credit, gate.limit().0)).then(
+            || {
+                self.ledger.leased += credit;
+                self.node.lags_behind_leases.fetch_or(!gate.is_watched(), Relaxed);
+            },
+        )
+    }
+}
+
+/// The one reference by which a name leads to a node. Dropping it retires the node.
+pub(crate) struct OwnedNode(Arc<Node>);
+
+impl From<Node> for OwnedNode {
+    fn from(node: Node) -> Self {
+        Self(Arc::new(node))
+    }
+}
+
+impl Deref for OwnedNode {
+    type Target = Arc<Node>;
+
+    fn deref(&self) -> &Arc<Node> {
+        &self.0
+    }
+}
+
+impl Drop for OwnedNode {
+    fn drop(&mut self) {
+        self.0.retire();
     }
 }

@@ -35,13 +35,15 @@ fn the_request_path_allocates_nothing() {
         .load(Kind::ParamFlow, &format!("[{{resource: r, paramIdx: 0, count: 900}}, {in_flight}]"));
     let args = ["user".into()];
     let call = Call::new("r").origin("app").args(&args).inbound();
-    bench.passes(call, 1);
-    let heap = allocation_counter::measure(|| assert_eq!(bench.passes(call, 499), 499));
+    // The first calls make the route and list the thread's lease.
+    bench.passes(call, 10);
+    let heap = allocation_counter::measure(|| assert_eq!(bench.passes(call, 490), 490));
     assert_eq!(heap.count_total, 0);
     for cause in ["flow", "param-flow"] {
-        // As the first call makes its route, a rule's first block makes its counter.
+        // Likewise, a rule's first blocks make its counter and a lease.
         assert_eq!(bench.engine.entry(call).unwrap_err().cause(), cause);
-        let heap = allocation_counter::measure(|| assert_eq!(bench.passes(call, 399), 0));
+        bench.passes(call, 99);
+        let heap = allocation_counter::measure(|| assert_eq!(bench.passes(call, 300), 0));
         assert_eq!(heap.count_total, 0);
     }
 }
@@ -226,7 +228,8 @@ fn a_name_beyond_the_bound_allocates_almost_nothing() {
         let heap = allocation_counter::measure(|| {
             for_each_name(&late, 10_000, |name| assert_eq!(bench.passes(name, 1), 1))
         });
-        assert!(heap.count_total < 1000, "{prefix}: {heap:?}");
+        // One name in 16 gets a shortcut and a lane.
+        assert!(heap.count_total < 1500, "{prefix}: {heap:?}");
     }
 }
 

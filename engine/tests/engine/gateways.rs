@@ -250,7 +250,7 @@ fn a_request_that_matches_no_group_allocates_nothing() {
         (GwApiGroup, ORDERS),
         (GwFlow, "{resource: shop, count: 999, paramItem: {}}"),
     ]);
-    bench.served("/cart", "10.0.0.1", 3);
+    bench.served("/cart", "10.0.0.1", 10);
     let measured =
         allocation_counter::measure(|| assert_eq!(bench.served("/cart", "10.0.0.1", 9), 9));
     assert_eq!(measured.count_total, 0);

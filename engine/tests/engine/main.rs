@@ -6,7 +6,7 @@ mod bounds;
 mod breakers;
 mod differences;
 mod gateways;
-mod glancing;
+mod leasing;
 mod metering;
 mod observing;
 mod patterns;

@@ -1,0 +1,86 @@
+//! One thread's use of a route.
+
+use std::{
+    cell::Cell,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU8, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use super::Route;
+use crate::{blocks::BlockCounter, clock::Nanos, outcome::Outcome, stats::Lease};
+
+/// A thread counts the blocks of a route by itself once there have been so many.
+const MIN_BLOCKS: u8 = 64;
+
+static THREADS_SEEN: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    /// This thread's number, once it has had a lane. It is quicker to reach than its `ThreadId`.
+    static THREAD: Cell<u64> = const { Cell::new(0) };
+}
+
+/// A route, and the lease on which one thread counts the calls that pass there.
+pub(crate) type Lane = Lease<Way>;
+
+#[repr(C)]
+pub(crate) struct Way {
+    route: Arc<Route>,
+    thread: u64,
+    /// A step that blocks many calls, and the lease on which those are counted.
+    flood: OnceLock<(usize, Arc<Lease<()>>)>,
+    blocks: AtomicU8,
+}
+
+impl Lane {
+    pub fn along(route: Arc<Route>) -> Arc<Self> {
+        if THREAD.get() == 0 {
+            THREAD.set(THREADS_SEEN.fetch_add(1, Relaxed) + 1);
+        }
+        Arc::new(Self::new(Way {
+            route,
+            thread: THREAD.get(),
+            flood: OnceLock::new(),
+            blocks: AtomicU8::new(0),
+        }))
+    }
+
+    #[inline(always)]
+    pub fn route(&self) -> &Arc<Route> {
+        &self.terms.route
+    }
+
+    /// Ends a call that has spent its credit. Any thread may.
+    #[inline(always)]
+    pub fn leave(&self, count: u32, elapsed: Nanos, outcome: Outcome) {
+        self.end(self.terms.thread == THREAD.get(), count, elapsed, outcome);
+    }
+
+    /// Counts a call that `step` has blocked at the route's gates and at `counter`.
+    #[inline(always)]
+    pub(super) fn count_block(&self, step: usize, count: u32, counter: &BlockCounter) {
+        match self.terms.flood.get() {
+            Some((flooded, lease)) if *flooded == step && lease.count_blocked(count) => {}
+            _ => self.count_block_at_each_node(step, count, counter),
+        }
+    }
+
+    #[inline(never)]
+    fn count_block_at_each_node(&self, step: usize, count: u32, counter: &BlockCounter) {
+        let Way { route, flood, blocks, .. } = &self.terms;
+        route.gates.iter().for_each(|gate| gate.node.count_blocked(count));
+        counter.counts.count_blocked(count);
+        blocks.store((blocks.load(Relaxed) + 1) % MIN_BLOCKS, Relaxed);
+        if blocks.load(Relaxed) == 0 {
+            let (flooded, lease) = flood.get_or_init(|| (step, Arc::new(Lease::new(()))));
+            (*flooded == step).then(|| lease.list_at(&route.gates, Some(&counter.counts)));
+        }
+    }
+}
+
+impl Drop for Way {
+    fn drop(&mut self) {
+        self.flood.get().iter().for_each(|(_, lease)| lease.close());
+    }
+}
