@@ -16,6 +16,8 @@ use crate::{
 
 /// Multiplying by it spreads numbers that are close together.
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+/// The alias of all strangers, which is no address.
+const STRANGERS: [u8; 8] = [0; 8];
 
 /// A call's route, and the rough time. The processor reads the clock while it waits for the cache.
 #[inline(always)]
@@ -41,8 +43,8 @@ fn cached<const BY_NAME: bool>(registry: &Registry, call: &Call<'_>) -> Option<C
     let stamp = registry.stamp();
     thread_cache::get(|| key(registry, &call(), hash, None), stamp).or_else(|| {
         let is_stranger = call().resource_hash.is_none() && registry.is_stranger(hash);
-        let alias = is_stranger.then(|| strangers(&call()))?;
-        thread_cache::get(|| shared_key(registry, &call(), &alias), stamp)
+        let alias = is_stranger.then_some(&STRANGERS)?;
+        thread_cache::get(|| shared_key(registry, &call(), alias), stamp)
     })
 }
 
@@ -73,19 +75,13 @@ fn key<'a>(
     }
     let resource = alias.unwrap_or(call.resource.as_bytes());
     let texts = [resource, call.origin.as_bytes(), call.context.as_bytes()];
-    Key::new(hash ^ registry.salt, texts, [call.inbound, alias.is_some()])
+    Key::new(hash ^ registry.salt, texts, [call.inbound, call.is_doubtful, alias.is_some()])
 }
 
 /// The key of a call whose name shares the counters that `alias` stands for.
 #[inline(always)]
 fn shared_key<'a>(registry: &Registry, call: &Call<'a>, alias: &'a [u8; 8]) -> Key<'a> {
     key(registry, call, u64::from_ne_bytes(*alias).wrapping_mul(SPREAD).swap_bytes(), Some(alias))
-}
-
-/// The alias of all strangers, which is no address. Doubtful ones are counted apart.
-#[inline(always)]
-fn strangers(call: &Call<'_>) -> [u8; 8] {
-    u64::from(call.is_doubtful).to_ne_bytes()
 }
 
 #[inline(never)]
@@ -110,7 +106,7 @@ fn ask_registry(registry: &Registry, call: &Call<'_>, now: Nanos) -> HeldRoute {
     // The sieves do not have the names that a switch spells out.
     let treats_strangers_alike = !book.has_patterns() && book.switching.is_none();
     let alias = match treats_strangers_alike && call.resource.len() <= MAX_NAME_BYTES {
-        true => strangers(call),
+        true => STRANGERS,
         // No other resource has this address under this stamp.
         false => (Arc::as_ptr(&resource).addr() as u64).to_ne_bytes(),
     };

@@ -56,11 +56,12 @@ pub(crate) struct Key<'a> {
 impl<'a> Key<'a> {
     /// `texts` are the resource, the origin and the context. `flags` tell equal texts apart.
     #[inline(always)]
-    pub fn new(hash: u64, texts: [&'a [u8]; 3], flags: [bool; 2]) -> Self {
+    pub fn new(hash: u64, texts: [&'a [u8]; 3], flags: [bool; 3]) -> Self {
         // A longer text than fits here makes a key that is too long to be stored or to match.
         let lengths = (texts[1].len() as u64) << 24 | (texts[2].len() as u64) << 33;
-        let flags = u64::from(flags[0]) << 42 | u64::from(flags[1]) << 43;
-        Self { shape: hash & 0xffff_f000_00ff_ffff | flags | lengths, texts }
+        let flags =
+            u64::from(flags[0]) << 42 | u64::from(flags[1]) << 43 | u64::from(flags[2]) << 44;
+        Self { shape: hash & 0xffff_e000_00ff_ffff | flags | lengths, texts }
     }
 
     /// Whether `text` is this key's texts, joined.
@@ -101,7 +102,7 @@ struct Shortcut {
     /// The registry's stamp when the route was looked up.
     stamp: u64,
     lane: Weak<Lane>,
-    /// `None` if the route must be freed with its engine, whose counters then keep the lane.
+    /// `None` if the route must be freed with its engine, and so keeps the lane itself.
     kept: Option<Arc<Lane>>,
     spare: Option<Arc<Lane>>,
 }
@@ -194,8 +195,9 @@ pub(crate) fn put(key: &Key<'_>, stamp: u64, route: &mut HeldRoute) {
             Err(_) => cache.make_room().then_some(None)?,
         };
         let kept = lane.route().may_linger.then(|| lane.clone());
+        lane.open();
         if kept.is_none() {
-            lane.list_at(&lane.route().gates, None);
+            lane.route().keep(lane);
         }
         let text = old.unwrap_or_else(|| key.texts.concat().into());
         let shortcut =

@@ -74,7 +74,10 @@ impl Lane {
         blocks.store((blocks.load(Relaxed) + 1) % MIN_BLOCKS, Relaxed);
         if blocks.load(Relaxed) == 0 {
             let (flooded, lease) = flood.get_or_init(|| (step, Arc::new(Lease::new(()))));
-            (*flooded == step).then(|| lease.list_at(&route.gates, Some(&counter.counts)));
+            if *flooded == step {
+                lease.open();
+                lease.list_at(&route.gates, Some(&counter.counts));
+            }
         }
     }
 }

@@ -9,6 +9,8 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use parking_lot::Mutex;
+
 pub(crate) use self::{
     deciding::{Counted, is_early},
     lane::Lane,
@@ -65,6 +67,8 @@ pub(crate) struct Route {
     origin: Option<Arc<str>>,
     block_table: Weak<BlockTable>,
     values_in_flight: Arc<ValuesInFlight>,
+    /// The lanes that threads may not keep, until it is withdrawn.
+    lanes: Mutex<Vec<Arc<Lane>>>,
 }
 
 impl Route {
@@ -106,13 +110,22 @@ impl Route {
             has_choosy_taps,
             taps,
             values_in_flight: draft.services.values_in_flight.clone(),
+            lanes: Mutex::default(),
             is_withdrawn: AtomicBool::new(false),
         }
+    }
+
+    /// Keeps a lane for its thread, unless the route is withdrawn.
+    pub fn keep(&self, lane: &Arc<Lane>) {
+        let mut lanes = self.lanes.lock();
+        lanes.retain(|lane| lane.is_open());
+        lanes.extend((!self.is_withdrawn()).then(|| lane.clone()));
     }
 
     /// Tells the threads' caches that they may drop this route.
     pub fn withdraw(&self) {
         self.is_withdrawn.store(true, Relaxed);
+        self.lanes.lock().clear();
     }
 
     pub fn is_withdrawn(&self) -> bool {

@@ -72,7 +72,8 @@ pub(crate) trait Check: Sized {
 
     fn admits(&self, attempt: &mut Attempt<'_>) -> bool;
 
-    /// Whether it is only a number of calls a second, which one of the route's gates holds.
+    /// Whether it is only a number of calls a second, which one of the route's gates holds. Credit stands
+    /// for asking it, and ends with its half-second, so a warm-up is still asked in each.
     fn is_plain_rate(&self) -> bool {
         false
     }
@@ -189,7 +190,7 @@ pub(crate) struct Attempt<'a> {
     /// The time, which may be rough but is in the right half-second. A check that needs more asks
     /// [`has_reached`](Self::has_reached) or [`exactly`](Self::exactly).
     pub now: Nanos,
-    /// The exact time, once that has been read; else 0.
+    /// The time, [closely](Clock::closely), once that has been read; else 0.
     exact: Nanos,
     pub lot: Lot,
     pub waiting: Waiting,

@@ -86,7 +86,7 @@ impl Gate {
         let (limit, step) = self.limit();
         let passes = match is_early {
             true => self.node.borrow(count, limit, now),
-            false => self.node.count_passed(count, limit),
+            false => self.node.count_passed(count.into(), limit),
         };
         passes.then_some(()).ok_or(step)
     }

@@ -57,15 +57,15 @@ pub(crate) struct Lease<T: ?Sized = dyn Send + Sync> {
     /// Whether a limit applies to its calls.
     is_limited: AtomicBool,
     is_listed: AtomicBool,
-    is_closed: AtomicBool,
+    is_open: AtomicBool,
     pub terms: T,
 }
 
 impl<T: Send + Sync + 'static> Lease<T> {
-    /// A lease with no credit. Any thread may [`end`](Self::end) a call on it; the rest is for one.
+    /// A closed lease. Any thread may read it and end a call on it; the rest is for its own.
     pub fn new(terms: T) -> Self {
         let (endings, idle_passes, blocked, strayed, spent, allowed) = Default::default();
-        let (bucket_start, demand, halvings, is_limited, is_listed, is_closed) = Default::default();
+        let (bucket_start, demand, halvings, is_limited, is_listed, is_open) = Default::default();
         Self {
             endings,
             idle_passes,
@@ -78,7 +78,7 @@ impl<T: Send + Sync + 'static> Lease<T> {
             halvings,
             is_limited,
             is_listed,
-            is_closed,
+            is_open,
             terms,
         }
     }
@@ -153,6 +153,9 @@ impl<T: Send + Sync + 'static> Lease<T> {
 
     /// Is told of a call that had to enter `gates` itself. Enough of those earn it credit.
     pub fn note_demand(self: &Arc<Self>, gates: &[Gate], count: u32, now: Nanos, halvings: u8) {
+        if count == 0 {
+            return;
+        }
         let before = if self.is_at(now, 0) { self.demand.load(Relaxed) } else { 0 };
         self.allowed.store(0, Relaxed);
         self.bucket_start.store(now - now % BUCKET, Relaxed);
@@ -189,11 +192,9 @@ impl<T: Send + Sync + 'static> Lease<T> {
         gates: &'a [Gate],
         other: Option<&'a Node>,
     ) -> Option<ArrayVec<Lessor<'a>, { MAX_GATES + 1 }>> {
+        self.is_open().then_some(())?;
         let nodes = gates.iter().map(|gate| &*gate.node).chain(other);
         let mut lessors: ArrayVec<_, _> = nodes.map(Node::lessor).collect::<Option<_>>()?;
-        if self.is_closed.load(Relaxed) {
-            return None;
-        }
         if !self.is_listed.load(Relaxed) {
             lessors.iter().all(Lessor::can_list).then_some(())?;
             for (index, lessor) in lessors.iter_mut().enumerate() {
@@ -206,11 +207,20 @@ impl<T: Send + Sync + 'static> Lease<T> {
         Some(lessors)
     }
 
+    /// Lets it go on its nodes' lists. Whoever opens it must close it.
+    pub fn open(&self) {
+        self.is_open.store(true, Relaxed);
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open.load(Relaxed)
+    }
+
     /// Lets its nodes forget it, once they have seen its last call end.
     pub fn close(&self) {
         self.allowed.store(0, Relaxed);
         self.is_listed.store(false, Relaxed);
-        self.is_closed.store(true, Release);
+        self.is_open.store(false, Release);
     }
 }
 
@@ -232,11 +242,15 @@ pub(super) struct Takings {
 }
 
 impl Listing {
+    pub fn has_calls_in_flight(&self) -> bool {
+        self.in_flight > 0
+    }
+
     /// Recalls the credit, adds to `takings`, and says whether there may be more to collect later.
     pub fn collect(&mut self, takings: &mut Takings) -> bool {
         let lease = &*self.lease;
         // In this order, no call is seen to end without being seen to pass.
-        let is_closed = lease.is_closed.load(Acquire);
+        let is_open = lease.is_open.load(Acquire);
         let endings = lease.endings.totals() + lease.strayed.totals();
         let idle_passes = lease.idle_passes.load(Acquire);
         let passed = lease.recall();
@@ -249,7 +263,7 @@ impl Listing {
         takings.new = takings.new + (counts - replace(&mut self.counts, counts));
         takings.in_flight_before += replace(&mut self.in_flight, in_flight);
         takings.in_flight += in_flight;
-        !is_closed || in_flight > 0
+        is_open || in_flight > 0
     }
 }
 

@@ -40,6 +40,7 @@ fn gate(node: &Arc<Node>, limit: impl FnOnce(&mut Gate)) -> Gate {
 /// A lease that has credit at these gates.
 fn lease(gates: &[Gate]) -> Arc<Lease<()>> {
     let lease = Arc::new(Lease::new(()));
+    lease.open();
     lease.note_demand(gates, 8, 0, 0);
     assert!(lease.has_credit(16, 0));
     lease

@@ -68,7 +68,9 @@ struct Ledger {
     previous_min_rt_micros: u64,
     /// The passes of the next bucket that prioritized calls have taken.
     borrowed: u64,
+    /// The first `running` of them had calls in flight when they were last collected.
     leases: Vec<Listing>,
+    running: usize,
     /// The credit that the leases were given since it was last recalled.
     leased: u64,
     /// When the last bucket ended in which anything happened.
@@ -87,7 +89,7 @@ impl Node {
         let bucket = now / BUCKET;
         Self {
             bucket_end: AtomicU64::new((bucket + 1) * BUCKET),
-            tokens: Tokens::default(),
+            tokens: Tokens::new(),
             halvings: AtomicU8::new(0),
             enough_to_time: 5,
             lags_behind_leases: AtomicBool::new(false),
@@ -107,6 +109,7 @@ impl Node {
                 previous_min_rt_micros: u64::MAX,
                 borrowed: 0,
                 leases: Vec::new(),
+                running: 0,
                 leased: 0,
                 active_until: now,
                 history: History::default(),
@@ -178,8 +181,15 @@ impl Node {
 
     /// Makes the counters exact: it recalls the leases' credit, and collects their calls.
     fn settle(&self, ledger: &mut Ledger, scarce: bool) {
-        let mut takings = Takings::default();
-        ledger.leases.retain_mut(|listing| listing.collect(&mut takings));
+        self.settle_first(ledger.leases.len(), ledger, scarce);
+    }
+
+    fn settle_first(&self, mut listings: usize, ledger: &mut Ledger, scarce: bool) {
+        let (leases, mut takings) = (&mut ledger.leases, Takings::default());
+        listings -= leases.extract_if(..listings, |lease| !lease.collect(&mut takings)).count();
+        leases[..listings].sort_unstable_by_key(|lease| !lease.has_calls_in_flight());
+        ledger.running = leases.partition_point(Listing::has_calls_in_flight);
+
         let Takings { new, in_flight_before, in_flight } = takings;
         self.endings.add(Writers::Many, new);
         self.blocked.fetch_add(new.blocked, Relaxed);
@@ -196,11 +206,14 @@ impl Node {
         self.tokens.taken() - ledger.previous.passed
     }
 
-    /// Makes `in_flight` and `endings` exact for a rule that reads them on each call, and keeps them so.
+    /// Makes `in_flight` and `endings` exact, for a rule that reads them on each call. There is no more
+    /// credit in this bucket, so from then on only the leases with calls in flight need a look.
     #[inline]
     fn end_leases(&self) {
         if self.lags_behind_leases.load(Acquire) {
-            self.settle(&mut self.ledger.lock(), true);
+            let ledger = &mut *self.ledger.lock();
+            let listings = if ledger.leased > 0 { ledger.leases.len() } else { ledger.running };
+            self.settle_first(listings, ledger, true);
         }
     }
 
@@ -253,11 +266,11 @@ impl Node {
 
     /// Counts `count` passes, unless that would go over `limit`.
     #[inline]
-    pub(super) fn count_passed(&self, count: u32, limit: u64) -> bool {
+    pub(super) fn count_passed(&self, count: u64, limit: u64) -> bool {
         loop {
-            match self.tokens.take(count.into(), limit) {
-                Err(Room::Unknown) => self.settle(&mut self.ledger.lock(), true),
-                taken => return taken.is_ok(),
+            match self.tokens.take(count, limit) {
+                Room::Unknown => self.settle(&mut self.ledger.lock(), true),
+                room => return room == Room::Enough,
             }
         }
     }
@@ -279,7 +292,7 @@ impl Node {
         let mut ledger = self.ledger.lock();
         if ledger.bucket > now / BUCKET {
             drop(ledger);
-            return self.count_passed(count, limit);
+            return self.count_passed(count.into(), limit);
         }
         let can_lend = self.can_lend(&mut ledger, count, limit);
         ledger.borrowed += if can_lend { count.into() } else { 0 };
@@ -319,7 +332,7 @@ impl Node {
     pub fn add(&self, counts: Counts, now: Nanos) {
         self.advance(now);
         self.note_a_call();
-        self.tokens.add(counts.passed);
+        self.count_passed(counts.passed, u64::MAX);
         self.blocked.fetch_add(counts.blocked, Relaxed);
         self.endings.add(Writers::Many, counts);
     }
@@ -411,7 +424,7 @@ impl Node {
         let ledger = &mut *self.ledger.lock();
         self.is_retired.store(true, Relaxed);
         self.settle(ledger, true);
-        (ledger.history, ledger.leases) = Default::default();
+        (ledger.history, ledger.leases, ledger.running) = Default::default();
     }
 
     pub fn count_would_block(&self, count: u32) {

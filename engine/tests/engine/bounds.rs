@@ -198,6 +198,14 @@ fn idle_names_are_freed_by_later_calls_a_few_at_a_time() {
 }
 
 #[test]
+fn batches_whose_route_no_thread_caches_leave_nothing_behind() {
+    let (bench, name) = (Bench::new(Kind::Flow, "[]"), "r".repeat(300));
+    let batch = Call::new(&name).count(100).inbound();
+    bench.passes(batch, 1);
+    assert_eq!(kept_kib(|| assert_eq!(bench.passes(batch, 5000), 5000)), 0);
+}
+
+#[test]
 fn a_shadow_leaves_nothing_behind() {
     let bench = Bench::of(Engine::builder());
     let candidate = rules(Kind::ParamFlow, "{resource: '.*', regex: true, paramIdx: 0, count: 1}");
@@ -327,6 +335,17 @@ fn a_thread_local_may_end_and_begin_calls_as_its_thread_ends() {
     thread.join().unwrap();
     let stats = bench.engine.stats("r").unwrap().all;
     assert_eq!((passed.recv(), stats.total.completed, stats.in_flight), (Ok(9000), 18_001, 0));
+}
+
+#[test]
+fn a_doubtful_call_does_not_take_the_cached_route_of_a_name_with_no_room() {
+    let bench = Bench::of(Engine::builder().max_names(0));
+    bench.load(Kind::Flow, "{resource: 'api/.*', regex: true, count: 1}");
+    for_each_name("page/", 1000, |name| {
+        bench.passes(name, 1);
+        bench.passes(internal::doubtful(Call::new(name)), 1);
+    });
+    assert_eq!(bench.engine.stats("(unknown)").unwrap().all.total.passed, 1000);
 }
 
 /// A handle's call takes the registry's lock where a call by name trusts its sieve.

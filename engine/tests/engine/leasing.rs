@@ -9,7 +9,7 @@ use crate::Bench;
 
 fn flow_rule(random: &mut fastrand::Rng) -> String {
     let origin = random.choice(["default", "default", "web", "other"]).unwrap();
-    let rule = match random.u8(..8) {
+    let rule = match random.u8(..10) {
         0 | 1 => format!("count: {}, controlBehavior: 1, warmUpPeriodSec: 3", random.u16(..2000)),
         2 => format!("count: {}, grade: 0", random.u8(3..20)),
         3 => format!(
@@ -17,6 +17,8 @@ fn flow_rule(random: &mut fastrand::Rng) -> String {
             random.u8(..),
             random.u8(..2)
         ),
+        // With an origin, this limits only some of the calls that its counters count.
+        4 | 5 => format!("count: {}, strategy: 1, refResource: $a", random.u16(..1000)),
         _ => format!("count: {}", random.u16(..1000)),
     };
     format!("- {{resource: $a, limitApp: {origin}, {rule}}}\n")
@@ -88,6 +90,14 @@ fn leases_decide_blame_and_count_as_the_gates_do() {
         leased.iter().zip(&direct).for_each(|(a, b)| assert_eq!(a, b, "seed {seed}"));
         assert_eq!(leased.len(), direct.len(), "seed {seed}");
     }
+}
+
+#[test]
+fn credit_ends_when_calls_that_its_rule_does_not_cover_take_the_room() {
+    let rule = "{resource: r, limitApp: web, count: 1000, strategy: 1, refResource: r}";
+    let (bench, web) = (Bench::new(Kind::Flow, rule), Call::new("r").origin("web"));
+    let passed = [(web, 20), ("r".into(), 975), (web, 20)].map(|(call, n)| bench.passes(call, n));
+    assert_eq!(passed, [20, 975, 5]);
 }
 
 #[test]
