@@ -248,7 +248,7 @@ impl Registry {
     /// Replaces one kind's rules. The caller makes one change at a time.
     pub fn load(&self, rules: &Rules) {
         let book = self.book.load().with(rules, self.services());
-        book.into_iter().for_each(|book| self.swap(book));
+        book.into_iter().for_each(|book| self.swap_rules(book));
     }
 
     /// Changes the meters. The caller makes one change at a time.
@@ -275,13 +275,17 @@ impl Registry {
         let book = RuleBook::clone(&original.book.load());
         let switching =
             book.switching.clone().map(|switching| Switching { is_twin: true, ..switching });
-        self.swap(RuleBook { meters: Arc::default(), switching, ..book });
+        self.swap_rules(RuleBook { meters: Arc::default(), switching, ..book });
+    }
+
+    fn swap_rules(&self, book: RuleBook) {
+        self.ruled.refill(self.book.load().name_hashes().chain(book.name_hashes()));
+        self.swap(book);
     }
 
     /// No call sees half of a swap: every cached route loses its stamp before any call can see the
     /// new book.
     fn swap(&self, book: RuleBook) {
-        self.ruled.refill(self.book.load().name_hashes().chain(book.name_hashes()));
         let round = self.round.lock();
         self.stamp.store(SWAPPING, Release);
         self.minds_paths.store(book.minds_paths(), Relaxed);
