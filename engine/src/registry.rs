@@ -340,6 +340,7 @@ impl Registry {
         };
         made_room |= parts.review(SLICE, |part| part.assess(&book, services, now), evict_part);
         services.block_table.keep_house(SLICE, now);
+        self.commons.inbound.advance(now);
         if made_room {
             // A name that a thread has cached as sharing counters may now get its own.
             self.stamp.store(new_stamp(), Release);

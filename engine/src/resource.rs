@@ -251,8 +251,8 @@ impl Resource {
             .unwrap_or_else(|| parts.overflow.get_or_insert_with(|| new_part(true)))
     }
 
-    /// Drops outdated routes. Says what the rules need of it, and whether it has been idle for
-    /// longer than its statistics and its rules remember.
+    /// Drops outdated routes, and the closed leases that hold them. Says what the rules need of it,
+    /// and whether it has been idle for longer than its statistics and its rules remember.
     pub fn assess(&self, book: &RuleBook, services: &Services, now: Nanos) -> (Need, bool) {
         let State { binding, routes, parts, .. } = &mut *self.state(book, services);
         drop_outdated(routes, binding.generation);
@@ -260,7 +260,9 @@ impl Resource {
             parts.iter_mut().flat_map(|all| all.values_mut()).flat_map(|parts| &mut parts.overflow)
         {
             drop_outdated(&mut overflow.routes, binding.generation);
+            overflow.node.advance(now);
         }
+        self.node.advance(now);
         let need = match binding.has_own_rules() {
             _ if !self.is_shared()
                 && book.names(&self.name, NameHasher::default().hash(&self.name)) =>

@@ -206,6 +206,15 @@ fn batches_whose_route_no_thread_caches_leave_nothing_behind() {
 }
 
 #[test]
+fn a_lease_on_an_idle_resource_does_not_keep_the_counts_of_a_rule_that_is_gone() {
+    let bench = Bench::new(Kind::Flow, "{resource: r, count: 500}");
+    assert_eq!(bench.passes(Call::new("r").inbound(), 600), 500);
+    bench.load(Kind::Flow, "{resource: r, count: 900}");
+    let counters = [(); 8].map(|()| (bench.engine.blocks().len(), bench.sleep(20_000)).0);
+    assert_eq!((counters[0], counters[7]), (1, 0));
+}
+
+#[test]
 fn a_shadow_leaves_nothing_behind() {
     let bench = Bench::of(Engine::builder());
     let candidate = rules(Kind::ParamFlow, "{resource: '.*', regex: true, paramIdx: 0, count: 1}");
@@ -348,47 +357,46 @@ fn a_doubtful_call_does_not_take_the_cached_route_of_a_name_with_no_room() {
     assert_eq!(bench.engine.stats("(unknown)").unwrap().all.total.passed, 1000);
 }
 
+/// What passes of a seed's calls, and the totals that they leave, with room for three names.
+fn crowded_story(seed: u64, has_handles: bool) -> (Vec<usize>, Vec<(String, u64)>) {
+    let names: Vec<_> = (0..12).map(|n| format!("n{n}")).chain(["n".repeat(2000)]).collect();
+    let (random, mut passes) = (&mut fastrand::Rng::with_seed(seed), Vec::new());
+    let bench = Bench::of(Engine::builder().max_names(3));
+    for _ in 0..300 {
+        let [name, other] = [(); 2].map(|()| random.choice(&names).unwrap());
+        match random.u8(..60) {
+            0..3 => bench.load(Kind::Flow, &format!("{{resource: {name}, count: 0}}")),
+            3 => bench.load(Kind::Flow, "{resource: 'n1.*', regex: true, count: 1}"),
+            4 => {
+                let relating = format!("count: 1, strategy: 1, refResource: {other}");
+                bench.load(Kind::Flow, &format!("{{resource: {name}, {relating}}}"));
+            }
+            5 => bench.load(Kind::Degrade, "{resource: '*', grade: 2, count: 1, timeWindow: 1}"),
+            6 => bench.load(Kind::Degrade, "[]"),
+            7..12 => bench.sleep(random.choice([600, 6000, 70_000]).unwrap()),
+            turn => {
+                let handle = bench.engine.handle(name);
+                let call = if has_handles { handle.call() } else { Call::new(name) };
+                let call = call.origin(if turn % 2 == 0 { "" } else { "web" });
+                let call = if turn % 3 == 0 { internal::doubtful(call) } else { call };
+                passes.push(bench.passes(call, 2));
+            }
+        }
+    }
+    let stats = bench.engine.stats_where(|_| true).into_iter();
+    let mut totals: Vec<_> =
+        stats.map(|it| (it.resource.to_string(), it.all.total.passed)).collect();
+    totals.sort();
+    (passes, totals)
+}
+
 /// A handle's call takes the registry's lock where a call by name trusts its sieve.
 #[test]
 fn names_beyond_the_bound_fare_alike_by_name_and_through_a_handle() {
-    let names: Vec<_> = (0..12).map(|n| format!("n{n}")).chain(["n".repeat(2000)]).collect();
     for seed in 0..300 {
-        let random = &mut fastrand::Rng::with_seed(seed);
-        let both = [(); 2].map(|()| Bench::of(Engine::builder().max_names(3)));
-        for _ in 0..300 {
-            let [name, other] = [(); 2].map(|()| random.choice(&names).unwrap());
-            let breaker = "grade: 2, count: 1, timeWindow: 1";
-            let (kind, document) = match random.u8(..60) {
-                0..3 => (Kind::Flow, format!("{{resource: {name}, count: 0}}")),
-                3 => (Kind::Flow, "{resource: 'n1.*', regex: true, count: 1}".into()),
-                4 => (
-                    Kind::Flow,
-                    format!("{{resource: {name}, count: 1, strategy: 1, refResource: {other}}}"),
-                ),
-                5 => (Kind::Degrade, format!("{{resource: '*', {breaker}}}")),
-                6 => (Kind::Degrade, "[]".into()),
-                7..12 => {
-                    let pause = random.choice([600, 6000, 70_000]).unwrap();
-                    both.iter().for_each(|bench| bench.sleep(pause));
-                    continue;
-                }
-                turn => {
-                    let handle = both[1].engine.handle(name);
-                    let [by_name, by_handle] = [Call::new(name), handle.call()].map(|call| {
-                        let call = call.origin(if turn % 2 == 0 { "" } else { "web" });
-                        if turn % 3 == 0 { internal::doubtful(call) } else { call }
-                    });
-                    assert_eq!(both[0].passes(by_name, 2), both[1].passes(by_handle, 2), "{seed}");
-                    continue;
-                }
-            };
-            both.iter().for_each(|bench| bench.load(kind, &document));
-        }
-        let [by_name, by_handle] = both.map(|bench| {
-            let stats = bench.engine.stats_where(|_| true).into_iter();
-            let mut totals: Vec<_> = stats.map(|it| (it.resource, it.all.total.passed)).collect();
-            totals.sort();
-            totals
+        // What else a thread has cached sets the pace at which idle names go, so each gets its own.
+        let [by_name, by_handle] = [false, true].map(|has_handles| {
+            std::thread::spawn(move || crowded_story(seed, has_handles)).join().unwrap()
         });
         assert_eq!(by_name, by_handle, "seed {seed}");
     }

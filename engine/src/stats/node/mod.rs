@@ -3,6 +3,8 @@
 //! Counters only grow. Twice a second the first call to notice takes the lock, and closes the
 //! half-second *bucket* by subtracting the totals at its start.
 
+mod leasing;
+
 use std::{
     mem::take,
     ops::Deref,
@@ -15,11 +17,12 @@ use std::{
     },
 };
 
+pub(super) use self::leasing::Lessor;
 use super::{
-    AtomicU64, Counts, Gate, Mutex, MutexGuard, Stats,
+    AtomicU64, Counts, Mutex, Stats,
     endings::{Endings, Writers},
     history::History,
-    lease::{Listing, Takings},
+    lease::Listing,
     tokens::{Room, Tokens},
 };
 use crate::{
@@ -30,8 +33,6 @@ use crate::{
 pub(crate) const BUCKET: Nanos = 500 * MILLISECOND;
 /// Counters that are idle for this long hold nothing, and may be dropped.
 pub(crate) const STATISTICS_MEMORY: Nanos = 61 * SECOND;
-/// It bounds how long the call that closes a bucket takes.
-const MAX_LEASES: usize = 4096;
 
 /// What a call without a lease uses comes first, to share a cache line.
 #[repr(C)]
@@ -177,54 +178,6 @@ impl Node {
         let passed = ledger.before.passed + self.tokens.taken() - ledger.previous.passed;
         Counts { passed, blocked: self.blocked.load(Relaxed), ..self.endings.totals() }
             - ledger.before
-    }
-
-    /// Makes the counters exact: it recalls the leases' credit, and collects their calls.
-    fn settle(&self, ledger: &mut Ledger, scarce: bool) {
-        self.settle_first(ledger.leases.len(), ledger, scarce);
-    }
-
-    fn settle_first(&self, mut listings: usize, ledger: &mut Ledger, scarce: bool) {
-        let (leases, mut takings) = (&mut ledger.leases, Takings::default());
-        listings -= leases.extract_if(..listings, |lease| !lease.collect(&mut takings)).count();
-        leases[..listings].sort_unstable_by_key(|lease| !lease.has_calls_in_flight());
-        ledger.running = leases.partition_point(Listing::has_calls_in_flight);
-
-        let Takings { new, in_flight_before, in_flight } = takings;
-        self.endings.add(Writers::Many, new);
-        self.blocked.fetch_add(new.blocked, Relaxed);
-        self.in_flight.fetch_add(in_flight.wrapping_sub(in_flight_before), Relaxed);
-        self.tokens.recall(take(&mut ledger.leased), new.passed, scarce);
-        self.lags_behind_leases.store(in_flight > 0, Release);
-    }
-
-    /// The passes of the open bucket, for a limit that is near.
-    fn passed(&self, ledger: &mut Ledger) -> u64 {
-        if ledger.leased > 0 {
-            self.settle(ledger, true);
-        }
-        self.tokens.taken() - ledger.previous.passed
-    }
-
-    /// Makes `in_flight` and `endings` exact, for a rule that reads them on each call. There is no more
-    /// credit in this bucket, so from then on only the leases with calls in flight need a look.
-    #[inline]
-    fn end_leases(&self) {
-        if self.lags_behind_leases.load(Acquire) {
-            let ledger = &mut *self.ledger.lock();
-            let listings = if ledger.leased > 0 { ledger.leases.len() } else { ledger.running };
-            self.settle_first(listings, ledger, true);
-        }
-    }
-
-    pub(super) fn room_to_lease(&self, limit: u64) -> u64 {
-        self.tokens.room_to_lease(limit)
-    }
-
-    /// Locks it for a lease, unless that would take a wait.
-    pub(super) fn lessor(&self) -> Option<Lessor<'_>> {
-        let ledger = self.ledger.try_lock()?;
-        (!self.is_retired()).then_some(Lessor { node: self, ledger })
     }
 
     /// Whether `count` more passes would stay within `limit`.
@@ -459,36 +412,6 @@ impl Node {
             in_flight: self.in_flight.load(Relaxed),
             seconds: minute().filter(|(start, _)| *start < this_second).collect(),
         }
-    }
-}
-
-/// A node whose ledger is locked for granting credit.
-pub(crate) struct Lessor<'a> {
-    node: &'a Node,
-    ledger: MutexGuard<'a, Ledger>,
-}
-
-impl Lessor<'_> {
-    pub(super) fn can_list(&self) -> bool {
-        self.ledger.leases.len() < MAX_LEASES
-    }
-
-    pub(super) fn list(&mut self, listing: Listing) {
-        let leases = &mut self.ledger.leases;
-        // Most nodes never have a second.
-        leases.reserve_exact(leases.is_empty().into());
-        leases.push(listing);
-    }
-
-    /// Counts `credit` as taken in the bucket of `now`, if that is open and stays within the gate's limit.
-    /// What no lease gets in the end is recalled with the rest.
-    pub(super) fn lease(&mut self, credit: u64, gate: &Gate, now: Nanos) -> Option<()> {
-        (self.ledger.bucket == now / BUCKET && self.node.tokens.lease(credit, gate.limit().0)).then(
-            || {
-                self.ledger.leased += credit;
-                self.node.lags_behind_leases.fetch_or(!gate.is_watched(), Relaxed);
-            },
-        )
     }
 }
 
