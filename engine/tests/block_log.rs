@@ -69,7 +69,8 @@ fn blocks_are_summed_up_by_resource_rule_and_origin() {
     call(&engine, Call::new("a"), 10);
     assert_eq!(logged(), [""; 0]);
 
-    clock.advance(Duration::from_secs(5));
+    // A summary always comes a little late.
+    clock.advance(Duration::from_millis(5004));
     call(&engine, Call::new("b"), 1);
     let expected = [
         r#"calls were blocked resource="a" kind="flow" rule="limitApp \"web\", count 1" origin="web" blocked=99 seconds=5"#,

@@ -126,7 +126,7 @@ impl Summarizer {
 
     fn log(&self, state: &mut MutexGuard<'_, State>, now: Nanos) {
         let listed = mem::take(&mut state.listed);
-        let seconds = now.saturating_sub(state.since).div_ceil(SECOND).max(1);
+        let seconds = ((now.saturating_sub(state.since) + SECOND / 2) / SECOND).max(1);
         state.due = now + INTERVAL;
         // A subscriber may be slow, or may itself make calls that are blocked.
         MutexGuard::unlocked(state, || {

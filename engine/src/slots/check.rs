@@ -72,8 +72,8 @@ pub(crate) trait Check: Sized {
 
     fn admits(&self, attempt: &mut Attempt<'_>) -> bool;
 
-    /// Whether it is only a number of calls a second, which one of the route's gates holds. Credit stands
-    /// for asking it, and ends with its half-second, so a warm-up is still asked in each.
+    /// Whether it is only a number of calls a second, which one of the route's gates holds. Credit
+    /// stands for asking it, but ends with its half-second, so a warm-up is still asked in each.
     fn is_plain_rate(&self) -> bool {
         false
     }
