@@ -47,11 +47,14 @@ impl Inner {
         let spared_by = twin.as_ref().err().copied();
         let mut mirrored = self.mirror(&route, attempt, blamed.or(spared_by.map(Some)));
         let tickets = Ticket::issue(&self.recorders.load(), &route, attempt);
-        let counted = verdict.map_err(|step| {
-            tickets.iter().for_each(|ticket| ticket.end(Duration::ZERO, Outcome::Blocked));
-            mirrored.iter_mut().for_each(|entry| entry.set_outcome(Outcome::Blocked));
-            Blocked::new(route.clone(), step, call, attempt.waiting, attempt.retry_at)
-        })?;
+        let counted = match verdict {
+            Ok(counted) => counted,
+            Err(step) => {
+                tickets.iter().for_each(|ticket| ticket.end(Duration::ZERO, Outcome::Blocked));
+                mirrored.iter_mut().for_each(|entry| entry.set_outcome(Outcome::Blocked));
+                return Err(Blocked::new(route, step, call, attempt.waiting, attempt.retry_at));
+            }
+        };
         mirrored.extend(twin.ok().flatten());
         let needs_name = route.is_shared && !attempt.services.slots.is_empty();
         let mut entry = Entry::new(route, attempt, counted);

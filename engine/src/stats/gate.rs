@@ -8,9 +8,6 @@ use std::sync::{
 use super::Node;
 use crate::clock::Nanos;
 
-/// A route counts at its resource, its origin, its context and among all inbound calls.
-pub(crate) const MAX_GATES: usize = 4;
-
 /// A number of calls a second that its owner sets anew for each second, while gates enforce it.
 pub(crate) type MovingLimit = Arc<AtomicU64>;
 

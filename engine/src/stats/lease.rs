@@ -16,10 +16,10 @@ use std::{
     },
 };
 
-use arrayvec::ArrayVec;
+use smallvec::SmallVec;
 
 use super::{
-    AtomicU64, BUCKET, Counts, Gate, MAX_GATES, Node,
+    AtomicU64, BUCKET, Counts, Gate, Node,
     endings::{Endings, Writers},
     node::Lessor,
 };
@@ -191,10 +191,10 @@ impl<T: Send + Sync + 'static> Lease<T> {
         self: &Arc<Self>,
         gates: &'a [Gate],
         other: Option<&'a Node>,
-    ) -> Option<ArrayVec<Lessor<'a>, { MAX_GATES + 1 }>> {
+    ) -> Option<SmallVec<[Lessor<'a>; 5]>> {
         self.is_open().then_some(())?;
         let nodes = gates.iter().map(|gate| &*gate.node).chain(other);
-        let mut lessors: ArrayVec<_, _> = nodes.map(Node::lessor).collect::<Option<_>>()?;
+        let mut lessors: SmallVec<_> = nodes.map(Node::lessor).collect::<Option<_>>()?;
         if !self.is_listed.load(Relaxed) {
             lessors.iter().all(Lessor::can_list).then_some(())?;
             for (index, lessor) in lessors.iter_mut().enumerate() {

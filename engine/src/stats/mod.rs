@@ -21,7 +21,7 @@ use parking_lot::{Mutex, MutexGuard};
 use self::model::{AtomicU64, Mutex, MutexGuard};
 pub use self::view::{Counts, Stats};
 pub(crate) use self::{
-    gate::{Gate, MAX_GATES, MovingLimit},
+    gate::{Gate, MovingLimit},
     lease::Lease,
     node::{BUCKET, Node, OwnedNode, STATISTICS_MEMORY},
 };
