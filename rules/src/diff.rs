@@ -70,7 +70,8 @@ where
     AnyRule: From<Rule<S>>,
 {
     let mut is_continued = vec![false; old.len()];
-    let mut found = Vec::new();
+    // Pages that stay empty cost nothing, but growing copies those that are full.
+    let mut found = Vec::with_capacity(new.len());
     for (rule, partner) in new.iter().zip(continued(old, new)) {
         let Some(index) = partner else {
             found.push(RuleChange::Added { rule: rule.clone().into() });
@@ -84,6 +85,7 @@ where
     }
     let removed = old.iter().zip(is_continued).filter(|(_, is_continued)| !is_continued);
     found.extend(removed.map(|(rule, _)| RuleChange::Removed { rule: rule.clone().into() }));
+    found.shrink_to_fit();
     found
 }
 

@@ -94,7 +94,7 @@ impl<'r> Entries<'r> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn give(&mut self, row: usize, node: &'r Node<'r>) -> Result<(), Box<Fault>> {
         if !node.is_null()
             && let Some(first) = self.known[row].replace(node)

@@ -5,6 +5,8 @@ use std::{borrow::Cow, fmt};
 use rulecast_base::text::excerpt;
 use serde::{Serialize, Serializer};
 
+use crate::rule::names;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value<'a> {
     Null,
@@ -61,7 +63,7 @@ impl Value<'_> {
 
     #[inline]
     pub fn is_blank(&self) -> bool {
-        self.text().is_some_and(|text| text.trim_start().is_empty())
+        self.text().is_some_and(names::is_blank)
     }
 
     /// Whether the two are equal but for quotes.

@@ -50,6 +50,7 @@ impl<'t> Reader<'t> {
         }
     }
 
+    #[inline(always)]
     pub fn rule<S: Spec>(&mut self, node: &Node<'_>, defaults: &S) -> Result<Rule<S>, Diagnostic> {
         let mut entries = Entries::new(S::FIELDS, node.at);
         let mut spec = defaults.clone();
@@ -176,6 +177,7 @@ impl<'t> Reader<'t> {
         let mut spelt = String::new();
         match (field.holds, scalar::parse(field, &node.value, &mut spelt)) {
             (Type::Name, Some(_)) if node.value.is_blank() => return Ok(false),
+            (Type::Name, Some(Content::Text(name))) if field.is_default(Content::Text(name)) => {}
             (Type::Name, Some(Content::Text(name))) => {
                 if names::has_strays(name) {
                     self.warn(|| fault(Finding::StrayCharacter));

@@ -1,5 +1,6 @@
 //! Checks a spec against its table.
 
+use super::names;
 use crate::{
     finding::Finding,
     table::{Cell, Content, Described, Field, Record, Type, Unit, contents},
@@ -54,7 +55,7 @@ fn check_field(record: &dyn Record, field: &Field, cell: &dyn Cell) -> Result<()
         }
         Content::Text(text)
             if matches!(field.holds, Type::Name)
-                && text.trim_start().is_empty()
+                && names::is_blank(text)
                 && field.has_effect(record) =>
         {
             refusal(Finding::Blank)

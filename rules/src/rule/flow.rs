@@ -190,6 +190,7 @@ impl FlowSpec {
 impl Spec for FlowSpec {
     const KIND: Kind = Kind::Flow;
 
+    #[inline]
     fn role(&self) -> Role<'_> {
         let direct = self.strategy == Strategy::Direct;
         let role = Role::of(&self.resource, self.regex);

@@ -142,6 +142,7 @@ pub(crate) fn regexes<S: Spec>(spec: &S) -> impl Iterator<Item = (&'static str, 
 
 impl<S: Spec> Rule<S> {
     /// Checks a spec.
+    #[inline]
     pub fn new(spec: S) -> Result<Self, RuleError> {
         check::check_fields(&spec)?;
         spec.validate()?;

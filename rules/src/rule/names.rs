@@ -10,6 +10,11 @@ pub(crate) fn is_curly_quote(c: char) -> bool {
     matches!(c, '‘'..='‟')
 }
 
+#[inline]
+pub(crate) fn is_blank(text: &str) -> bool {
+    !text.as_bytes().first().is_some_and(u8::is_ascii_graphic) && text.trim_start().is_empty()
+}
+
 /// Whether a name has a space or a curly quote at an end, or a character that nobody can see.
 pub(crate) fn has_strays(name: &str) -> bool {
     let is_stray = |c: char| c.is_control() || is_invisible(c) || c.is_whitespace() && c != ' ';
@@ -31,11 +36,13 @@ pub(crate) fn looks_like_regex(text: &str) -> bool {
 /// Finds a route whose method is not spelt as in `POST:/login`.
 pub(crate) fn misspelt_method(resource: &str) -> Option<Finding> {
     const METHODS: [&str; 7] = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS"];
-    let (prefix, path) = resource.split_once('/')?;
+    let (prefix, path) = resource.split_at(resource.bytes().position(|byte| byte == b'/')?);
+    if prefix.strip_suffix(':').is_some_and(|word| METHODS.contains(&word)) {
+        return None;
+    }
     let word = prefix.trim_end_matches([':', ' ']);
     let method = METHODS.into_iter().find(|method| method.eq_ignore_ascii_case(word))?;
-    (word != prefix && prefix.strip_suffix(':') != Some(method))
-        .then(|| Finding::MisspeltMethod { name: format!("{method}:/{path}") })
+    (word != prefix).then(|| Finding::MisspeltMethod { name: format!("{method}:{path}") })
 }
 
 /// Finds a pattern that is taken for a name, and a wildcard that is taken for a regex.

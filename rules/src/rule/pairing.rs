@@ -27,6 +27,7 @@ pub struct Role<'a> {
 }
 
 impl<'a> Role<'a> {
+    #[inline]
     pub(crate) fn of(resource: &'a str, regex: bool) -> Self {
         // Unlike `""`, this points at real memory. `memcmp` is very slow on a dangling pointer.
         let none = &resource[..0];

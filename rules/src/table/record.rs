@@ -170,20 +170,30 @@ pub(crate) fn nested_in<R: Record + ?Sized>(record: &R) -> impl Iterator<Item = 
 
 impl Clause {
     /// The row that the clause is about, and the code that `record` has in it.
+    #[inline(always)]
     pub(crate) fn subject(&self, record: &dyn Record) -> Option<(&'static Field, i64)> {
         let table = record.field_table();
         let row = table.iter().position(|field| field.name == self.field)?;
         Some((&table[row], record.cell(row).get().number()? as i64))
     }
 
+    #[inline(always)]
     pub(crate) fn holds(&self, record: &dyn Record) -> bool {
         self.subject(record).is_some_and(|(_, code)| self.codes.contains(&code))
     }
 }
 
 impl Field {
+    /// It is inlined, so that for a known field the rows are looked up at compile time.
+    #[inline(always)]
     pub(crate) fn has_effect(&self, record: &dyn Record) -> bool {
-        matches!(self.effect, Effect::When(all) if all.iter().all(|clause| clause.holds(record)))
+        let Effect::When(clauses) = self.effect else { return false };
+        for clause in clauses {
+            if !clause.holds(record) {
+                return false;
+            }
+        }
+        true
     }
 }
 

@@ -69,9 +69,9 @@ impl Serialize for Written<'_> {
                 object.serialize_entry(field.name, &value)?;
             }
         }
-        for (name, value) in self.record.unused().all() {
-            if !value.is_null() {
-                object.serialize_entry(&name, &value)?;
+        if !self.record.unused().is_empty() {
+            for (name, value) in self.record.unused().all().iter().filter(|(_, it)| !it.is_null()) {
+                object.serialize_entry(name, value)?;
             }
         }
         object.end()
