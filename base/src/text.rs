@@ -1,6 +1,10 @@
 //! A document's bytes as text, and text as Rulecast stores it.
 
-use std::{borrow::Cow, fmt::Write};
+use std::{
+    borrow::Cow,
+    fmt::{Display, Write},
+    time::{Duration, SystemTime},
+};
 
 use serde::Serialize;
 
@@ -103,8 +107,21 @@ pub fn storable(plain: String) -> String {
     escaped
 }
 
+/// A stored time, in UTC.
+pub fn time(seconds_since_1970: u64) -> impl Display {
+    const END_OF_9999: u64 = 253_402_300_799;
+    let since_1970 = Duration::from_secs(seconds_since_1970.min(END_OF_9999));
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + since_1970)
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn any_stored_time_can_be_shown() {
+        let shown = [1_800_000_000, u64::MAX].map(|seconds| super::time(seconds).to_string());
+        assert_eq!(shown, ["2027-01-15T08:00:00Z", "9999-12-31T23:59:59Z"]);
+    }
+
     #[test]
     fn stored_json_fits_three_bytes_a_character() {
         assert_eq!(super::json(&"订单 🔥"), r#""订单 \ud83d\udd25""#);

@@ -4,11 +4,11 @@ use std::{
     borrow::Cow,
     fmt::Display,
     io::{self, BufWriter, Write},
-    time::{Duration, SystemTime},
 };
 
 use anyhow::Result;
 use rulecast::diff::Printable;
+pub use rulecast::internal::time;
 use serde::Serialize;
 
 /// How many names a sentence lists before it counts the rest.
@@ -115,11 +115,4 @@ pub fn names(names: &[String]) -> String {
 /// `1 rule`, `2 rules`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// A stored time, in UTC.
-pub fn time(seconds_since_1970: u64) -> impl Display {
-    const END_OF_9999: u64 = 253_402_300_799;
-    let since_1970 = Duration::from_secs(seconds_since_1970.min(END_OF_9999));
-    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + since_1970)
 }

@@ -6,6 +6,8 @@ pub mod http_server;
 pub mod macro_support;
 mod simulation;
 
+pub use rulecast_base::text::time;
+
 pub use self::simulation::follow_here;
 pub use crate::instance::{Board, Deputy, Pulse, Speaker};
 use crate::{Builder, status::AgentRole};

@@ -6,7 +6,7 @@ use std::{
 };
 
 use derive_where::derive_where;
-use rulecast_base::Printable;
+use rulecast_base::{Printable, text::time};
 
 use super::{LayerSwitches, Refusal, Running, SwitchInForce};
 use crate::{fleet::Provenance, key::Key, store::StoreError};
@@ -95,7 +95,8 @@ fn log<T>(event: &SourceEvent<T>) {
             }
             for SwitchInForce { switch, local, .. } in in_force {
                 let (rules, by) = (switch.to_string(), Printable(&switch.author));
-                tracing::warn!(%key, rules = %Printable(&rules), %by, local, until = switch.until, "switched off");
+                let until = switch.until.map(time).map(tracing::field::display);
+                tracing::warn!(%key, rules = %Printable(&rules), %by, local, until, "switched off");
             }
         }
         SourceEvent::Missing(key) => tracing::info!(%key, "the key does not exist"),
