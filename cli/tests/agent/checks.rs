@@ -99,12 +99,16 @@ fn status_names_the_rules_that_need_to_see_a_call_end() {
         0,
         &[],
     );
-    stage.publish("flow", "{resource: works, count: 1}, {resource: upload, grade: 0, count: 5}");
+    stage.publish("flow", "{resource: works, count: 1}, {resource: upload, count: 9}, {resource: upload, grade: 0, count: 5}");
     stage.publish("system", "{qps: 100, maxThread: 5}");
     let _agent = stage.agent("web-1", "--inherit platform");
     stage.until_listed(1);
-    let said =
-        ["web-1 (agent for checks)", "there: upload (web-1)", "there: pay (", "there: maxThread ("];
+    let said = [
+        "web-1 (agent for checks)",
+        "there: upload (concurrency) (web-1)",
+        "there: pay (",
+        "there: maxThread (",
+    ];
     stage.run("status --check", "", 1, &said);
 }
 

@@ -43,13 +43,13 @@ pub(crate) fn missing_groups(rules: &Rules, groups: &Rules) -> Option<Vec<String
     (!missing.is_empty()).then(|| missing.into_iter().collect())
 }
 
-/// The rule's resource, or those limits of a system rule, if they need to see calls end.
+/// The rule, by its resource, or those limits of a system rule, if they need to see calls end.
 fn futile_parts(rule: AnyRule) -> Vec<String> {
-    let needs_ends = match &rule {
+    let limits_concurrency = match &rule {
         AnyRule::Flow(rule) => rule.grade == Grade::Concurrency,
         AnyRule::ParamFlow(rule) => rule.grade == Grade::Concurrency,
         AnyRule::GwFlow(rule) => rule.grade == Grade::Concurrency,
-        AnyRule::Degrade(_) => true,
+        AnyRule::Degrade(rule) => return vec![rule.resource.to_string()],
         AnyRule::System(rule) => {
             let limits = [
                 rule.avg_rt.and(Some("avgRt")),
@@ -60,5 +60,6 @@ fn futile_parts(rule: AnyRule) -> Vec<String> {
         }
         _ => false,
     };
-    needs_ends.then(|| rule.resource().into()).into_iter().collect()
+    // The rates on the same resource do work.
+    limits_concurrency.then(|| format!("{} (concurrency)", rule.resource())).into_iter().collect()
 }
