@@ -46,7 +46,7 @@ impl Waiter {
 
 impl Admission {
     pub(crate) fn of(entry: Entry, asked: Asked) -> Self {
-        let wait = entry.route.clock.real_wait(entry.wait);
+        let wait = entry.route.clock.real_wait(entry.wait());
         if wait.is_none() && asked.is_empty() {
             return Self::Now(entry);
         }

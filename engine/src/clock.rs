@@ -2,6 +2,7 @@
 
 use std::{
     cell::Cell,
+    hint::cold_path,
     sync::{
         Arc, LazyLock,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -91,6 +92,12 @@ impl Clock {
         self.read(monotonic::roughly)
     }
 
+    /// What [`last_tick`] was at a `rough` time, on a clock that ticks.
+    #[inline]
+    pub fn last_tick_at(&self, rough: Nanos) -> Nanos {
+        rough.wrapping_sub(self.offset)
+    }
+
     /// The time, for half of what [`now`](Self::now) costs on a busy thread. It is ahead by some tens
     /// of ns, and never out by more than [`CARRIED_FOR`].
     #[inline]
@@ -113,7 +120,10 @@ impl Clock {
     fn read(&self, monotonic: impl FnOnce() -> Nanos) -> Nanos {
         match &self.manual {
             None => monotonic().wrapping_add(self.offset),
-            Some(clock) => clock.0.load(Relaxed),
+            Some(clock) => {
+                cold_path();
+                clock.0.load(Relaxed)
+            }
         }
     }
 
@@ -150,6 +160,12 @@ impl Clock {
     pub fn real_wait(&self, wait: Nanos) -> Option<Duration> {
         (wait > 0 && self.manual.is_none()).then(|| Duration::from_nanos(wait))
     }
+}
+
+/// When the kernel last ticked, by its own count.
+#[inline]
+pub(crate) fn last_tick() -> Nanos {
+    monotonic::roughly()
 }
 
 /// Capped at about 290 years, which leaves room to add any rule's times.

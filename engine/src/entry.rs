@@ -1,7 +1,8 @@
 use std::{
     cell::Cell,
     fmt,
-    mem::{ManuallyDrop, take},
+    hint::cold_path,
+    mem::ManuallyDrop,
     pin::Pin,
     task::{Context, Poll, ready},
     time::Duration,
@@ -12,14 +13,14 @@ use pin_project_lite::pin_project;
 use crate::{
     blocked::Blocked,
     call::Call,
-    clock::Nanos,
+    clock::{Clock, Nanos},
     fleet::Refused,
-    meter::Sample,
+    meter::{Sample, Taps},
     outcome::Outcome,
     recorder::Ticket,
-    route::{Counted, Route, is_early},
-    slots::{Attempt, Ending, HeldValues, Waiting},
-    stopwatch::{Lap, Lot, Stopwatch},
+    route::{Counted, is_early},
+    slots::{Attempt, Burden, Ending, HeldValues, Waiting},
+    stopwatch::{Arrival, Lap, Lot, Stopwatch},
     thread_cache::HeldRoute,
 };
 
@@ -38,17 +39,29 @@ thread_local! {
 pub struct Entry {
     pub(crate) route: HeldRoute,
     stopwatch: Stopwatch,
-    pub(crate) wait: Nanos,
+    /// `None` until it is told.
+    pub(crate) outcome: Option<Outcome>,
+    /// `end` frees them, which saves the usual entry a call to find that there are none.
+    details: ManuallyDrop<Option<Details>>,
+}
+
+/// What sets an entry apart from the usual one: a single call that has spent its lane's credit.
+struct Details {
+    wait: Nanos,
     count: u32,
-    /// See [`Attempt::borrows`].
+    /// See [`Burden::borrows`].
     borrows: u8,
     /// Whether it is counted on its lane, and not at each gate.
     is_leased: bool,
-    /// `None` until it is told.
-    pub(crate) outcome: Option<Outcome>,
-    // `end` frees these two, which saves the usual entry the calls to find that they are empty.
-    held: ManuallyDrop<HeldValues>,
-    pub(crate) extras: ManuallyDrop<Option<Box<Extras>>>,
+    held: HeldValues,
+    extras: Option<Box<Extras>>,
+}
+
+impl Default for Details {
+    fn default() -> Self {
+        let (wait, borrows, held, extras) = Default::default();
+        Self { wait, count: 1, borrows, is_leased: true, held, extras }
+    }
 }
 
 /// What few entries need.
@@ -77,8 +90,8 @@ impl Extras {
     }
 
     #[inline(never)]
-    fn sampled(route: &Route, call: &Call<'_>, lot: Lot) -> Option<Box<Self>> {
-        let samples = route.taps.as_ref()?.samples(call, lot);
+    fn sampled(taps: &Taps, call: &Call<'_>, lot: Lot) -> Option<Box<Self>> {
+        let samples = taps.samples(call, lot);
         (!samples.is_empty()).then(|| Box::new(Self { samples, ..Self::default() }))
     }
 }
@@ -86,41 +99,42 @@ impl Extras {
 impl Entry {
     #[inline(always)]
     pub(crate) fn new(route: HeldRoute, attempt: &mut Attempt<'_>, counted: Counted) -> Self {
-        let Counted { is_leased, halvings } = counted;
-        let &mut Attempt { call, rough, now, lot, wait, borrows, .. } = attempt;
-        let extras = if route.has_choosy_taps { Extras::sampled(&route, call, lot) } else { None };
-        let mut stopwatch = Stopwatch::start(rough, now, lot, halvings, &route.clock);
+        let Counted { is_leased, stride } = counted;
+        let &mut Attempt { call, rough, now, lot, wait, .. } = attempt;
+        let extras = route.taps.as_ref().and_then(|taps| Extras::sampled(taps, call, lot));
+        let mut stopwatch = Stopwatch::start(Arrival { rough, now, lot }, stride, &route.clock);
         if extras.is_some() {
             stopwatch.sharpen(&route.clock);
         }
-        let (held, extras) =
-            (ManuallyDrop::new(take(&mut attempt.held)), ManuallyDrop::new(extras));
-        Self {
-            route,
-            stopwatch,
-            wait,
-            count: call.count,
-            borrows,
-            is_leased,
-            outcome: None,
-            held,
-            extras,
-        }
+        let Burden { held, borrows, .. } = attempt.burden.take().unwrap_or_default();
+        let details = Details { wait, count: call.count, borrows, is_leased, held, extras };
+        Self { route, stopwatch, outcome: None, details: ManuallyDrop::new(Some(details)) }
     }
 
-    /// The entry of a single call that no step was asked about.
+    /// The entry of a single call that has spent its lane's credit, and takes nothing else along.
     #[inline(always)]
-    pub(crate) fn plain(route: HeldRoute, now: Nanos) -> Self {
-        let stopwatch =
-            Stopwatch::start(now, now, Lot::draw(), route.lane().halvings(), &route.clock);
-        let (wait, borrows, outcome, held, extras) = Default::default();
-        Self { route, stopwatch, wait, count: 1, borrows, is_leased: true, outcome, held, extras }
+    pub(crate) fn usual(route: HeldRoute, arrival: Arrival, clock: &Clock) -> Self {
+        let stopwatch = Stopwatch::start(arrival, route.lane().stride(), clock);
+        Self { route, stopwatch, outcome: None, details: Default::default() }
+    }
+
+    pub(crate) fn wait(&self) -> Nanos {
+        self.details.as_ref().map_or(0, |details| details.wait)
+    }
+
+    #[inline]
+    pub(crate) fn extras(&self) -> Option<&Extras> {
+        self.details.as_ref()?.extras.as_deref()
+    }
+
+    fn extras_mut(&mut self) -> &mut Extras {
+        self.details.get_or_insert_default().extras.get_or_insert_default()
     }
 
     /// The extras of a call that has only just begun, for those who need its exact response time.
     pub(crate) fn observed(&mut self) -> &mut Extras {
         self.stopwatch.sharpen(&self.route.clock);
-        self.extras.get_or_insert_default()
+        self.extras_mut()
     }
 
     /// Does the call's work, and ends the call: as an error if the work gives one, or panics.
@@ -171,37 +185,35 @@ impl Entry {
 
     /// How long queueing rules, or its priority, made the call wait.
     pub fn waited(&self) -> Duration {
-        Duration::from_nanos(self.wait)
+        Duration::from_nanos(self.wait())
     }
 
     fn resource(&self) -> &str {
-        self.extras
-            .as_ref()
-            .and_then(|extras| extras.name.as_deref())
-            .unwrap_or(&self.route.resource)
+        self.extras().and_then(|extras| extras.name.as_deref()).unwrap_or(&self.route.resource)
     }
 
     /// Ends the call's response time, but not the call.
     pub(crate) fn mark_answered(&mut self) {
-        let elapsed = self.stopwatch.lap(&self.route.clock).elapsed;
+        let elapsed = self.stopwatch.lap(&self.route.clock, false).elapsed;
         self.route.steps.iter().for_each(|step| step.hear_answer(self.stopwatch.decided, elapsed));
-        let extras = self.extras.get_or_insert_default();
+        let extras = self.extras_mut();
         extras.answered_after = Some(elapsed);
         extras.copies().for_each(Self::mark_answered);
     }
 
     /// One entry for a call that was admitted by two names.
     pub(crate) fn join(mut self, alias: Self) -> Self {
-        self.wait = self.wait.max(alias.wait);
-        self.extras.get_or_insert_default().aliases.push(alias);
+        self.details.get_or_insert_default().wait = self.wait().max(alias.wait());
+        self.extras_mut().aliases.push(alias);
         self
     }
 
     /// Turns a call that was counted as passed into one that was blocked.
     pub(crate) fn retract(&mut self) {
+        let &mut Details { count, borrows, .. } = self.details.get_or_insert_default();
         for (index, gate) in self.route.gates.iter().enumerate() {
-            gate.uncount(self.count, self.stopwatch.decided, is_early(self.borrows, index));
-            gate.node.count_blocked(self.count);
+            gate.uncount(count, self.stopwatch.decided, is_early(borrows, index));
+            gate.node.count_blocked(count);
         }
         self.set_outcome(Outcome::Blocked);
     }
@@ -209,9 +221,9 @@ impl Entry {
     /// Retracts a call that the fleet-wide rule of `step` has refused.
     pub(crate) fn revoke(mut self, step: usize, refused: Refused) -> Blocked {
         self.retract();
-        let route = &self.route;
-        route.report_block(step, self.count, None, route.clock.now());
-        let call = Call::new(self.resource()).count(self.count);
+        let (count, route) = (self.details.get_or_insert_default().count, &self.route);
+        route.report_block(step, count, None, route.clock.now());
+        let call = Call::new(self.resource()).count(count);
         Blocked::new(route.clone(), step, &call, Waiting::LeftToCaller, refused.retry_at)
     }
 
@@ -219,8 +231,9 @@ impl Entry {
     fn final_outcome(&self) -> Outcome {
         let outcome = match (self.outcome, CUT_SHORT.get()) {
             _ if std::thread::panicking() => return Outcome::Error,
+            (None, None) => return Outcome::Success,
             (None | Some(Outcome::Abandoned), Some(outer)) => outer,
-            (own, _) => own.unwrap_or(Outcome::Success),
+            (Some(own), _) => own,
         };
         if outcome == Outcome::Abandoned && self.route.inbound {
             Outcome::Cancelled
@@ -229,38 +242,35 @@ impl Entry {
         }
     }
 
-    /// Whether only its lane and the steps need to hear of its end: it is a single call that has
-    /// succeeded, holds nothing, is in no sample, and has taken less than a tick.
-    #[inline(always)]
-    fn is_unremarkable(&self) -> bool {
-        self.is_leased
-            && self.count == 1
-            && !self.route.is_watched
-            && self.extras.is_none()
-            && self.held.is_empty()
-            && matches!(self.outcome, None | Some(Outcome::Success))
-            && CUT_SHORT.get().is_none()
-            && !std::thread::panicking()
-            && self.stopwatch.shows_nothing(&self.route.clock)
-    }
-
     #[inline(never)]
     fn end(&mut self) {
-        let (route, stopwatch, outcome) = (&*self.route, &self.stopwatch, self.final_outcome());
-        let Lap { now, elapsed } = stopwatch.lap(&route.clock);
-        let (held, mut owned) = (take(&mut *self.held), self.extras.take());
-        let extras = owned.as_deref();
+        let mut details = self.details.take();
+        self.end_as(self.final_outcome(), details.as_mut());
+    }
+
+    /// As [`end`](Self::end), compiled for a usual call that has succeeded.
+    #[inline(never)]
+    fn end_usual(&mut self) {
+        self.end_as(Outcome::Success, None);
+    }
+
+    #[inline(always)]
+    fn end_as(&self, outcome: Outcome, details: Option<&mut Details>) {
+        let (route, lane, stopwatch) = (&*self.route, self.route.lane(), &self.stopwatch);
+        let Lap { now, elapsed } = stopwatch.lap(&route.clock, details.is_none());
+        let (count, is_leased) = details.as_ref().map_or((1, true), |it| (it.count, it.is_leased));
+        let extras = details.as_ref().and_then(|details| details.extras.as_deref());
         let elapsed = extras.and_then(|extras| extras.answered_after).unwrap_or(elapsed);
         let counted = stopwatch.part_of_the_sum(elapsed, &route.clock);
-        if !self.route.lane().is_at(now, 0) {
+        if !lane.is_at(now, 0) {
             route.gates.iter().for_each(|gate| gate.node.advance(now));
         }
-        if self.is_leased {
-            self.route.lane().leave(self.count, counted, outcome);
+        if is_leased {
+            lane.leave(count, counted, outcome);
         }
-        if !self.is_leased || route.is_watched {
-            let gates = route.gates.iter().filter(|gate| !self.is_leased || gate.is_watched());
-            gates.for_each(|gate| gate.node.leave(self.count, counted, outcome));
+        if !is_leased || route.is_watched {
+            let gates = route.gates.iter().filter(|gate| !is_leased || gate.is_watched());
+            gates.for_each(|gate| gate.node.leave(count, counted, outcome));
         }
         if route.times_all_inbound && outcome != Outcome::Blocked {
             route.gates.last().into_iter().for_each(|all| all.node.note_response_time(elapsed));
@@ -273,7 +283,9 @@ impl Entry {
                 sample.end(outcome, elapsed);
             }
         }
-        route.release(&held);
+        if let Some(details) = &details {
+            route.release(&details.held);
+        }
         let resource = extras.and_then(|extras| extras.name.as_deref()).unwrap_or(&route.resource);
         let (started, clock) = (stopwatch.decided, &route.clock);
         route.finish(route.steps.len(), || Ending {
@@ -284,30 +296,28 @@ impl Entry {
             now,
             clock,
         });
-        if let Some(extras) = &mut owned {
+        if let Some(Details { wait, extras: Some(extras), .. }) = details {
             extras.copies().for_each(|copy| copy.set_outcome(outcome));
-            let ran = Duration::from_nanos(elapsed.saturating_sub(self.wait));
+            let ran = Duration::from_nanos(elapsed.saturating_sub(*wait));
             extras.tickets.iter().for_each(|ticket| ticket.end(ran, outcome));
         }
     }
 }
 
 impl Drop for Entry {
+    /// Only its lane, the watched gates and the steps hear of a usual call that succeeds within a tick.
     fn drop(&mut self) {
-        if !self.is_unremarkable() {
-            return self.end();
+        if self.details.is_some() || self.final_outcome() != Outcome::Success {
+            cold_path();
+            self.end();
+        } else if self.stopwatch.shows_nothing() {
+            self.route.lane().leave(1, 0, Outcome::Success);
+            if self.route.lane().traits().hears_outcomes {
+                self.route.finish_at_once(self.stopwatch.decided);
+            }
+        } else {
+            self.end_usual();
         }
-        let (route, now) = (&*self.route, self.stopwatch.decided);
-        let (resource, outcome) = (&route.resource, Outcome::Success);
-        self.route.lane().leave(1, 0, outcome);
-        route.finish(route.steps.len(), || Ending {
-            resource,
-            outcome,
-            started: now,
-            elapsed: 0,
-            now,
-            clock: &route.clock,
-        });
         self.route.give_back();
     }
 }

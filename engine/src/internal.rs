@@ -162,8 +162,9 @@ pub fn doubtful(call: Call<'_>) -> Call<'_> {
 }
 
 /// Whether this call is counted under `(unknown)`, by its last name.
+#[inline]
 pub fn is_unknown(entry: &Entry) -> bool {
-    let last = entry.extras.as_ref().and_then(|extras| extras.aliases.last()).unwrap_or(entry);
+    let last = entry.extras().and_then(|extras| extras.aliases.last()).unwrap_or(entry);
     last.route.is_shared && *last.route.resource == *UNKNOWN
 }
 

@@ -4,7 +4,7 @@
 //! While no pattern and no switch can tell them apart, that takes no lock for *strangers*: the names
 //! that the registry's sieves do not have.
 
-use std::sync::Arc;
+use std::{hint::cold_path, sync::Arc};
 
 use crate::{
     call::Call,
@@ -29,7 +29,10 @@ pub(crate) fn route(registry: &Registry, call: &Call<'_>) -> (HeldRoute, Nanos) 
     let now = registry.services().clock.roughly();
     match cached {
         Some(cached) if !registry.housekeeping_is_due(now) => (cached.into(), now),
-        _ => (ask_registry(registry, call, now), now),
+        _ => {
+            cold_path();
+            (ask_registry(registry, call, now), now)
+        }
     }
 }
 
@@ -41,11 +44,13 @@ fn cached<const BY_NAME: bool>(registry: &Registry, call: &Call<'_>) -> Option<C
     // for finding a place in the cache, which then compares the name, but not for a sieve.
     let hash = call().resource_hash.unwrap_or_else(|| registry.hash(call().resource));
     let stamp = registry.stamp();
-    thread_cache::get(|| key(registry, &call(), hash, None), stamp).or_else(|| {
-        let is_stranger = call().resource_hash.is_none() && registry.is_stranger(hash);
-        let alias = is_stranger.then_some(&STRANGERS)?;
-        thread_cache::get(|| shared_key(registry, &call(), alias), stamp)
-    })
+    if registry.has_strangers() && call().resource_hash.is_none() && registry.is_stranger(hash) {
+        let shared = thread_cache::get(|| shared_key(registry, &call(), &STRANGERS), stamp);
+        if shared.is_some() {
+            return shared;
+        }
+    }
+    thread_cache::get(|| key(registry, &call(), hash, None), stamp)
 }
 
 /// Does one slice of the engine's housekeeping and of this thread's, and says so, if one is due.

@@ -69,6 +69,7 @@ pub(crate) struct Registry {
     /// What the book says of these, where a request can ask without holding the book.
     minds_paths: AtomicBool,
     minds_prefixes: AtomicBool,
+    has_strangers: AtomicBool,
     hasher: NameHasher,
     /// Keeps the keys of two engines apart in a thread's cache.
     pub salt: u64,
@@ -102,6 +103,7 @@ impl Registry {
             stamp: AtomicU64::new(new_stamp()),
             minds_paths: AtomicBool::new(false),
             minds_prefixes: AtomicBool::new(false),
+            has_strangers: AtomicBool::new(false),
             hasher: NameHasher::default(),
             salt: new_stamp().wrapping_mul(0x9e37_79b9),
             shards: (0..SHARDS).map(|_| Shard::default()).collect(),
@@ -167,6 +169,12 @@ impl Registry {
         self.find(hash, |coverage| matches!(coverage, Coverage::Name(own) if **own == *name))
     }
 
+    /// Whether any name has had to share its counters. Until then no call asks the sieves.
+    #[inline]
+    pub fn has_strangers(&self) -> bool {
+        self.has_strangers.load(Relaxed)
+    }
+
     /// Whether a name surely has no counters of its own, and no rule spells it out.
     #[inline]
     pub fn is_stranger(&self, hash: u64) -> bool {
@@ -213,8 +221,10 @@ impl Registry {
         name: &str,
         coverage: fn() -> Coverage,
     ) -> Found<'a> {
-        let new = || Resource::new(name.into(), coverage(), self.services().clock.now());
-        Found::Borrowed(place.get_or_init(new))
+        Found::Borrowed(place.get_or_init(|| {
+            self.has_strangers.store(true, Relaxed);
+            Resource::new(name.into(), coverage(), self.services().clock.now())
+        }))
     }
 
     #[cold]
@@ -258,10 +268,13 @@ impl Registry {
         self.swap(RuleBook { generation: book.generation + 1, ..book });
     }
 
-    /// Changes which rules are checked. The caller makes one change at a time.
-    pub fn switch(&self, switching: Option<Switching>) {
+    /// Changes which rules are checked, after `prepare` has seen the new book. The caller makes one
+    /// change at a time.
+    pub fn switch(&self, switching: Option<Switching>, prepare: impl FnOnce(&RuleBook)) {
         let book = RuleBook::clone(&self.book.load());
-        self.swap(RuleBook { generation: book.generation + 1, switching, ..book });
+        let book = RuleBook { generation: book.generation + 1, switching, ..book };
+        prepare(&book);
+        self.swap(book);
     }
 
     /// Changes who divides the fleet-wide rules. The caller makes one change at a time.
@@ -271,8 +284,8 @@ impl Registry {
     }
 
     /// Takes the rules of the engine whose twin this is, to check those that are off there.
-    pub fn follow(&self, original: &Self) {
-        let book = RuleBook::clone(&original.book.load());
+    pub fn follow(&self, original: &RuleBook) {
+        let book = original.clone();
         let switching =
             book.switching.clone().map(|switching| Switching { is_twin: true, ..switching });
         self.swap_rules(RuleBook { meters: Arc::default(), switching, ..book });

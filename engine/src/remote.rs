@@ -14,6 +14,7 @@ use crate::{
     lookup,
     slots::{Attempt, Draft, Waiting},
     stats::Counts,
+    stopwatch::Arrival,
 };
 
 /// What blocks are put down to, as their rule is not known.
@@ -63,14 +64,15 @@ pub async fn take_tokens(engine: &Engine, rule: &AnyRule, call: Call<'_>) -> boo
     let asked = {
         let registry = &engine.inner.registry;
         let (services, waiting) = (registry.services(), Waiting::LeftToCaller);
-        let mut attempt = Attempt::new(&call, services, waiting, services.clock.roughly());
+        let mut attempt =
+            Attempt::new(&call, services, waiting, Arrival::at(services.clock.roughly()));
         let (route, _) = lookup::route(registry, &call);
         // A rule that is switched off has no step.
         let step = route.steps.iter().find(|step| step.rule().as_ref() == Some(rule));
         if step.is_some_and(|step| !step.admits(&mut attempt)) {
             return false;
         }
-        attempt.asked.unwrap_or_default()
+        attempt.burden.unwrap_or_default().asked
     };
     for (_, verdict) in asked {
         if verdict.await.is_err() {

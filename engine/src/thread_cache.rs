@@ -7,6 +7,7 @@
 
 use std::{
     cell::RefCell,
+    hint::cold_path,
     mem::take,
     ops::Deref,
     sync::{
@@ -41,7 +42,16 @@ thread_local! {
 /// Gives `None` on a thread that is ending.
 #[inline(always)]
 fn with_cache<T>(action: impl FnOnce(&mut Cache) -> Option<T>) -> Option<T> {
-    CACHE.try_with(|cache| action(&mut *cache.try_borrow_mut().ok()?)).ok()?
+    usually(CACHE.try_with(|cache| action(&mut *usually(cache.try_borrow_mut().ok())?)).ok())?
+}
+
+/// Has the compiler lay out the code for `Some` in a straight line.
+#[inline(always)]
+fn usually<T>(option: Option<T>) -> Option<T> {
+    if option.is_none() {
+        cold_path();
+    }
+    option
 }
 
 /// What decides a call's route.
@@ -85,12 +95,13 @@ fn same(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len()
         && match b.len() {
             8..=16 => same_ends::<8>(a, b),
+            65.. => a == b,
             17..=32 => same_ends::<16>(a, b),
             4..=7 => same_ends::<4>(a, b),
             0 => true,
             2..=3 => same_ends::<2>(a, b),
             33..=64 => same_ends::<32>(a, b),
-            _ => a == b,
+            1 => a[0] == b[0],
         }
 }
 
@@ -173,12 +184,14 @@ pub(crate) struct Cached(Arc<Lane>, usize);
 pub(crate) fn get<'a>(key: impl FnOnce() -> Key<'a>, stamp: u64) -> Option<Cached> {
     with_cache(|cache| {
         let key = key();
-        let mut found = cache.shortcuts.find_entry(key.shape, |it| it.shape == key.shape).ok()?;
+        let found = cache.shortcuts.find_entry(key.shape, |it| it.shape == key.shape);
+        let mut found = usually(found.ok())?;
         let (place, shortcut) = (found.bucket_index(), found.get_mut());
         if shortcut.stamp != stamp || !key.spells(&shortcut.text) {
+            cold_path();
             return None;
         }
-        Some(Cached(shortcut.spare.take().or_else(|| shortcut.lane.upgrade())?, place))
+        Some(Cached(usually(shortcut.spare.take()).or_else(|| shortcut.lane.upgrade())?, place))
     })
 }
 
@@ -241,9 +254,12 @@ impl HeldRoute {
     pub fn give_back(&mut self) {
         let mut lane = self.lane.take();
         with_cache(|cache| {
-            let Shortcut { kept, spare, .. } = cache.shortcuts.get_bucket_mut(self.place)?;
-            let (kept, None) = (kept.as_ref()?, &spare) else { return None };
-            *spare = lane.take_if(|lane| Arc::ptr_eq(lane, kept));
+            let Shortcut { kept, spare, .. } = usually(cache.shortcuts.get_bucket_mut(self.place))?;
+            if spare.is_none() && kept.as_ref().map(Arc::as_ptr) == lane.as_ref().map(Arc::as_ptr) {
+                *spare = lane.take();
+            } else {
+                cold_path();
+            }
             Some(())
         });
     }

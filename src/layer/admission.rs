@@ -112,6 +112,7 @@ impl Mapping {
 }
 
 /// Of two names the narrower goes first, so that a flood of one method takes nothing from the others.
+#[inline(always)]
 fn admit_by<const N: usize>(engine: &Engine, names: [Call<'_>; N]) -> Result<Decision, Blocked> {
     Ok(match internal::admit_request(engine, names)? {
         Admission::Now(entry) => Decision::Now(entry),

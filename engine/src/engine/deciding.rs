@@ -10,6 +10,7 @@ use crate::{
     entry::Entry,
     lookup,
     slots::{Attempt, Waiting},
+    thread_cache::HeldRoute,
 };
 
 impl Inner {
@@ -23,19 +24,43 @@ impl Inner {
         now: impl FnOnce(Entry) -> T,
         later: impl FnOnce(Admission) -> Result<T, Blocked>,
     ) -> Result<T, Blocked> {
-        let (route, time) = lookup::route(&self.registry, call);
-        let is_plain = self.is_plain.load(Relaxed);
-        if is_plain && call.count == 1 && route.lane().waves_through(time) {
-            return Ok(now(Entry::plain(route, time)));
+        let (route, rough) = lookup::route(&self.registry, call);
+        let (lane, clock) = (route.lane(), &self.registry.services().clock);
+        let arrival = lane.receive(rough, clock);
+        let may_be_usual = call.count == 1 && self.is_plain.load(Relaxed);
+        if may_be_usual && lane.traits().has_only_rates && lane.spend(1) {
+            return Ok(now(Entry::usual(route, arrival, clock)));
         }
-        let mut attempt = Attempt::new(call, self.registry.services(), waiting, time);
-        let verdict = route.lane().decide(&mut attempt);
-        if attempt.wait > 0 || attempt.asked.is_some() || !is_plain {
-            return later(self.conclude(route, &mut attempt, verdict)?);
+        let mut attempt = Attempt::new(call, self.registry.services(), waiting, arrival);
+        let looked = lane.look(&mut attempt);
+        match looked {
+            Ok(()) if may_be_usual && lane.count_if_usual(&attempt) => {
+                Ok(now(Entry::usual(route, arrival, clock)))
+            }
+            Err(step) if self.is_plain.load(Relaxed) => {
+                Err(Blocked::new(route, step, call, waiting, attempt.retry_at))
+            }
+            _ => self.decide_the_rest(route, &mut attempt, looked, now, later),
         }
-        match verdict {
-            Ok(counted) => Ok(now(Entry::new(route, &mut attempt, counted))),
-            Err(step) => Err(Blocked::new(route, step, call, waiting, attempt.retry_at)),
+    }
+
+    /// Goes on with a call that is not the usual one, once the steps have `looked` at it.
+    #[inline(never)]
+    fn decide_the_rest<T>(
+        &self,
+        route: HeldRoute,
+        attempt: &mut Attempt<'_>,
+        looked: Result<(), usize>,
+        now: impl FnOnce(Entry) -> T,
+        later: impl FnOnce(Admission) -> Result<T, Blocked>,
+    ) -> Result<T, Blocked> {
+        match looked.and_then(|()| route.lane().count(attempt)) {
+            Ok(counted)
+                if self.is_plain.load(Relaxed) && attempt.wait == 0 && !attempt.has_asked() =>
+            {
+                Ok(now(Entry::new(route, attempt, counted)))
+            }
+            verdict => later(self.conclude(route, attempt, verdict)?),
         }
     }
 

@@ -61,7 +61,7 @@ impl Inner {
             let fleet = self.registry.book.load().fleet.clone();
             fleet.iter().for_each(|fleet| fleet.prepare(rules));
             self.registry.load(rules);
-            self.twin.load().iter().for_each(|twin| twin.registry.follow(&self.registry));
+            self.lead_twin();
             self.shadows.load()[Kind::GwApiGroup].iter().for_each(|shadow| lend(rules, shadow));
         });
     }
@@ -71,21 +71,28 @@ impl Inner {
         let _one_at_a_time = self.changing_shadows.lock();
         self.offers.between_loads(|| {
             self.registry.share(fleet.clone());
-            self.twin.load().iter().for_each(|twin| twin.registry.follow(&self.registry));
+            self.lead_twin();
         });
         self.shadows.load().values().flatten().for_each(|shadow| shadow.inner.share(fleet));
     }
 
+    /// The twin is ready before any rule is off, so the very first call that a switch spares is counted.
     pub fn switch_off(&self, board: Option<Arc<dyn Switchboard>>) {
         let _one_at_a_time = self.changing_shadows.lock();
         self.offers.between_loads(|| {
             let twin =
                 board.as_ref().map(|_| self.twin.load_full().unwrap_or_else(|| self.new_twin()));
-            self.registry.switch(board.map(|board| Switching { board, is_twin: false }));
-            twin.iter().for_each(|twin| twin.registry.follow(&self.registry));
-            self.twin.store(twin);
+            let switching = board.map(|board| Switching { board, is_twin: false });
+            self.registry.switch(switching, |book| {
+                twin.iter().for_each(|twin| twin.registry.follow(book));
+                self.twin.store(twin);
+                self.review_plainness();
+            });
         });
-        self.review_plainness();
+    }
+
+    fn lead_twin(&self) {
+        self.twin.load().iter().for_each(|twin| twin.registry.follow(&self.registry.book.load()));
     }
 
     /// The rules that are off stay loaded here, so this engine's probe runs if the twin needs it.

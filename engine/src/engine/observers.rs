@@ -1,6 +1,6 @@
 //! Showing a call to those who have no say in it: the shadows, the twin and the recorders.
 
-use std::time::Duration;
+use std::{mem::take, time::Duration};
 
 use rulecast_rules::rule::Kind;
 
@@ -57,13 +57,14 @@ impl Inner {
         };
         mirrored.extend(twin.ok().flatten());
         let needs_name = route.is_shared && !attempt.services.slots.is_empty();
+        let asked = take(&mut attempt.burden().asked);
         let mut entry = Entry::new(route, attempt, counted);
         if needs_name || spared_by.is_some() || !mirrored.is_empty() || !tickets.is_empty() {
             let extras = entry.observed();
             (extras.name, extras.shadows) = (needs_name.then(|| call.resource.into()), mirrored);
             (extras.tickets, extras.is_spared) = (tickets, spared_by.is_some());
         }
-        Ok(Admission::of(entry, attempt.asked.take().unwrap_or_default()))
+        Ok(Admission::of(entry, asked))
     }
 
     /// The entries of the shadows that let the call in. `blamed` is the kind of the step that
@@ -94,9 +95,11 @@ impl Inner {
         let (twin, call) = (self.twin.load(), attempt.call);
         let twin = twin.as_ref()?;
         let (services, waiting) = (twin.registry.services(), attempt.waiting.of_a_copy());
-        let (its_route, now) = lookup::route(&twin.registry, call);
-        let mut copy = Attempt::new(call, services, waiting, now);
-        let step = match its_route.lane().decide(&mut copy) {
+        let (its_route, rough) = lookup::route(&twin.registry, call);
+        let lane = its_route.lane();
+        let mut copy = Attempt::new(call, services, waiting, lane.receive(rough, &route.clock));
+        let looked = lane.look(&mut copy);
+        let step = match looked.and_then(|()| lane.count(&copy)) {
             Ok(counted) => return Some(Ok(Entry::new(its_route, &mut copy, counted))),
             Err(step) => step,
         };

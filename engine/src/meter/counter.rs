@@ -32,10 +32,10 @@ impl Default for Counter {
 }
 
 impl Counter {
-    /// How often its sample has been halved by now.
+    /// By now it takes one call in so many.
     #[inline]
-    pub fn halvings(&self) -> u8 {
-        (self.taken.load(Relaxed).saturating_sub(EXACT_CALLS - BATCH) / BATCH).min(24) as u8
+    pub fn stride(&self) -> u32 {
+        1 << (self.taken.load(Relaxed).saturating_sub(EXACT_CALLS - BATCH) / BATCH).min(24)
     }
 
     #[inline]

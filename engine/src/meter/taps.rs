@@ -36,7 +36,7 @@ pub(crate) struct Sample(Arc<Counter>, u64);
 
 impl Sample {
     pub(super) fn take(counter: &Arc<Counter>, lot: Lot) -> Option<Self> {
-        lot.weight(counter.halvings()).map(|weight| Self(counter.clone(), weight))
+        lot.weight(counter.stride()).map(|weight| Self(counter.clone(), weight))
     }
 
     /// Ends it as blocked by a rule of this kind, in a rollout of API groups.
@@ -90,36 +90,39 @@ impl Taps {
     /// within that of the calls which are timed exactly.
     #[inline]
     pub fn end(&self, stopwatch: &Stopwatch, outcome: Outcome, elapsed: Nanos) {
-        let Stopwatch { lot, halvings, .. } = *stopwatch;
-        if lot.weight(halvings).is_none() {
+        let Stopwatch { lot, stride, .. } = *stopwatch;
+        if lot.weight(stride).is_none() {
             return;
         }
         for (counter, _) in &self.always {
-            if let Some(weight) = lot.weight(halvings.max(counter.halvings())) {
+            if let Some(weight) = lot.weight(counter.stride().max(stride.into())) {
                 counter.count(weight, outcome, elapsed);
             }
         }
     }
 
-    /// The other counters that take this call.
+    /// The other counters that take this call, each with its weight.
     #[inline]
+    fn samplers(&self, call: &Call<'_>, lot: Lot) -> impl Iterator<Item = (&Arc<Counter>, u64)> {
+        self.sometimes.iter().filter_map(move |(counter, _, one)| {
+            let weight = lot.weight(counter.stride()).filter(|_| covers(&one.subject, call))?;
+            Some((counter, weight))
+        })
+    }
+
+    pub fn has_samples(&self, call: &Call<'_>, lot: Lot) -> bool {
+        self.samplers(call, lot).next().is_some()
+    }
+
     pub fn samples(&self, call: &Call<'_>, lot: Lot) -> Vec<Sample> {
-        let mut samples = Vec::new();
-        for (counter, _, one) in &self.sometimes {
-            if let Some(weight) = lot.weight(counter.halvings())
-                && covers(&one.subject, call)
-            {
-                samples.push(Sample(counter.clone(), weight));
-            }
-        }
-        samples
+        self.samplers(call, lot).map(|(counter, weight)| Sample(counter.clone(), weight)).collect()
     }
 
     /// Gives `count` each counter that takes this call, with its weight and its rollout's kind.
     #[inline]
     fn each_taker(&self, call: &Call<'_>, lot: Lot, count: impl Fn(&Counter, u64, Kind)) {
         let offer = |counter: &Counter, kind| {
-            if let Some(weight) = lot.weight(counter.halvings()) {
+            if let Some(weight) = lot.weight(counter.stride()) {
                 count(counter, weight, kind);
             }
         };
@@ -136,7 +139,7 @@ impl Taps {
     /// Whether any counter could take a call with this lot. Under a flood, hardly one does.
     #[inline(always)]
     pub fn may_take(&self, lot: Lot) -> bool {
-        let takes = |(counter, _): &(Arc<Counter>, _)| lot.weight(counter.halvings()).is_some();
+        let takes = |(counter, _): &(Arc<Counter>, _)| lot.weight(counter.stride()).is_some();
         self.look_at_calls() || self.always.iter().any(takes)
     }
 

@@ -12,9 +12,11 @@ use crate::{
     arg::Arg,
     blocks::BlockKey,
     call::Call,
-    clock::Nanos,
+    clock::{Clock, Nanos},
     outcome::Outcome,
     slots::{Attempt, Check, Ending, HeldValues, limited_value},
+    stats::Gate,
+    stopwatch::Arrival,
 };
 
 /// How a call that passes has been counted.
@@ -22,39 +24,81 @@ use crate::{
 pub(crate) struct Counted {
     /// Whether on its lane, and not at each gate.
     pub is_leased: bool,
-    /// How often the sample that is timed has been halved.
-    pub halvings: u8,
+    /// One call in so many is timed.
+    pub stride: u8,
 }
 
 impl Lane {
-    /// Counts a single call, and says so, if there is credit and no step but rates.
+    /// Brings it and its gates to the half-second of a call that came at this `rough` time. Near the
+    /// edge of one, only the exact time tells which it is.
     #[inline(always)]
-    pub fn waves_through(&self, now: Nanos) -> bool {
-        let route = self.route();
-        route.has_only_rates && self.is_at(now, route.clock.lag()) && self.spend(1)
+    pub fn receive(&self, rough: Nanos, clock: &Clock) -> Arrival {
+        let now = if self.is_at(rough, clock.lag()) { rough } else { self.catch_up() };
+        Arrival { now, ..Arrival::at(rough) }
     }
 
-    /// Decides a call and counts it, or gives the step that blocks it.
-    #[inline(always)]
-    pub fn decide(self: &Arc<Self>, attempt: &mut Attempt<'_>) -> Result<Counted, usize> {
-        let route = self.route();
-        if !self.is_at(attempt.now, route.clock.lag()) {
-            route.advance(attempt);
+    #[cold]
+    fn catch_up(&self) -> Nanos {
+        let now = self.route().clock.closely();
+        if !self.is_at(now, 0) {
+            self.route().gates.iter().for_each(|gate| gate.node.advance(now));
+            self.move_to(now);
         }
-        let count = attempt.call.count;
-        let has_credit = self.has_credit(count, attempt.now);
-        let first = if has_credit { route.leading_rates } else { 0 };
-        for index in first..route.steps.len() {
-            if !route.steps[index].admits(attempt) {
+        now
+    }
+
+    /// Has the steps look at a call, and gives the one that blocks it.
+    #[inline(always)]
+    pub fn look(&self, attempt: &mut Attempt<'_>) -> Result<(), usize> {
+        let route = self.route();
+        let mut index = if self.has_credit(attempt.call.count) { route.leading_rates } else { 0 };
+        while let Some(step) = route.steps.get(index) {
+            if !step.admits(attempt) {
                 return Err(self.turn_back(index, index, attempt));
             }
+            index += 1;
         }
-        if route.is_watched {
+        Ok(())
+    }
+
+    /// Counts a single call that the steps have admitted, if it needs no more than credit and room at
+    /// the watched gates. Otherwise it leaves no trace.
+    #[inline(always)]
+    pub fn count_if_usual(&self, attempt: &Attempt<'_>) -> bool {
+        attempt.wait == 0
+            && attempt.burden.is_none()
+            && if self.traits().is_unobserved {
+                self.spend(1)
+            } else {
+                self.count_observed(attempt)
+            }
+    }
+
+    #[inline(never)]
+    fn count_observed(&self, attempt: &Attempt<'_>) -> bool {
+        let Route { gates, taps, .. } = &**self.route();
+        if !self.has_credit(1)
+            || taps.as_ref().is_some_and(|taps| taps.has_samples(attempt.call, attempt.lot))
+        {
+            return false;
+        }
+        let entered = gates.iter().take_while(|gate| gate.enter(1).is_ok()).count();
+        let is_counted = entered == gates.len() && self.spend(1);
+        if !is_counted {
+            leave_watched(&gates[..entered], 1, 0, Outcome::Blocked);
+        }
+        is_counted
+    }
+
+    /// Counts a call that the steps have admitted, or gives the one that has no room for it after all.
+    #[inline(always)]
+    pub fn count(self: &Arc<Self>, attempt: &Attempt<'_>) -> Result<Counted, usize> {
+        if self.route().is_watched {
             self.enter_watched_gates(attempt)?;
         }
-        let is_leased = has_credit && attempt.borrows == 0 && self.spend(count);
-        let halvings = if is_leased { self.halvings() } else { self.pass_gates(attempt)? };
-        Ok(Counted { is_leased, halvings })
+        let is_leased = attempt.borrows() == 0 && self.spend(attempt.call.count);
+        let stride = if is_leased { self.stride() } else { self.pass_gates(attempt)? };
+        Ok(Counted { is_leased, stride })
     }
 
     #[inline(never)]
@@ -66,19 +110,19 @@ impl Lane {
         Ok(())
     }
 
-    /// Counts a call without credit at each gate, and gives the halvings of the sample that is timed.
+    /// Counts a call without credit at each gate, and gives the stride of the sample that is timed.
     #[inline(never)]
     fn pass_gates(self: &Arc<Self>, attempt: &Attempt<'_>) -> Result<u8, usize> {
-        let Route { gates, most_halvings, .. } = &**self.route();
+        let Route { gates, longest_stride, .. } = &**self.route();
         let (count, now) = (attempt.call.count, attempt.now);
         for (index, gate) in gates.iter().enumerate() {
-            gate.pass(count, now, is_early(attempt.borrows, index))
+            gate.pass(count, now, is_early(attempt.borrows(), index))
                 .map_err(|step| self.undo(step, gates.len(), index, attempt))?;
         }
         gates.iter().filter(|gate| !gate.is_watched()).for_each(|gate| gate.node.enter());
-        let halvings = gates.iter().map(|gate| gate.node.halvings()).fold(*most_halvings, u8::min);
-        self.note_demand(gates, count, now, halvings);
-        Ok(halvings)
+        let stride = gates.iter().map(|gate| gate.node.stride()).fold(*longest_stride, u8::min);
+        self.note_demand(gates, count, now, stride);
+        Ok(stride)
     }
 
     /// Turns back a call for which `step` has no room after all. Of the gates, it has `entered` those
@@ -87,11 +131,9 @@ impl Lane {
     fn undo(&self, step: usize, entered: usize, passed: usize, attempt: &Attempt<'_>) -> usize {
         let (Route { gates, steps, .. }, count) = (&**self.route(), attempt.call.count);
         for (index, gate) in gates[..passed].iter().enumerate() {
-            gate.uncount(count, attempt.now, is_early(attempt.borrows, index));
+            gate.uncount(count, attempt.now, is_early(attempt.borrows(), index));
         }
-        for gate in gates[..entered].iter().filter(|gate| gate.is_watched()) {
-            gate.node.leave(count, 0, Outcome::Blocked);
-        }
+        leave_watched(&gates[..entered], count, 0, Outcome::Blocked);
         self.turn_back(step, steps.len(), attempt)
     }
 
@@ -109,23 +151,15 @@ impl Lane {
         let (resource, clock) = (call.resource, &route.clock);
         let ending =
             || Ending { resource, outcome: Outcome::Blocked, started: now, elapsed: 0, now, clock };
-        route.release(&attempt.held);
+        if let Some(burden) = &attempt.burden {
+            route.release(&burden.held);
+        }
         route.finish(steps_passed, ending);
         step
     }
 }
 
 impl Route {
-    /// Near the edge of a half-second, only the exact time tells which one a call is in.
-    #[inline(always)]
-    fn advance(&self, attempt: &mut Attempt<'_>) {
-        let lag = self.clock.lag();
-        if !self.gates.iter().all(|gate| gate.node.is_surely_at(attempt.now, lag)) {
-            attempt.now = attempt.exactly();
-            self.gates.iter().for_each(|gate| gate.node.advance(attempt.now));
-        }
-    }
-
     #[cold]
     fn report_refusal(&self, step: usize, call: &Call<'_>, refused: Option<&Arg<'_>>, now: Nanos) {
         self.gates.iter().for_each(|gate| gate.node.count_blocked(call.count));
@@ -149,9 +183,27 @@ impl Route {
     }
 
     /// Gives back the values that a call has held.
-    #[inline]
     pub fn release(&self, held: &HeldValues) {
-        held.iter().for_each(|&value| self.values_in_flight.release(value));
+        for &value in held {
+            self.values_in_flight.release(value);
+        }
+    }
+
+    /// Tells the watched gates and the steps that a call has succeeded as soon as it began.
+    #[inline(never)]
+    pub fn finish_at_once(&self, now: Nanos) {
+        if self.is_watched {
+            leave_watched(&self.gates, 1, 0, Outcome::Success);
+        }
+        let (resource, outcome, clock) = (&*self.resource, Outcome::Success, &self.clock);
+        self.finish(self.steps.len(), || Ending {
+            resource,
+            outcome,
+            started: now,
+            elapsed: 0,
+            now,
+            clock,
+        });
     }
 
     /// Tells the first `steps_passed` steps how a call has ended.
@@ -166,7 +218,16 @@ impl Route {
     }
 }
 
-/// Whether a call takes tokens of the next half-second at this gate. See [`Attempt::borrows`].
+#[inline(always)]
+fn leave_watched(gates: &[Gate], count: u32, elapsed: Nanos, outcome: Outcome) {
+    gates
+        .iter()
+        .filter(|gate| gate.is_watched())
+        .for_each(|gate| gate.node.leave(count, elapsed, outcome));
+}
+
+/// Whether a call takes tokens of the next half-second at this gate. See
+/// [`Burden::borrows`](crate::slots::Burden::borrows).
 #[inline(always)]
 pub(crate) fn is_early(borrows: u8, gate: usize) -> bool {
     borrows >> gate & 1 == 1

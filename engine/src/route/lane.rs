@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use super::Route;
+use super::{Route, Traits};
 use crate::{blocks::BlockCounter, clock::Nanos, outcome::Outcome, stats::Lease};
 
 /// A thread counts the blocks of a route by itself once there have been so many.
@@ -28,6 +28,8 @@ pub(crate) type Lane = Lease<Way>;
 pub(crate) struct Way {
     route: Arc<Route>,
     thread: u64,
+    /// A copy, so that the usual call need not fetch its route from memory.
+    traits: Traits,
     /// A step that blocks many calls, and the lease on which those are counted.
     flood: OnceLock<(usize, Arc<Lease<()>>)>,
     blocks: AtomicU8,
@@ -39,6 +41,7 @@ impl Lane {
             THREAD.set(THREADS_SEEN.fetch_add(1, Relaxed) + 1);
         }
         Arc::new(Self::new(Way {
+            traits: route.traits,
             route,
             thread: THREAD.get(),
             flood: OnceLock::new(),
@@ -49,6 +52,11 @@ impl Lane {
     #[inline(always)]
     pub fn route(&self) -> &Arc<Route> {
         &self.terms.route
+    }
+
+    #[inline(always)]
+    pub fn traits(&self) -> Traits {
+        self.terms.traits
     }
 
     /// Ends a call that has spent its credit. Any thread may.

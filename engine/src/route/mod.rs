@@ -23,7 +23,7 @@ use crate::{
     meter::Taps,
     slots::{Draft, ValuesInFlight},
     stats::Gate,
-    stopwatch::MOST_HALVINGS,
+    stopwatch::LONGEST_STRIDE,
 };
 
 /// All threads share a route. It may outlive its engine, so it holds nothing large, and of the
@@ -40,16 +40,13 @@ pub(crate) struct Route {
     leading_rates: usize,
     /// The steps from here on want to know how a call ends.
     first_observer: usize,
-    /// How often the sample of calls that are timed exactly may be halved.
-    most_halvings: u8,
+    /// At least one call in so many is timed exactly.
+    longest_stride: u8,
     /// Whether its calls are inbound, and each is timed exactly.
     pub times_all_inbound: bool,
     /// Whether any gate [is watched](Gate::watch).
     pub is_watched: bool,
-    /// Whether nothing but rates has to see a call as it begins.
-    has_only_rates: bool,
-    /// Whether a rollout's counters have to see each call as it begins.
-    pub has_choosy_taps: bool,
+    traits: Traits,
     /// Whether that resource counts other names too, and so is not the name that was called.
     pub is_shared: bool,
     pub inbound: bool,
@@ -71,6 +68,17 @@ pub(crate) struct Route {
     lanes: Mutex<Vec<Arc<Lane>>>,
 }
 
+/// What a call must know of its route to take the short way.
+#[derive(Clone, Copy)]
+pub(crate) struct Traits {
+    /// Whether no gate is watched, and no rollout's counter has to see each call as it begins.
+    pub is_unobserved: bool,
+    /// Whether besides, its steps are all rates.
+    pub has_only_rates: bool,
+    /// Whether any step or gate wants to know how a call ends.
+    pub hears_outcomes: bool,
+}
+
 impl Route {
     /// `sibling` is another route of the resource under `binding`. Most origins have the same steps,
     /// and sharing them keeps them in the processor's cache.
@@ -87,27 +95,31 @@ impl Route {
         });
         let steps = alike.map_or_else(|| steps.into(), Arc::clone);
         let times_all = draft.services.clock.tick() == 0 || steps.iter().any(Step::times_calls);
-        let has_choosy_taps = taps.as_deref().is_some_and(Taps::look_at_calls);
         let leading_rates = steps.iter().take_while(|step| step.is_plain_rate()).count();
         let is_watched = draft.gates.iter().any(Gate::is_watched);
+        let is_unobserved = !is_watched && !taps.as_deref().is_some_and(Taps::look_at_calls);
+        let first_observer = steps.iter().position(Step::hears_outcomes).unwrap_or(steps.len());
         Self {
             is_watched,
             may_linger: draft.services.may_be_plain(),
-            has_only_rates: leading_rates == steps.len() && !has_choosy_taps,
+            traits: Traits {
+                is_unobserved,
+                has_only_rates: is_unobserved && leading_rates == steps.len(),
+                hears_outcomes: is_watched || first_observer < steps.len(),
+            },
             times_all_inbound: times_all && draft.inbound_gate.is_some(),
-            most_halvings: if times_all { 0 } else { MOST_HALVINGS },
+            longest_stride: if times_all { 1 } else { LONGEST_STRIDE },
             resource: draft.resource.clone(),
             is_shared,
             inbound: draft.inbound_gate.is_some(),
             clock: draft.services.clock.clone(),
             leading_rates,
-            first_observer: steps.iter().position(Step::hears_outcomes).unwrap_or(steps.len()),
+            first_observer,
             blocks: steps.iter().map(|_| OnceLock::new()).collect(),
             origin: Some(draft.listed_origin).filter(|origin| !origin.is_empty()).map(Into::into),
             block_table: Arc::downgrade(&draft.services.block_table),
             steps,
             gates: draft.gates.into(),
-            has_choosy_taps,
             taps,
             values_in_flight: draft.services.values_in_flight.clone(),
             lanes: Mutex::default(),

@@ -53,7 +53,7 @@ impl Allowance {
 /// Counts the call as in flight with a value, unless `most` already are.
 pub(super) fn hold(key: u64, most: u64, attempt: &mut Attempt<'_>) -> bool {
     let held = attempt.services.values_in_flight.hold(key, most);
-    attempt.held.extend(held.then_some(key));
+    attempt.burden().held.extend(held.then_some(key));
     held
 }
 

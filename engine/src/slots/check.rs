@@ -15,7 +15,7 @@ use crate::{
     outcome::Outcome,
     rules::Loaded,
     stats::{Gate, Node},
-    stopwatch::Lot,
+    stopwatch::{Arrival, Lot},
 };
 
 /// One rule, as it applies to the calls of one route.
@@ -190,20 +190,25 @@ pub(crate) struct Attempt<'a> {
     /// The time, which may be rough but is in the right half-second. A check that needs more asks
     /// [`has_reached`](Self::has_reached) or [`exactly`](Self::exactly).
     pub now: Nanos,
-    /// The time, [closely](Clock::closely), once that has been read; else 0.
+    /// The time, [closely](Clock::closely), once a check has asked for that; else 0.
     exact: Nanos,
     pub lot: Lot,
     pub waiting: Waiting,
     /// The waits that queueing rules have given it so far.
     pub wait: Nanos,
-    pub held: HeldValues,
     /// The value that a hot-parameter rule has refused.
     pub refused: Option<&'a Arg<'a>>,
     /// From when that rule, or a fleet-wide one, would admit the call; 0 if that is unknown. It is
     /// noted at once, since a route cannot reach their counts later.
     pub retry_at: Nanos,
-    /// Dropping even an empty list would cost each call a function call.
-    pub asked: Option<Asked>,
+    pub burden: Option<Burden>,
+}
+
+/// What few calls take on in the chain.
+#[derive(Default)]
+pub(crate) struct Burden {
+    pub held: HeldValues,
+    pub asked: Asked,
     /// A bit for each gate at which it is to take tokens of the next half-second.
     pub borrows: u8,
 }
@@ -229,28 +234,34 @@ impl Waiting {
 
 impl<'a> Attempt<'a> {
     #[inline]
-    pub fn new(call: &'a Call<'a>, services: &'a Services, waiting: Waiting, now: Nanos) -> Self {
+    pub fn new(
+        call: &'a Call<'a>,
+        services: &'a Services,
+        waiting: Waiting,
+        arrival: Arrival,
+    ) -> Self {
+        let Arrival { rough, now, lot } = arrival;
         Self {
             call,
             services,
-            rough: now,
+            rough,
             now,
             exact: 0,
-            lot: Lot::draw(),
+            lot,
             waiting,
             wait: 0,
-            held: HeldValues::new(),
             refused: None,
             retry_at: 0,
-            asked: None,
-            borrows: 0,
+            burden: None,
         }
     }
 
     #[inline]
     pub fn exactly(&mut self) -> Nanos {
         if self.exact == 0 {
-            self.exact = self.services.clock.closely();
+            // If `now` is not the rough time, it is the exact one already.
+            self.exact =
+                if self.now == self.rough { self.services.clock.closely() } else { self.now };
         }
         self.exact
     }
@@ -259,6 +270,19 @@ impl<'a> Attempt<'a> {
     #[inline]
     pub fn has_reached(&mut self, time: Nanos) -> bool {
         self.now + self.services.clock.lag() >= time && (self.now >= time || self.exactly() >= time)
+    }
+
+    pub fn burden(&mut self) -> &mut Burden {
+        self.burden.get_or_insert_default()
+    }
+
+    pub fn has_asked(&self) -> bool {
+        self.burden.as_ref().is_some_and(|burden| !burden.asked.is_empty())
+    }
+
+    /// See [`Burden::borrows`].
+    pub fn borrows(&self) -> u8 {
+        self.burden.as_ref().map_or(0, |burden| burden.borrows)
     }
 
     #[inline]
@@ -274,11 +298,11 @@ impl<'a> Attempt<'a> {
             now: self.exactly(),
             value,
             may_wait: self.may_wait() && !self.services.joins_late,
-            is_tentative: self.asked.is_some(),
+            is_tentative: self.has_asked(),
         };
         match quota.take(&claim) {
             Decision::Now(Ok(())) => {}
-            Decision::Later(verdict) => self.asked.get_or_insert_default().push((step, verdict)),
+            Decision::Later(verdict) => self.burden().asked.push((step, verdict)),
             Decision::Now(Err(refused)) => {
                 self.retry_at = refused.retry_at;
                 return false;

@@ -77,7 +77,7 @@ impl FlowCheck {
         let wait = self.node.wait_to_borrow(attempt.call.count, most, attempt.exactly());
         let Some(wait) = wait.filter(|_| attempt.may_wait()) else { return false };
         attempt.wait = attempt.wait.max(wait);
-        attempt.borrows |= self.gate.map_or(0, |gate| 1 << gate);
+        attempt.burden().borrows |= self.gate.map_or(0, |gate| 1 << gate);
         true
     }
 

@@ -19,7 +19,9 @@ mod warm_up;
 pub(crate) use self::{
     authority::AuthorityCheck,
     breaker::{BreakerCheck, BreakerListener},
-    check::{Asked, Attempt, Bound, Check, Draft, Ending, Need, Retry, Services, Split, Waiting},
+    check::{
+        Asked, Attempt, Bound, Burden, Check, Draft, Ending, Need, Retry, Services, Split, Waiting,
+    },
     flow::FlowCheck,
     gateway::{ApiGroupCheck, GatewayCheck, limited_value},
     load::HostProbe,

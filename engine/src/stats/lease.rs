@@ -6,6 +6,7 @@
 //! are exact whenever that matters.
 
 use std::{
+    hint::cold_path,
     mem::replace,
     sync::{
         Arc,
@@ -25,7 +26,7 @@ use super::{
 };
 use crate::{clock::Nanos, outcome::Outcome};
 
-/// The passes of one bucket after which a thread first asks for credit.
+/// The demand, in passes, at which a thread first asks for credit.
 const MIN_DEMAND: u32 = 8;
 /// A grant is at most so many times the demand so far, and so small a part of a limit's room.
 const GROWTH: u64 = 4;
@@ -50,10 +51,10 @@ pub(crate) struct Lease<T: ?Sized = dyn Send + Sync> {
     spent: AtomicU64,
     /// The credit lasts until `spent` gets here.
     allowed: AtomicU64,
-    /// When the bucket of the credit and of `demand` began.
+    /// When the bucket of the credit began.
     bucket_start: AtomicU64,
     demand: AtomicU32,
-    halvings: AtomicU8,
+    stride: AtomicU8,
     /// Whether a limit applies to its calls.
     is_limited: AtomicBool,
     is_listed: AtomicBool,
@@ -65,7 +66,7 @@ impl<T: Send + Sync + 'static> Lease<T> {
     /// A closed lease. Any thread may read it and end a call on it; the rest is for its own.
     pub fn new(terms: T) -> Self {
         let (endings, idle_passes, blocked, strayed, spent, allowed) = Default::default();
-        let (bucket_start, demand, halvings, is_limited, is_listed, is_open) = Default::default();
+        let (bucket_start, demand, is_limited, is_listed, is_open) = Default::default();
         Self {
             endings,
             idle_passes,
@@ -75,7 +76,7 @@ impl<T: Send + Sync + 'static> Lease<T> {
             allowed,
             bucket_start,
             demand,
-            halvings,
+            stride: AtomicU8::new(1),
             is_limited,
             is_listed,
             is_open,
@@ -84,8 +85,8 @@ impl<T: Send + Sync + 'static> Lease<T> {
     }
 
     #[inline(always)]
-    pub fn has_credit(&self, count: u32, now: Nanos) -> bool {
-        self.is_at(now, 0) && self.affords(self.spent.load(Relaxed), count)
+    pub fn has_credit(&self, count: u32) -> bool {
+        self.affords(self.spent.load(Relaxed), count)
     }
 
     #[inline(always)]
@@ -99,18 +100,30 @@ impl<T: Send + Sync + 'static> Lease<T> {
         now.wrapping_sub(self.bucket_start.load(Relaxed)) < BUCKET - lag
     }
 
+    /// Follows its nodes to the bucket of `now`. If that is the very next one, its first call asks for
+    /// half of the last grant, so that a busy thread need not earn its credit again.
+    pub fn move_to(&self, now: Nanos) {
+        let stays_busy = self.is_at(now.wrapping_sub(BUCKET), 0);
+        let demand = if stays_busy { self.demand.load(Relaxed) / (2 * GROWTH as u32) } else { 0 };
+        self.allowed.store(0, Relaxed);
+        self.bucket_start.store(now - now % BUCKET, Relaxed);
+        self.demand.store(demand, Relaxed);
+    }
+
     /// Counts a call as passed and in flight, if there is credit.
     #[inline(always)]
     pub fn spend(&self, count: u32) -> bool {
         let before = self.spent.load(Relaxed);
         let after = before + u64::from(count);
         if !self.affords(before, count) {
+            cold_path();
             return false;
         }
         if !self.is_limited.load(Relaxed) {
             // If this races with a recall, the next one collects it. No limit could have refused it.
             self.spent.store(after, Relaxed);
         } else if self.spent.compare_exchange(before, after, Relaxed, Relaxed).is_err() {
+            cold_path();
             return false;
         }
         if count > 1 {
@@ -119,10 +132,10 @@ impl<T: Send + Sync + 'static> Lease<T> {
         true
     }
 
-    /// How often the sample that is timed has been halved, at the gate where that is least.
+    /// The stride of the sample that is timed, at the gate where that is shortest.
     #[inline(always)]
-    pub fn halvings(&self) -> u8 {
-        self.halvings.load(Relaxed)
+    pub fn stride(&self) -> u8 {
+        self.stride.load(Relaxed)
     }
 
     /// Ends a call, on the lease's own thread or on another.
@@ -152,15 +165,13 @@ impl<T: Send + Sync + 'static> Lease<T> {
     }
 
     /// Is told of a call that had to enter `gates` itself. Enough of those earn it credit.
-    pub fn note_demand(self: &Arc<Self>, gates: &[Gate], count: u32, now: Nanos, halvings: u8) {
+    pub fn note_demand(self: &Arc<Self>, gates: &[Gate], count: u32, now: Nanos, stride: u8) {
         if count == 0 {
             return;
         }
-        let before = if self.is_at(now, 0) { self.demand.load(Relaxed) } else { 0 };
         self.allowed.store(0, Relaxed);
-        self.bucket_start.store(now - now % BUCKET, Relaxed);
-        self.halvings.store(halvings, Relaxed);
-        let demand = match before.saturating_add(count) {
+        self.stride.store(stride, Relaxed);
+        let demand = match self.demand.load(Relaxed).saturating_add(count) {
             few @ ..MIN_DEMAND => few,
             // After a refusal the demand has to build up again.
             enough => self.renew(gates, now, enough).map_or(0, |credit| credit as u32),

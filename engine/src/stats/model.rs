@@ -41,8 +41,8 @@ fn gate(node: &Arc<Node>, limit: impl FnOnce(&mut Gate)) -> Gate {
 fn lease(gates: &[Gate]) -> Arc<Lease<()>> {
     let lease = Arc::new(Lease::new(()));
     lease.open();
-    lease.note_demand(gates, 8, 0, 0);
-    assert!(lease.has_credit(16, 0));
+    lease.note_demand(gates, 8, 0, 1);
+    assert!(lease.has_credit(16));
     lease
 }
 
@@ -126,6 +126,23 @@ fn a_pass_that_races_with_a_recall_can_be_taken_back() {
         reader.join().unwrap();
         let stats = node.stats(0);
         assert_eq!((stats.total, stats.in_flight), Default::default());
+    });
+}
+
+#[test]
+fn a_lease_keeps_its_demand_for_the_next_bucket_but_not_over_a_pause() {
+    check(|node| {
+        let gates = [gate(&node, |_| ())];
+        let lease = lease(&gates);
+        lease.note_demand(&gates, 1000, 0, 1);
+        let has_credit_after_a_call = |now| {
+            node.advance(now);
+            lease.move_to(now);
+            assert!(!lease.has_credit(1));
+            lease.note_demand(&gates, 1, now, 1);
+            lease.has_credit(1000)
+        };
+        assert_eq!([SECOND / 2, 3 * SECOND / 2].map(has_credit_after_a_call), [true, false]);
     });
 }
 

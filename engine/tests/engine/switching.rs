@@ -1,8 +1,11 @@
 //! Rules that are switched off.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU32, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc, Barrier,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    thread,
 };
 
 use rulecast_engine::{
@@ -153,4 +156,22 @@ fn an_origin_whose_rule_is_off_does_not_fall_under_other() {
     bench.switch_off(|rule| rule.layer.is_some());
     assert_eq!(["x", "y"].map(|origin| bench.passes(Call::new("a").origin(origin), 5)), [5, 1]);
     assert_eq!(bench.would_block("a"), 3);
+}
+
+#[test]
+fn the_very_first_call_that_a_switch_lets_in_is_counted() {
+    for round in 0..200 {
+        let bench = Bench::new(Kind::Flow, "[{resource: a, count: 0}]");
+        let is_calling = Barrier::new(2);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                assert!(bench.engine.entry("a").is_err());
+                is_calling.wait();
+                while bench.engine.entry("a").is_err() {}
+            });
+            is_calling.wait();
+            bench.switch_off(|_| true);
+        });
+        assert_eq!(bench.would_block("a"), 1, "round {round}");
+    }
 }

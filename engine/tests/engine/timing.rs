@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rulecast_engine::{Call, Engine};
+use rulecast_engine::{Call, Engine, Slot};
 use rulecast_rules::rule::{DegradeRule, FlowRule, Kind, ParamFlowRule};
 
 use crate::rules;
@@ -61,7 +61,9 @@ fn a_call_that_is_in_no_sample_still_frees_its_place_and_tells_its_breaker() {
     engine.degrade().load_rules(vec![breaker.build().unwrap()]);
     let (mut calls, mut errors) = (0, 0);
     flood(Duration::from_millis(1500), |turn| {
-        let mut entry = engine.entry(Call::new("a").origin("web").args(&[7.into()])).unwrap();
+        // Only a call without a value to hold ends the short way.
+        let value = (turn % 3 == 0).then_some(7).into();
+        let mut entry = engine.entry(Call::new("a").origin("web").args(&[value])).unwrap();
         if turn % 4 == 0 {
             entry.set_error();
             errors += 1;
@@ -75,6 +77,26 @@ fn a_call_that_is_in_no_sample_still_frees_its_place_and_tells_its_breaker() {
             (calls, errors, 0)
         );
     }
+}
+
+#[test]
+fn a_brief_call_after_a_slow_slot_counts_in_the_second_of_its_end() {
+    struct Slow;
+
+    impl Slot for Slow {
+        fn name(&self) -> &str {
+            "slow"
+        }
+
+        fn admits(&self, _: &Call<'_>) -> bool {
+            std::thread::sleep(Duration::from_millis(1100));
+            true
+        }
+    }
+
+    let engine = Engine::builder().slot(Slow).build();
+    drop(engine.entry("a").unwrap());
+    assert_eq!(engine.stats("a").unwrap().all.last_second.completed, 1);
 }
 
 #[test]

@@ -28,6 +28,7 @@ use super::{
 use crate::{
     clock::{MILLISECOND, Nanos, SECOND},
     outcome::Outcome,
+    stopwatch::LONGEST_STRIDE,
 };
 
 pub(crate) const BUCKET: Nanos = 500 * MILLISECOND;
@@ -39,8 +40,8 @@ pub(crate) const STATISTICS_MEMORY: Nanos = 61 * SECOND;
 pub(crate) struct Node {
     bucket_end: AtomicU64,
     tokens: Tokens,
-    /// How often the previous bucket's calls could have been halved, and left enough to time.
-    halvings: AtomicU8,
+    /// One in so many of the previous bucket's calls would have been enough to time.
+    stride: AtomicU8,
     /// The binary logarithm of what is enough.
     enough_to_time: u8,
     /// Whether calls on leases may begin or end without `in_flight` and `endings` showing it.
@@ -91,7 +92,7 @@ impl Node {
         Self {
             bucket_end: AtomicU64::new((bucket + 1) * BUCKET),
             tokens: Tokens::new(),
-            halvings: AtomicU8::new(0),
+            stride: AtomicU8::new(1),
             enough_to_time: 5,
             lags_behind_leases: AtomicBool::new(false),
             was_ever_called: AtomicBool::new(false),
@@ -118,16 +119,9 @@ impl Node {
         }
     }
 
-    /// Whether the window is right for a time that is `rough`, or up to `lag` later.
     #[inline]
-    pub fn is_surely_at(&self, rough: Nanos, lag: Nanos) -> bool {
-        let left = self.bucket_end.load(Acquire).wrapping_sub(rough);
-        left > lag && left <= BUCKET
-    }
-
-    #[inline]
-    pub fn halvings(&self) -> u8 {
-        self.halvings.load(Relaxed)
+    pub fn stride(&self) -> u8 {
+        self.stride.load(Relaxed)
     }
 
     /// Moves the window up to `now`. Everything else here takes that to have been done.
@@ -163,7 +157,8 @@ impl Node {
         // In this order, no other call can take the tokens that were borrowed.
         self.tokens.add(take(&mut ledger.borrowed));
         self.tokens.forget(ledger.previous.passed + closed.passed - kept.passed);
-        self.halvings.store((kept.completed >> self.enough_to_time).max(1).ilog2() as u8, Relaxed);
+        let stride = (kept.completed >> self.enough_to_time).clamp(1, LONGEST_STRIDE.into());
+        self.stride.store(stride as u8, Relaxed);
         ledger.bucket = bucket;
         ledger.before = ledger.before + closed;
         ledger.previous = kept;
