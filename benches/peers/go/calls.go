@@ -10,6 +10,7 @@ import (
 	"github.com/alibaba/sentinel-golang/core/circuitbreaker"
 	"github.com/alibaba/sentinel-golang/core/flow"
 	"github.com/alibaba/sentinel-golang/core/hotspot"
+	"github.com/alibaba/sentinel-golang/core/isolation"
 )
 
 const (
@@ -75,6 +76,12 @@ func warmUp(span time.Duration) float64 {
 
 func queueing(span time.Duration) float64 {
 	loadFlow(&flow.Rule{Resource: resource, Threshold: open, ControlBehavior: flow.Throttling, MaxQueueingTimeMs: 500})
+	return nanosPerCall(1, span, passResource)
+}
+
+func concurrency(span time.Duration) float64 {
+	must(isolation.LoadRules([]*isolation.Rule{{Resource: resource, MetricType: isolation.Concurrency, Threshold: open}}))
+	check(len(isolation.GetRules()) == 1, "isolation rule refused")
 	return nanosPerCall(1, span, passResource)
 }
 

@@ -28,6 +28,7 @@ var works = map[string]work{
 	"hot-param":       {"ns", hotParam},
 	"warm-up":         {"ns", warmUp},
 	"queueing":        {"ns", queueing},
+	"concurrency":     {"ns", concurrency},
 	"memory":          {"bytes", bytesPerResource},
 	"load-10k":        {"ms", load(10_000)},
 	"load-100k":       {"ms", load(100_000)},

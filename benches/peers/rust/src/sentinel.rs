@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sentinel_core::config::{ConfigEntity, SystemStatConfig};
-use sentinel_core::{EntryBuilder, circuitbreaker, flow, hotspot};
+use sentinel_core::{EntryBuilder, circuitbreaker, flow, hotspot, isolation};
 
 use crate::RESOURCE;
 use crate::timing::{median_millis, nanos_per_call};
@@ -42,6 +42,7 @@ pub fn measure(work: &str, span: Duration) -> Option<(f64, &'static str)> {
         "hot-param" => (hot_param(span), "ns"),
         "warm-up" => (passing(warm_up_rule(), 1, span), "ns"),
         "queueing" => (passing(queueing_rule(), 1, span), "ns"),
+        "concurrency" => (concurrency(span), "ns"),
         "load-10k" => (load(10_000, span), "ms"),
         "load-100k" => (load(100_000, span), "ms"),
         _ => return None,
@@ -78,6 +79,14 @@ fn queueing_rule() -> flow::Rule {
         max_queueing_time_ms: 500,
         ..qps(RESOURCE, OPEN)
     }
+}
+
+fn concurrency(span: Duration) -> f64 {
+    let (resource, threshold) = (RESOURCE.into(), OPEN as u32);
+    let rule = isolation::Rule { resource, threshold, ..Default::default() };
+    isolation::load_rules(vec![Arc::new(rule)]);
+    assert_eq!(isolation::get_rules().len(), 1, "rule refused");
+    nanos_per_call(1, span, |_| pass(RESOURCE))
 }
 
 fn load_flow(rules: Vec<flow::Rule>) {

@@ -120,6 +120,8 @@ fn p99(address: SocketAddr, request: &str, gap: Duration, span: Duration) -> Res
     let (mut due, mut answer) = (began, [0; 1024]);
     while due < began + span || !busy.is_empty() {
         ensure!(began.elapsed() < 10 * span, "the agent has fallen behind");
+        // The kernel may wake the agent on this core, where it would wait for this loop's time slice.
+        thread::yield_now();
         if due < began + span
             && due <= Instant::now()
             && let Some(mut socket) = idle.pop()

@@ -36,6 +36,9 @@ pub fn contests() -> Vec<Contest> {
         contest("queueing", 10.0, |span| {
             by_name(1, span, (Kind::Flow, "count: OPEN, controlBehavior: 2"))
         }),
+        contest("concurrency", 10.0, |span| {
+            by_name(1, span, (Kind::Flow, "count: OPEN, grade: 0"))
+        }),
         contest("regex", 10.0, regex),
         contest("origins", 10.0, origins),
         contest("all-kinds", 10.0, all_kinds),

@@ -154,6 +154,20 @@ public final class Calls {
     }
   }
 
+  /** An open limit on the calls in flight. */
+  public static class Concurrency extends Passing {
+
+    @Setup
+    public void loadRules() {
+      Rules.loadFlow(Rules.openQps(Rules.RESOURCE).setGrade(RuleConstant.FLOW_GRADE_THREAD));
+    }
+
+    @Benchmark
+    public void call() throws BlockException {
+      SphU.entry(Rules.RESOURCE).exit();
+    }
+  }
+
   /** An open regex rule, and names that match it in turn. */
   public static class Regex extends Passing {
     private final Cycle<String> resources = new Cycle<>(Rules.numbered(Rules.RESOURCE + "/", 100));

@@ -49,6 +49,7 @@ public final class Main {
       case "hot-param" -> calls(Calls.HotParam.class, 1, millis);
       case "warm-up" -> calls(Calls.WarmUp.class, 1, millis);
       case "queueing" -> calls(Calls.Queueing.class, 1, millis);
+      case "concurrency" -> calls(Calls.Concurrency.class, 1, millis);
       case "regex" -> calls(Calls.Regex.class, 1, millis);
       case "origins" -> calls(Calls.Origins.class, 1, millis);
       case "all-kinds" -> calls(Calls.AllKinds.class, 1, millis);
