@@ -55,12 +55,14 @@ impl Default for ManualClock {
     }
 }
 
-/// The monotonic clock, set against the wall clock once, or else a manual one.
 #[derive(Clone, Debug)]
-pub(crate) struct Clock {
-    manual: Option<ManualClock>,
-    offset: Nanos,
-    tick: u32,
+pub(crate) enum Clock {
+    /// The monotonic clock, set against the wall clock once.
+    System {
+        offset: Nanos,
+        tick: u32,
+    },
+    Manual(ManualClock),
 }
 
 impl Clock {
@@ -69,16 +71,7 @@ impl Clock {
         LazyLock::force(&COUNTER);
         let wall = nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
         let offset = wall.wrapping_sub(monotonic::exactly());
-        Self { manual: None, offset, tick: monotonic::tick() }
-    }
-
-    pub fn manual(clock: ManualClock) -> Self {
-        Self { manual: Some(clock), offset: 0, tick: 0 }
-    }
-
-    #[cfg(test)]
-    pub fn ticking(tick: u32) -> Self {
-        Self { tick, ..Self::system() }
+        Self::System { offset, tick: monotonic::tick() }
     }
 
     #[inline]
@@ -95,7 +88,10 @@ impl Clock {
     /// What [`last_tick`] was at a `rough` time, on a clock that ticks.
     #[inline]
     pub fn last_tick_at(&self, rough: Nanos) -> Nanos {
-        rough.wrapping_sub(self.offset)
+        match *self {
+            Self::System { offset, .. } => rough.wrapping_sub(offset),
+            Self::Manual(_) => rough,
+        }
     }
 
     /// The time, for half of what [`now`](Self::now) costs on a busy thread. It is ahead by some tens
@@ -118,9 +114,9 @@ impl Clock {
 
     #[inline(always)]
     fn read(&self, monotonic: impl FnOnce() -> Nanos) -> Nanos {
-        match &self.manual {
-            None => monotonic().wrapping_add(self.offset),
-            Some(clock) => {
+        match self {
+            Self::System { offset, .. } => monotonic().wrapping_add(*offset),
+            Self::Manual(clock) => {
                 cold_path();
                 clock.0.load(Relaxed)
             }
@@ -130,23 +126,29 @@ impl Clock {
     /// A moment from which to measure, in no particular unit, for less than [`now`](Self::now) costs.
     #[inline]
     pub fn mark(&self) -> u64 {
-        self.manual.as_ref().map_or_else(|| COUNTER.raw(), |clock| clock.0.load(Relaxed))
+        match self {
+            Self::System { .. } => COUNTER.raw(),
+            Self::Manual(clock) => clock.0.load(Relaxed),
+        }
     }
 
     /// The exact time since `mark`.
     #[inline]
     pub fn since(&self, mark: u64) -> Nanos {
         let now = self.mark();
-        match self.manual {
-            None => COUNTER.delta_as_nanos(mark, now),
-            Some(_) => now - mark,
+        match self {
+            Self::System { .. } => COUNTER.delta_as_nanos(mark, now),
+            Self::Manual(_) => now - mark,
         }
     }
 
     /// The steps in which the rough time moves; 0 where it is the exact one.
     #[inline]
     pub fn tick(&self) -> Nanos {
-        self.tick.into()
+        match *self {
+            Self::System { tick, .. } => tick.into(),
+            Self::Manual(_) => 0,
+        }
     }
 
     /// The most that the rough time is behind. The kernel adds whole ticks, and may be late with one.
@@ -158,7 +160,7 @@ impl Clock {
     /// How long a wait really takes on this clock, if any time at all.
     #[inline]
     pub fn real_wait(&self, wait: Nanos) -> Option<Duration> {
-        (wait > 0 && self.manual.is_none()).then(|| Duration::from_nanos(wait))
+        (wait > 0 && matches!(self, Self::System { .. })).then(|| Duration::from_nanos(wait))
     }
 }
 

@@ -18,7 +18,7 @@ use crate::{
     meter::{Sample, Taps},
     outcome::Outcome,
     recorder::Ticket,
-    route::{Counted, is_early},
+    route::{Counted, uncount},
     slots::{Attempt, Burden, Ending, HeldValues, Waiting},
     stopwatch::{Arrival, Lap, Lot, Stopwatch},
     thread_cache::HeldRoute,
@@ -211,10 +211,8 @@ impl Entry {
     /// Turns a call that was counted as passed into one that was blocked.
     pub(crate) fn retract(&mut self) {
         let &mut Details { count, borrows, .. } = self.details.get_or_insert_default();
-        for (index, gate) in self.route.gates.iter().enumerate() {
-            gate.uncount(count, self.stopwatch.decided, is_early(borrows, index));
-            gate.node.count_blocked(count);
-        }
+        uncount(&self.route.gates, count, self.stopwatch.decided, borrows);
+        self.route.count_blocked(count);
         self.set_outcome(Outcome::Blocked);
     }
 
@@ -257,25 +255,28 @@ impl Entry {
     #[inline(always)]
     fn end_as(&self, outcome: Outcome, details: Option<&mut Details>) {
         let (route, lane, stopwatch) = (&*self.route, self.route.lane(), &self.stopwatch);
-        let Lap { now, elapsed } = stopwatch.lap(&route.clock, details.is_none());
+        let (clock, traits) = (lane.clock(), lane.traits());
+        let Lap { now, elapsed } = stopwatch.lap(clock, details.is_none());
         let (count, is_leased) = details.as_ref().map_or((1, true), |it| (it.count, it.is_leased));
         let extras = details.as_ref().and_then(|details| details.extras.as_deref());
         let elapsed = extras.and_then(|extras| extras.answered_after).unwrap_or(elapsed);
-        let counted = stopwatch.part_of_the_sum(elapsed, &route.clock);
+        let counted = stopwatch.part_of_the_sum(elapsed, clock);
         if !lane.is_at(now, 0) {
             route.gates.iter().for_each(|gate| gate.node.advance(now));
         }
         if is_leased {
             lane.leave(count, counted, outcome);
         }
-        if !is_leased || route.is_watched {
+        if !is_leased || traits.is_watched {
             let gates = route.gates.iter().filter(|gate| !is_leased || gate.is_watched());
             gates.for_each(|gate| gate.node.leave(count, counted, outcome));
         }
-        if route.times_all_inbound && outcome != Outcome::Blocked {
+        if traits.reports_times && route.times_all_inbound && outcome != Outcome::Blocked {
             route.gates.last().into_iter().for_each(|all| all.node.note_response_time(elapsed));
         }
-        if let Some(taps) = &route.taps {
+        if traits.reports_times
+            && let Some(taps) = &route.taps
+        {
             let is_spared = extras.is_some_and(|extras| extras.is_spared);
             let outcome = if is_spared { Outcome::Blocked } else { outcome };
             taps.end(stopwatch, outcome, elapsed);
@@ -286,16 +287,9 @@ impl Entry {
         if let Some(details) = &details {
             route.release(&details.held);
         }
-        let resource = extras.and_then(|extras| extras.name.as_deref()).unwrap_or(&route.resource);
-        let (started, clock) = (stopwatch.decided, &route.clock);
-        route.finish(route.steps.len(), || Ending {
-            resource,
-            outcome,
-            started,
-            elapsed,
-            now,
-            clock,
-        });
+        let ending = Ending { outcome, started: stopwatch.decided, elapsed, now, clock };
+        let resource = || extras.and_then(|it| it.name.as_deref()).unwrap_or(&route.resource);
+        lane.finish(lane.steps().len(), ending, resource);
         if let Some(Details { wait, extras: Some(extras), .. }) = details {
             extras.copies().for_each(|copy| copy.set_outcome(outcome));
             let ran = Duration::from_nanos(elapsed.saturating_sub(*wait));
@@ -313,7 +307,7 @@ impl Drop for Entry {
         } else if self.stopwatch.shows_nothing() {
             self.route.lane().leave(1, 0, Outcome::Success);
             if self.route.lane().traits().hears_outcomes {
-                self.route.finish_at_once(self.stopwatch.decided);
+                self.route.lane().finish_at_once(self.stopwatch.decided);
             }
         } else {
             self.end_usual();

@@ -127,7 +127,8 @@ mod tests {
 
     /// The sum of some calls' times as it is counted, over the true one.
     fn ratio(stride: u8, mut length: impl FnMut(u64) -> Nanos) -> f64 {
-        let (clock, mut random) = (Clock::ticking(TICK as u32), fastrand::Rng::with_seed(1));
+        let clock = Clock::System { offset: 0, tick: TICK as u32 };
+        let mut random = fastrand::Rng::with_seed(1);
         let (mut counted, mut truth) = (0, 0);
         // A second of a resource that is just busy enough for this stride.
         for turn in 0..4096 * u64::from(stride) {

@@ -34,7 +34,7 @@ pub struct EngineBuilder {
 impl EngineBuilder {
     /// Takes the time from `clock`.
     pub fn clock(self, clock: ManualClock) -> Self {
-        Self { clock: Some(Clock::manual(clock)), ..self }
+        Self { clock: Some(Clock::Manual(clock)), ..self }
     }
 
     /// Takes the load and the CPU usage from `probe`, in place of the host or container.

@@ -28,7 +28,7 @@ impl Inner {
         let (lane, clock) = (route.lane(), &self.registry.services().clock);
         let arrival = lane.receive(rough, clock);
         let may_be_usual = call.count == 1 && self.is_plain.load(Relaxed);
-        if may_be_usual && lane.traits().has_only_rates && lane.spend(1) {
+        if may_be_usual && lane.traits().needs_no_look && lane.count_usual() {
             return Ok(now(Entry::usual(route, arrival, clock)));
         }
         let mut attempt = Attempt::new(call, self.registry.services(), waiting, arrival);

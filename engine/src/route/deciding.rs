@@ -39,7 +39,7 @@ impl Lane {
 
     #[cold]
     fn catch_up(&self) -> Nanos {
-        let now = self.route().clock.closely();
+        let now = self.clock().closely();
         if !self.is_at(now, 0) {
             self.route().gates.iter().for_each(|gate| gate.node.advance(now));
             self.move_to(now);
@@ -50,9 +50,9 @@ impl Lane {
     /// Has the steps look at a call, and gives the one that blocks it.
     #[inline(always)]
     pub fn look(&self, attempt: &mut Attempt<'_>) -> Result<(), usize> {
-        let route = self.route();
-        let mut index = if self.has_credit(attempt.call.count) { route.leading_rates } else { 0 };
-        while let Some(step) = route.steps.get(index) {
+        let (steps, leading_rates) = (self.steps(), usize::from(self.traits().leading_rates));
+        let mut index = if self.has_credit(attempt.call.count) { leading_rates } else { 0 };
+        while let Some(step) = steps.get(index) {
             if !step.admits(attempt) {
                 return Err(self.turn_back(index, index, attempt));
             }
@@ -61,80 +61,63 @@ impl Lane {
         Ok(())
     }
 
-    /// Counts a single call that the steps have admitted, if it needs no more than credit and room at
-    /// the watched gates. Otherwise it leaves no trace.
+    /// Counts a single call that the steps have admitted, if it takes nothing along. Otherwise it leaves
+    /// no trace.
     #[inline(always)]
     pub fn count_if_usual(&self, attempt: &Attempt<'_>) -> bool {
         attempt.wait == 0
             && attempt.burden.is_none()
-            && if self.traits().is_unobserved {
-                self.spend(1)
-            } else {
-                self.count_observed(attempt)
-            }
+            && !(self.traits().has_choosy_taps && self.route().has_samples(attempt))
+            && self.count_usual()
+    }
+
+    /// Counts a single call, if it has credit and the watched gates have room for it. Otherwise it
+    /// leaves no trace.
+    #[inline(always)]
+    pub fn count_usual(&self) -> bool {
+        if self.traits().is_watched { self.count_watched() } else { self.spend(1) }
     }
 
     #[inline(never)]
-    fn count_observed(&self, attempt: &Attempt<'_>) -> bool {
-        let Route { gates, taps, .. } = &**self.route();
-        if !self.has_credit(1)
-            || taps.as_ref().is_some_and(|taps| taps.has_samples(attempt.call, attempt.lot))
-        {
+    fn count_watched(&self) -> bool {
+        let gates = &self.route().gates;
+        if !self.has_credit(1) || enter_watched(gates, 1).is_err() {
             return false;
         }
-        let entered = gates.iter().take_while(|gate| gate.enter(1).is_ok()).count();
-        let is_counted = entered == gates.len() && self.spend(1);
+        let is_counted = self.spend(1);
         if !is_counted {
-            leave_watched(&gates[..entered], 1, 0, Outcome::Blocked);
+            leave_watched(gates, 1, Outcome::Blocked);
         }
         is_counted
     }
 
     /// Counts a call that the steps have admitted, or gives the one that has no room for it after all.
-    #[inline(always)]
     pub fn count(self: &Arc<Self>, attempt: &Attempt<'_>) -> Result<Counted, usize> {
-        if self.route().is_watched {
-            self.enter_watched_gates(attempt)?;
+        let (Route { gates, steps, .. }, count) = (&**self.route(), attempt.call.count);
+        let turn_back = |step| self.turn_back(step, steps.len(), attempt);
+        if self.traits().is_watched {
+            enter_watched(gates, count).map_err(turn_back)?;
         }
-        let is_leased = attempt.borrows() == 0 && self.spend(attempt.call.count);
-        let stride = if is_leased { self.stride() } else { self.pass_gates(attempt)? };
-        Ok(Counted { is_leased, stride })
+        let is_leased = attempt.borrows() == 0 && self.spend(count);
+        let stride = if is_leased { Ok(self.stride()) } else { self.pass_gates(attempt) };
+        Ok(Counted { is_leased, stride: stride.map_err(turn_back)? })
     }
 
-    #[inline(never)]
-    fn enter_watched_gates(&self, attempt: &Attempt<'_>) -> Result<(), usize> {
-        let gates = &self.route().gates;
-        for (index, gate) in gates.iter().enumerate() {
-            gate.enter(attempt.call.count).map_err(|step| self.undo(step, index, 0, attempt))?;
-        }
-        Ok(())
-    }
-
-    /// Counts a call without credit at each gate, and gives the stride of the sample that is timed.
-    #[inline(never)]
+    /// Counts a call without credit at each gate, and gives the stride of the sample that is timed. If
+    /// a step has no room for it, it leaves the watched gates again.
     fn pass_gates(self: &Arc<Self>, attempt: &Attempt<'_>) -> Result<u8, usize> {
         let Route { gates, longest_stride, .. } = &**self.route();
-        let (count, now) = (attempt.call.count, attempt.now);
+        let (count, now, borrows) = (attempt.call.count, attempt.now, attempt.borrows());
         for (index, gate) in gates.iter().enumerate() {
-            gate.pass(count, now, is_early(attempt.borrows(), index))
-                .map_err(|step| self.undo(step, gates.len(), index, attempt))?;
+            gate.pass(count, now, is_early(borrows, index)).inspect_err(|_| {
+                uncount(&gates[..index], count, now, borrows);
+                leave_watched(gates, count, Outcome::Blocked);
+            })?;
         }
         gates.iter().filter(|gate| !gate.is_watched()).for_each(|gate| gate.node.enter());
         let stride = gates.iter().map(|gate| gate.node.stride()).fold(*longest_stride, u8::min);
         self.note_demand(gates, count, now, stride);
         Ok(stride)
-    }
-
-    /// Turns back a call for which `step` has no room after all. Of the gates, it has `entered` those
-    /// among the first few that are watched, and `passed` the first few.
-    #[cold]
-    fn undo(&self, step: usize, entered: usize, passed: usize, attempt: &Attempt<'_>) -> usize {
-        let (Route { gates, steps, .. }, count) = (&**self.route(), attempt.call.count);
-        for (index, gate) in gates[..passed].iter().enumerate() {
-            gate.uncount(count, attempt.now, is_early(attempt.borrows(), index));
-        }
-        leave_watched(&gates[..entered], count, 0, Outcome::Blocked);
-        self.turn_back(step, steps.len(), attempt)
     }
 
     /// Ends a call that `step` blocks after so many steps have admitted it, and gives `step` back.
@@ -148,26 +131,60 @@ impl Lane {
         if let Some(taps) = route.taps.as_ref().filter(|taps| taps.may_take(lot)) {
             taps.blocked(call, lot, || route.steps[step].kind());
         }
-        let (resource, clock) = (call.resource, &route.clock);
-        let ending =
-            || Ending { resource, outcome: Outcome::Blocked, started: now, elapsed: 0, now, clock };
         if let Some(burden) = &attempt.burden {
             route.release(&burden.held);
         }
-        route.finish(steps_passed, ending);
+        let ending = Ending::at_once(Outcome::Blocked, now, self.clock());
+        self.finish(steps_passed, ending, || call.resource);
         step
+    }
+
+    /// Tells the watched gates and the steps that a call has succeeded as soon as it began.
+    #[inline(never)]
+    pub fn finish_at_once(&self, now: Nanos) {
+        let route = self.route();
+        if self.traits().is_watched {
+            leave_watched(&route.gates, 1, Outcome::Success);
+        }
+        let ending = Ending::at_once(Outcome::Success, now, self.clock());
+        self.finish(self.steps().len(), ending, || &route.resource);
+    }
+
+    /// Tells the first `steps_passed` steps how a call of `resource` has ended.
+    #[inline(always)]
+    pub fn finish<'a>(
+        &self,
+        steps_passed: usize,
+        ending: Ending<'_>,
+        resource: impl Fn() -> &'a str,
+    ) {
+        let first_observer = usize::from(self.traits().first_observer);
+        if first_observer < steps_passed {
+            for step in &self.steps()[first_observer..steps_passed] {
+                step.finish(ending, &resource);
+            }
+        }
     }
 }
 
 impl Route {
+    #[inline(never)]
+    fn has_samples(&self, attempt: &Attempt<'_>) -> bool {
+        self.taps.as_ref().is_some_and(|taps| taps.has_samples(attempt.call, attempt.lot))
+    }
+
     #[cold]
     fn report_refusal(&self, step: usize, call: &Call<'_>, refused: Option<&Arg<'_>>, now: Nanos) {
-        self.gates.iter().for_each(|gate| gate.node.count_blocked(call.count));
+        self.count_blocked(call.count);
         let of_request = match &self.steps[step] {
             Step::GwFlow(check) => limited_value(&check.loaded().rule, call).map(Arg::Text),
             _ => None,
         };
         self.report_block(step, call.count, of_request.as_ref().or(refused), now);
+    }
+
+    pub fn count_blocked(&self, count: u32) {
+        self.gates.iter().for_each(|gate| gate.node.count_blocked(count));
     }
 
     /// Counts a block against `step`, and tells the log. `value` is the argument at fault.
@@ -188,47 +205,38 @@ impl Route {
             self.values_in_flight.release(value);
         }
     }
-
-    /// Tells the watched gates and the steps that a call has succeeded as soon as it began.
-    #[inline(never)]
-    pub fn finish_at_once(&self, now: Nanos) {
-        if self.is_watched {
-            leave_watched(&self.gates, 1, 0, Outcome::Success);
-        }
-        let (resource, outcome, clock) = (&*self.resource, Outcome::Success, &self.clock);
-        self.finish(self.steps.len(), || Ending {
-            resource,
-            outcome,
-            started: now,
-            elapsed: 0,
-            now,
-            clock,
-        });
-    }
-
-    /// Tells the first `steps_passed` steps how a call has ended.
-    #[inline(always)]
-    pub fn finish<'a>(&self, steps_passed: usize, ending: impl FnOnce() -> Ending<'a>) {
-        if self.first_observer < steps_passed {
-            let ending = ending();
-            for step in &self.steps[self.first_observer..steps_passed] {
-                step.finish(&ending);
-            }
-        }
-    }
 }
 
+/// Counts a call as in flight at all the watched gates, or gives the step that has no room for it.
 #[inline(always)]
-fn leave_watched(gates: &[Gate], count: u32, elapsed: Nanos, outcome: Outcome) {
-    gates
-        .iter()
-        .filter(|gate| gate.is_watched())
-        .for_each(|gate| gate.node.leave(count, elapsed, outcome));
+fn enter_watched(gates: &[Gate], count: u32) -> Result<(), usize> {
+    for (index, gate) in gates.iter().enumerate() {
+        gate.enter(count)
+            .inspect_err(|_| leave_watched(&gates[..index], count, Outcome::Blocked))?;
+    }
+    Ok(())
+}
+
+/// Ends a call that has taken no time at the watched gates.
+#[inline(always)]
+fn leave_watched(gates: &[Gate], count: u32, outcome: Outcome) {
+    let watched = gates.iter().filter(|gate| gate.is_watched());
+    watched.for_each(|gate| gate.node.leave(count, 0, outcome));
+}
+
+/// Takes back the passes of a call, which stays in flight.
+#[cold]
+pub(crate) fn uncount(gates: &[Gate], count: u32, entered_at: Nanos, borrows: u8) {
+    for (index, Gate { node, .. }) in gates.iter().enumerate() {
+        match is_early(borrows, index) {
+            true => node.give_back(count, entered_at),
+            false => node.uncount_passed(count, entered_at),
+        }
+    }
 }
 
 /// Whether a call takes tokens of the next half-second at this gate. See
 /// [`Burden::borrows`](crate::slots::Burden::borrows).
-#[inline(always)]
-pub(crate) fn is_early(borrows: u8, gate: usize) -> bool {
+fn is_early(borrows: u8, gate: usize) -> bool {
     borrows >> gate & 1 == 1
 }

@@ -8,8 +8,13 @@ use std::{
     },
 };
 
-use super::{Route, Traits};
-use crate::{blocks::BlockCounter, clock::Nanos, outcome::Outcome, stats::Lease};
+use super::{Route, Step, Traits};
+use crate::{
+    blocks::BlockCounter,
+    clock::{Clock, Nanos},
+    outcome::Outcome,
+    stats::Lease,
+};
 
 /// A thread counts the blocks of a route by itself once there have been so many.
 const MIN_BLOCKS: u8 = 64;
@@ -26,13 +31,15 @@ pub(crate) type Lane = Lease<Way>;
 
 #[repr(C)]
 pub(crate) struct Way {
-    route: Arc<Route>,
     thread: u64,
-    /// A copy, so that the usual call need not fetch its route from memory.
-    traits: Traits,
-    /// A step that blocks many calls, and the lease on which those are counted.
-    flood: OnceLock<(usize, Arc<Lease<()>>)>,
     blocks: AtomicU8,
+    /// These three are copies, so that the usual call need not fetch its route from memory.
+    traits: Traits,
+    clock: Clock,
+    steps: Arc<[Step]>,
+    route: Arc<Route>,
+    /// Counts the blocks of a step that makes many. Its terms are that step.
+    flood: OnceLock<Arc<Lease<usize>>>,
 }
 
 impl Lane {
@@ -42,6 +49,8 @@ impl Lane {
         }
         Arc::new(Self::new(Way {
             traits: route.traits,
+            clock: route.clock.clone(),
+            steps: route.steps.clone(),
             route,
             thread: THREAD.get(),
             flood: OnceLock::new(),
@@ -55,8 +64,18 @@ impl Lane {
     }
 
     #[inline(always)]
-    pub fn traits(&self) -> Traits {
-        self.terms.traits
+    pub fn traits(&self) -> &Traits {
+        &self.terms.traits
+    }
+
+    #[inline(always)]
+    pub fn clock(&self) -> &Clock {
+        &self.terms.clock
+    }
+
+    #[inline(always)]
+    pub fn steps(&self) -> &[Step] {
+        &self.terms.steps
     }
 
     /// Ends a call that has spent its credit. Any thread may.
@@ -69,7 +88,7 @@ impl Lane {
     #[inline(always)]
     pub(super) fn count_block(&self, step: usize, count: u32, counter: &BlockCounter) {
         match self.terms.flood.get() {
-            Some((flooded, lease)) if *flooded == step && lease.count_blocked(count) => {}
+            Some(lease) if lease.terms == step && lease.count_blocked(count) => {}
             _ => self.count_block_at_each_node(step, count, counter),
         }
     }
@@ -77,12 +96,12 @@ impl Lane {
     #[inline(never)]
     fn count_block_at_each_node(&self, step: usize, count: u32, counter: &BlockCounter) {
         let Way { route, flood, blocks, .. } = &self.terms;
-        route.gates.iter().for_each(|gate| gate.node.count_blocked(count));
+        route.count_blocked(count);
         counter.counts.count_blocked(count);
         blocks.store((blocks.load(Relaxed) + 1) % MIN_BLOCKS, Relaxed);
         if blocks.load(Relaxed) == 0 {
-            let (flooded, lease) = flood.get_or_init(|| (step, Arc::new(Lease::new(()))));
-            if *flooded == step {
+            let lease = flood.get_or_init(|| Arc::new(Lease::new(step)));
+            if lease.terms == step {
                 lease.open();
                 lease.list_at(&route.gates, Some(&counter.counts));
             }
@@ -92,6 +111,6 @@ impl Lane {
 
 impl Drop for Way {
     fn drop(&mut self) {
-        self.flood.get().iter().for_each(|(_, lease)| lease.close());
+        self.flood.get().iter().for_each(|lease| lease.close());
     }
 }

@@ -12,7 +12,7 @@ use std::sync::{
 use parking_lot::Mutex;
 
 pub(crate) use self::{
-    deciding::{Counted, is_early},
+    deciding::{Counted, uncount},
     lane::Lane,
     step::Step,
 };
@@ -21,31 +21,22 @@ use crate::{
     blocks::{BlockCounter, BlockTable},
     clock::Clock,
     meter::Taps,
-    slots::{Draft, ValuesInFlight},
+    slots::{Draft, Held, ValuesInFlight},
     stats::Gate,
     stopwatch::LONGEST_STRIDE,
 };
 
 /// All threads share a route. It may outlive its engine, so it holds nothing large, and of the
 /// user's code only custom slots.
-///
-/// What each call reads comes first.
-#[repr(C)]
 pub(crate) struct Route {
     pub steps: Arc<[Step]>,
     pub clock: Clock,
     /// The counters of the rollouts that are under way.
     pub taps: Option<Box<Taps>>,
-    /// How many of the first steps are rates, of which the gates know all.
-    leading_rates: usize,
-    /// The steps from here on want to know how a call ends.
-    first_observer: usize,
     /// At least one call in so many is timed exactly.
     longest_stride: u8,
     /// Whether its calls are inbound, and each is timed exactly.
     pub times_all_inbound: bool,
-    /// Whether any gate [is watched](Gate::watch).
-    pub is_watched: bool,
     traits: Traits,
     /// Whether that resource counts other names too, and so is not the name that was called.
     pub is_shared: bool,
@@ -68,13 +59,22 @@ pub(crate) struct Route {
     lanes: Mutex<Vec<Arc<Lane>>>,
 }
 
-/// What a call must know of its route to take the short way.
+/// What a call must know of its route to take the short way. The two numbers stop at 255, as to ask
+/// or tell one more step is harmless.
 #[derive(Clone, Copy)]
 pub(crate) struct Traits {
-    /// Whether no gate is watched, and no rollout's counter has to see each call as it begins.
-    pub is_unobserved: bool,
-    /// Whether besides, its steps are all rates.
-    pub has_only_rates: bool,
+    /// How many of the first steps are rates, of which the gates know all.
+    leading_rates: u8,
+    /// The steps from here on want to know how a call ends.
+    first_observer: u8,
+    /// Whether any gate [is watched](Gate::watch).
+    pub is_watched: bool,
+    /// Whether a rollout's counter or a system rule is to hear how long each call took.
+    pub reports_times: bool,
+    /// Whether a rollout's counter has to see each call as it begins.
+    pub has_choosy_taps: bool,
+    /// Whether there is none, and the gates hold the limits of all the steps.
+    pub needs_no_look: bool,
     /// Whether any step or gate wants to know how a call ends.
     pub hears_outcomes: bool,
 }
@@ -95,26 +95,30 @@ impl Route {
         });
         let steps = alike.map_or_else(|| steps.into(), Arc::clone);
         let times_all = draft.services.clock.tick() == 0 || steps.iter().any(Step::times_calls);
-        let leading_rates = steps.iter().take_while(|step| step.is_plain_rate()).count();
-        let is_watched = draft.gates.iter().any(Gate::is_watched);
-        let is_unobserved = !is_watched && !taps.as_deref().is_some_and(Taps::look_at_calls);
+        let times_all_inbound = times_all && draft.inbound_gate.is_some();
+        let leading_rates = steps.iter().take_while(|step| step.held() == Held::Rate).count();
+        let watched = draft.gates.iter().filter(|gate| gate.is_watched()).count();
+        // A flood that a second gate refuses must not take places at the first, even for an instant.
+        let is_all_held = watched < 2 && steps.iter().all(|step| step.held() != Held::Not);
+        let has_choosy_taps = taps.as_deref().is_some_and(Taps::look_at_calls);
         let first_observer = steps.iter().position(Step::hears_outcomes).unwrap_or(steps.len());
         Self {
-            is_watched,
             may_linger: draft.services.may_be_plain(),
             traits: Traits {
-                is_unobserved,
-                has_only_rates: is_unobserved && leading_rates == steps.len(),
-                hears_outcomes: is_watched || first_observer < steps.len(),
+                leading_rates: leading_rates.try_into().unwrap_or(u8::MAX),
+                first_observer: first_observer.try_into().unwrap_or(u8::MAX),
+                is_watched: watched > 0,
+                reports_times: times_all_inbound || taps.is_some(),
+                has_choosy_taps,
+                needs_no_look: is_all_held && !has_choosy_taps,
+                hears_outcomes: watched > 0 || first_observer < steps.len(),
             },
-            times_all_inbound: times_all && draft.inbound_gate.is_some(),
+            times_all_inbound,
             longest_stride: if times_all { 1 } else { LONGEST_STRIDE },
             resource: draft.resource.clone(),
             is_shared,
             inbound: draft.inbound_gate.is_some(),
             clock: draft.services.clock.clone(),
-            leading_rates,
-            first_observer,
             blocks: steps.iter().map(|_| OnceLock::new()).collect(),
             origin: Some(draft.listed_origin).filter(|origin| !origin.is_empty()).map(Into::into),
             block_table: Arc::downgrade(&draft.services.block_table),

@@ -8,7 +8,9 @@ use crate::{
     binding::Binding,
     blocks::Cause,
     clock::Nanos,
-    slots::{self, Attempt, Bound, Check, Draft, Ending, Need, Retry, Slot, Split, with_kinds},
+    slots::{
+        self, Attempt, Bound, Check, Draft, Ending, Held, Need, Retry, Slot, Split, with_kinds,
+    },
     switches::RuleUse,
 };
 
@@ -49,10 +51,10 @@ macro_rules! steps {
                 }
             }
 
-            pub fn is_plain_rate(&self) -> bool {
+            pub fn held(&self) -> Held {
                 match self {
-                    $(Self::$kind(check) => check.is_plain_rate(),)+
-                    Self::Custom(_) => false,
+                    $(Self::$kind(check) => check.held(),)+
+                    Self::Custom(_) => Held::Not,
                 }
             }
 
@@ -78,11 +80,11 @@ macro_rules! steps {
             }
 
             #[inline(always)]
-            pub fn finish(&self, ending: &Ending<'_>) {
+            pub fn finish<'a>(&self, ending: Ending<'_>, resource: impl Fn() -> &'a str) {
                 match self {
                     $(Self::$kind(check) => check.finish(ending),)+
                     Self::Custom(slot) => {
-                        slot.finish(ending.resource, ending.outcome, Duration::from_nanos(ending.elapsed));
+                        slot.finish(resource(), ending.outcome, Duration::from_nanos(ending.elapsed));
                     }
                 }
             }

@@ -163,7 +163,7 @@ impl Check for BreakerCheck {
     }
 
     #[inline(always)]
-    fn finish(&self, &Ending { outcome, started, elapsed, now, clock, .. }: &Ending<'_>) {
+    fn finish(&self, Ending { outcome, started, elapsed, now, clock }: Ending<'_>) {
         let slow = self.slow_from.map(|slow_from| elapsed >= slow_from);
         let bad = match outcome {
             Outcome::Success => Some(slow.unwrap_or(false)),

@@ -72,10 +72,8 @@ pub(crate) trait Check: Sized {
 
     fn admits(&self, attempt: &mut Attempt<'_>) -> bool;
 
-    /// Whether it is only a number of calls a second, which one of the route's gates holds. Credit
-    /// stands for asking it, but ends with its half-second, so a warm-up is still asked in each.
-    fn is_plain_rate(&self) -> bool {
-        false
+    fn held(&self) -> Held {
+        Held::Not
     }
 
     /// Whether it needs the exact response time of every call.
@@ -92,7 +90,17 @@ pub(crate) trait Check: Sized {
     fn hear_answer(&self, _started: Nanos, _elapsed: Nanos) {}
 
     /// Is told how a call that it admitted ended.
-    fn finish(&self, _: &Ending<'_>) {}
+    fn finish(&self, _: Ending<'_>) {}
+}
+
+/// How one of the route's gates holds all that a check would look at.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Held {
+    Not,
+    /// Credit stands for the look. It ends with its half-second, so a warm-up is still asked in each.
+    Rate,
+    /// Entering the gate does.
+    InFlight,
 }
 
 /// A blocked call that asks when to come again.
@@ -104,8 +112,8 @@ pub(crate) struct Retry {
 }
 
 /// How a call ended, for the steps that admitted it.
+#[derive(Clone, Copy)]
 pub(crate) struct Ending<'a> {
-    pub resource: &'a str,
     pub outcome: Outcome,
     /// The time by which it was decided.
     pub started: Nanos,
@@ -114,6 +122,13 @@ pub(crate) struct Ending<'a> {
     /// Roughly when it ended. `clock` has the exact time.
     pub now: Nanos,
     pub clock: &'a Clock,
+}
+
+impl<'a> Ending<'a> {
+    #[inline(always)]
+    pub fn at_once(outcome: Outcome, now: Nanos, clock: &'a Clock) -> Self {
+        Self { outcome, started: now, elapsed: 0, now, clock }
+    }
 }
 
 /// A rule, and its state on one resource.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rulecast_rules::rule::{ANY_ORIGIN, FlowSpec, Grade, OTHER_ORIGINS, Strategy};
 
 use super::{
-    check::{Attempt, Bound, Check, Draft, Need, Retry, Services, Split},
+    check::{Attempt, Bound, Check, Draft, Held, Need, Retry, Services, Split},
     pacer::{Pace, Pacer},
     warm_up::WarmUp,
 };
@@ -211,8 +211,12 @@ impl Check for FlowCheck {
         }
     }
 
-    fn is_plain_rate(&self) -> bool {
-        matches!(self.control, Control::Rate(_) | Control::WarmUp(_)) && self.gate.is_some()
+    fn held(&self) -> Held {
+        match (self.gate, &self.control) {
+            (Some(_), Control::Rate(_) | Control::WarmUp(_)) => Held::Rate,
+            (Some(_), Control::Concurrency(_)) => Held::InFlight,
+            _ => Held::Not,
+        }
     }
 
     fn admits_from(&self, retry: Retry) -> Option<Nanos> {

@@ -20,7 +20,8 @@ pub(crate) use self::{
     authority::AuthorityCheck,
     breaker::{BreakerCheck, BreakerListener},
     check::{
-        Asked, Attempt, Bound, Burden, Check, Draft, Ending, Need, Retry, Services, Split, Waiting,
+        Asked, Attempt, Bound, Burden, Check, Draft, Ending, Held, Need, Retry, Services, Split,
+        Waiting,
     },
     flow::FlowCheck,
     gateway::{ApiGroupCheck, GatewayCheck, limited_value},

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rulecast_rules::rule::{Rule, SystemSpec};
 
-use super::check::{Attempt, Bound, Check, Draft, Retry, Services};
+use super::check::{Attempt, Bound, Check, Draft, Held, Retry, Services};
 use crate::{clock::Nanos, rules::Loaded, stats::Node};
 
 pub(crate) struct SystemCheck {
@@ -88,8 +88,12 @@ impl Check for SystemCheck {
         }
     }
 
-    fn is_plain_rate(&self) -> bool {
-        matches!(self.limit, Limit::Rate(_))
+    fn held(&self) -> Held {
+        match self.limit {
+            Limit::Rate(_) => Held::Rate,
+            Limit::Concurrency(_) => Held::InFlight,
+            _ => Held::Not,
+        }
     }
 
     fn times_calls(&self) -> bool {

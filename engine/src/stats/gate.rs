@@ -66,7 +66,7 @@ impl Gate {
     }
 
     /// If it is watched, counts a call as in flight, or gives the step whose limit has no room for it.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&self, count: u32) -> Result<(), usize> {
         let Some(InFlightLimit { limit: (most, step), weighs_batches }) = self.in_flight else {
             return Ok(());
@@ -86,13 +86,5 @@ impl Gate {
             false => self.node.count_passed(count.into(), limit),
         };
         passes.then_some(()).ok_or(step)
-    }
-
-    /// Takes back the passes of a call, which stays in flight.
-    pub fn uncount(&self, count: u32, entered_at: Nanos, was_early: bool) {
-        match was_early {
-            true => self.node.give_back(count, entered_at),
-            false => self.node.uncount_passed(count, entered_at),
-        }
     }
 }

@@ -21,7 +21,7 @@ use smallvec::SmallVec;
 
 use super::{
     AtomicU64, BUCKET, Counts, Gate, Node,
-    endings::{Endings, Writers},
+    calls::{Calls, Writers},
     node::Lessor,
 };
 use crate::{clock::Nanos, outcome::Outcome};
@@ -42,12 +42,9 @@ const RECALLED: u64 = 1 << 63;
 #[repr(C)]
 pub(crate) struct Lease<T: ?Sized = dyn Send + Sync> {
     /// The calls that ended on another thread.
-    strayed: Endings,
-    /// The passes that are neither in flight nor completed: those of calls that never ran, and all
-    /// but the first of each batch in flight.
-    idle_passes: AtomicU64,
+    strayed: Calls,
     blocked: AtomicU64,
-    endings: Endings,
+    calls: Calls,
     spent: AtomicU64,
     /// The credit lasts until `spent` gets here.
     allowed: AtomicU64,
@@ -65,11 +62,10 @@ pub(crate) struct Lease<T: ?Sized = dyn Send + Sync> {
 impl<T: Send + Sync + 'static> Lease<T> {
     /// A closed lease. Any thread may read it and end a call on it; the rest is for its own.
     pub fn new(terms: T) -> Self {
-        let (endings, idle_passes, blocked, strayed, spent, allowed) = Default::default();
+        let (calls, blocked, strayed, spent, allowed) = Default::default();
         let (bucket_start, demand, is_limited, is_listed, is_open) = Default::default();
         Self {
-            endings,
-            idle_passes,
+            calls,
             blocked,
             strayed,
             spent,
@@ -119,15 +115,14 @@ impl<T: Send + Sync + 'static> Lease<T> {
             cold_path();
             return false;
         }
+        self.calls.enter(Writers::One, 1);
         if !self.is_limited.load(Relaxed) {
             // If this races with a recall, the next one collects it. No limit could have refused it.
             self.spent.store(after, Relaxed);
-        } else if self.spent.compare_exchange(before, after, Relaxed, Relaxed).is_err() {
+        } else if self.spent.compare_exchange(before, after, Release, Relaxed).is_err() {
             cold_path();
+            self.calls.enter(Writers::One, -1);
             return false;
-        }
-        if count > 1 {
-            self.idle_passes.fetch_add((count - 1).into(), Release);
         }
         true
     }
@@ -141,16 +136,9 @@ impl<T: Send + Sync + 'static> Lease<T> {
     /// Ends a call, on the lease's own thread or on another.
     #[inline(always)]
     pub fn end(&self, is_own_thread: bool, count: u32, elapsed: Nanos, outcome: Outcome) {
-        if outcome == Outcome::Blocked {
-            self.idle_passes.fetch_add(1, Release);
-            return;
-        }
-        if count > 1 {
-            self.idle_passes.fetch_sub((count - 1).into(), Relaxed);
-        }
         match is_own_thread {
-            true => self.endings.count(Writers::One, count, elapsed, outcome),
-            false => self.strayed.count(Writers::Many, count, elapsed, outcome),
+            true => self.calls.leave(Writers::One, count, elapsed, outcome),
+            false => self.strayed.leave(Writers::Many, count, elapsed, outcome),
         }
     }
 
@@ -241,15 +229,14 @@ pub(super) struct Listing {
     /// Whether its calls enter and leave the node itself; see [`Gate::watch`].
     is_watched: bool,
     counts: Counts,
-    in_flight: u64,
+    in_flight: i64,
 }
 
 /// What a node collects from its leases.
 #[derive(Default)]
 pub(super) struct Takings {
     pub new: Counts,
-    pub in_flight_before: u64,
-    pub in_flight: u64,
+    pub more_in_flight: i64,
 }
 
 impl Listing {
@@ -259,21 +246,22 @@ impl Listing {
 
     /// Recalls the credit, adds to `takings`, and says whether there may be more to collect later.
     pub fn collect(&mut self, takings: &mut Takings) -> bool {
-        let lease = &*self.lease;
-        // In this order, no call is seen to end without being seen to pass.
+        let lease @ Lease { calls, strayed, .. } = &*self.lease;
+        // In this order, a call that is seen to end is seen to pass, and one that is seen to pass is
+        // either in flight or among the endings.
         let is_open = lease.is_open.load(Acquire);
-        let endings = lease.endings.totals() + lease.strayed.totals();
-        let idle_passes = lease.idle_passes.load(Acquire);
+        let left = calls.left() + strayed.left();
+        let endings = calls.totals() + strayed.totals();
         let passed = lease.recall();
+        let entered = strayed.entered().wrapping_add(calls.entered());
         let (endings, in_flight) = match self.is_watched {
             true => Default::default(),
-            false => (endings, passed - endings.completed - idle_passes),
+            false => (endings, (entered - left).cast_signed()),
         };
         let counts = Counts { passed, blocked: lease.blocked.load(Relaxed), ..endings };
 
         takings.new = takings.new + (counts - replace(&mut self.counts, counts));
-        takings.in_flight_before += replace(&mut self.in_flight, in_flight);
-        takings.in_flight += in_flight;
+        takings.more_in_flight += in_flight - replace(&mut self.in_flight, in_flight);
         is_open || in_flight > 0
     }
 }
@@ -282,9 +270,9 @@ impl Lease {
     /// Ends the credit, and gives the passes that have been spent.
     fn recall(&self) -> u64 {
         self.allowed.store(0, Relaxed);
-        let mut spent = self.spent.load(Relaxed);
+        let mut spent = self.spent.load(Acquire);
         if self.is_limited.load(Relaxed) && spent & RECALLED == 0 {
-            spent = self.spent.fetch_or(RECALLED, Relaxed);
+            spent = self.spent.fetch_or(RECALLED, Acquire);
         }
         spent & !RECALLED
     }

@@ -1,6 +1,6 @@
 //! Counting calls: exactly where a limit reads the count, and cheaply everywhere.
 
-mod endings;
+mod calls;
 mod gate;
 mod history;
 mod lease;

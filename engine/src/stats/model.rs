@@ -63,6 +63,39 @@ fn a_call_from_before_a_reload_cannot_hide_from_a_new_concurrency_limit() {
 }
 
 #[test]
+fn a_batch_on_a_lease_is_one_call_in_flight_even_as_it_begins_and_ends() {
+    check(|node| {
+        let lease = lease(&[gate(&node, |_| ())]);
+        let caller = thread::spawn(move || {
+            let has_passed = lease.spend(5);
+            if has_passed {
+                lease.end(true, 5, 0, Outcome::Success);
+            }
+            5 * u64::from(has_passed)
+        });
+        assert!(node.in_flight() <= 1);
+        let passed = caller.join().unwrap();
+        let stats = node.stats(0);
+        assert_eq!((stats.total.passed, stats.total.completed), (passed, passed));
+        assert_eq!(stats.in_flight, 0);
+    });
+}
+
+#[test]
+fn a_place_that_is_left_or_taken_back_goes_to_one_racer_at_most() {
+    fn race(node: Arc<Node>, outcome: Outcome) {
+        let [ours, theirs] = [(); 2].map(|()| gate(&node, |gate| gate.limit_in_flight(1, true, 0)));
+        assert!(ours.enter(1).is_ok());
+        let other = thread::spawn(move || theirs.enter(1).is_ok());
+        node.leave(1, 0, outcome);
+        assert_ne!(ours.enter(1).is_ok(), other.join().unwrap());
+        assert_eq!(node.in_flight(), 1);
+    }
+    check(|node| race(node, Outcome::Success));
+    check(|node| race(node, Outcome::Blocked));
+}
+
+#[test]
 fn one_of_two_racers_gets_the_last_place_in_flight() {
     check(|node| {
         let [ours, theirs] = [(); 2].map(|()| gate(&node, |gate| gate.limit_in_flight(1, true, 0)));

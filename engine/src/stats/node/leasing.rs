@@ -10,7 +10,7 @@ use crate::{
     clock::Nanos,
     stats::{
         Gate, MutexGuard,
-        endings::Writers,
+        calls::Writers,
         lease::{Listing, Takings},
     },
 };
@@ -30,12 +30,12 @@ impl Node {
         leases[..listings].sort_unstable_by_key(|lease| !lease.has_calls_in_flight());
         ledger.running = leases.partition_point(Listing::has_calls_in_flight);
 
-        let Takings { new, in_flight_before, in_flight } = takings;
-        self.endings.add(Writers::Many, new);
+        let Takings { new, more_in_flight } = takings;
+        self.calls.add(Writers::Many, new);
         self.blocked.fetch_add(new.blocked, Relaxed);
-        self.in_flight.fetch_add(in_flight.wrapping_sub(in_flight_before), Relaxed);
+        self.calls.enter(Writers::Many, more_in_flight);
         self.tokens.recall(take(&mut ledger.leased), new.passed, scarce);
-        self.lags_behind_leases.store(in_flight > 0, Release);
+        self.lags_behind_leases.store(ledger.running > 0, Release);
     }
 
     /// The passes of the open bucket, for a limit that is near.
@@ -46,15 +46,20 @@ impl Node {
         self.tokens.taken() - ledger.previous.passed
     }
 
-    /// Makes `in_flight` and `endings` exact, for a rule that reads them on each call. There is no more
-    /// credit in this bucket, so from then on only the leases with calls in flight need a look.
+    /// Makes `calls` exact, for a rule that reads them on each call. There is no more credit in this
+    /// bucket, so from then on only the leases with calls in flight need a look.
     #[inline]
     pub(super) fn end_leases(&self) {
         if self.lags_behind_leases.load(Acquire) {
-            let ledger = &mut *self.ledger.lock();
-            let listings = if ledger.leased > 0 { ledger.leases.len() } else { ledger.running };
-            self.settle_first(listings, ledger, true);
+            self.settle_for_the_bucket();
         }
+    }
+
+    #[cold]
+    fn settle_for_the_bucket(&self) {
+        let ledger = &mut *self.ledger.lock();
+        let listings = if ledger.leased > 0 { ledger.leases.len() } else { ledger.running };
+        self.settle_first(listings, ledger, true);
     }
 
     pub fn room_to_lease(&self, limit: u64) -> u64 {

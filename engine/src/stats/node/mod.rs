@@ -20,7 +20,7 @@ use std::{
 pub(super) use self::leasing::Lessor;
 use super::{
     AtomicU64, Counts, Mutex, Stats,
-    endings::{Endings, Writers},
+    calls::{Calls, Writers},
     history::History,
     lease::Listing,
     tokens::{Room, Tokens},
@@ -38,18 +38,17 @@ pub(crate) const STATISTICS_MEMORY: Nanos = 61 * SECOND;
 /// What a call without a lease uses comes first, to share a cache line.
 #[repr(C)]
 pub(crate) struct Node {
+    calls: Calls,
     bucket_end: AtomicU64,
     tokens: Tokens,
     /// One in so many of the previous bucket's calls would have been enough to time.
     stride: AtomicU8,
     /// The binary logarithm of what is enough.
     enough_to_time: u8,
-    /// Whether calls on leases may begin or end without `in_flight` and `endings` showing it.
+    /// Whether calls on leases may begin or end without `calls` showing it.
     lags_behind_leases: AtomicBool,
     was_ever_called: AtomicBool,
     is_retired: AtomicBool,
-    in_flight: AtomicU64,
-    endings: Endings,
     blocked: AtomicU64,
     /// The totals when the previous bucket began.
     completed_before_window: AtomicU64,
@@ -96,8 +95,7 @@ impl Node {
             enough_to_time: 5,
             lags_behind_leases: AtomicBool::new(false),
             was_ever_called: AtomicBool::new(false),
-            in_flight: AtomicU64::new(0),
-            endings: Endings::default(),
+            calls: Calls::default(),
             blocked: AtomicU64::new(0),
             completed_before_window: AtomicU64::new(0),
             rt_before_window: AtomicU64::new(0),
@@ -171,7 +169,7 @@ impl Node {
     fn current(&self, ledger: &mut Ledger) -> Counts {
         self.settle(ledger, false);
         let passed = ledger.before.passed + self.tokens.taken() - ledger.previous.passed;
-        Counts { passed, blocked: self.blocked.load(Relaxed), ..self.endings.totals() }
+        Counts { passed, blocked: self.blocked.load(Relaxed), ..self.calls.totals() }
             - ledger.before
     }
 
@@ -282,7 +280,7 @@ impl Node {
         self.note_a_call();
         self.count_passed(counts.passed, u64::MAX);
         self.blocked.fetch_add(counts.blocked, Relaxed);
-        self.endings.add(Writers::Many, counts);
+        self.calls.add(Writers::Many, counts);
     }
 
     pub fn total_blocked(&self) -> u64 {
@@ -294,30 +292,27 @@ impl Node {
     #[inline]
     pub fn in_flight(&self) -> u64 {
         self.end_leases();
-        self.in_flight.load(Relaxed)
+        self.calls.in_flight()
     }
 
     /// Counts a call as in flight.
     #[inline]
     pub fn enter(&self) {
         self.note_a_call();
-        self.in_flight.fetch_add(1, Relaxed);
+        self.calls.enter(Writers::Many, 1);
     }
 
     /// As [`enter`](Self::enter), unless `most` calls already are.
+    #[inline]
     pub(super) fn enter_within(&self, most: u64) -> bool {
         self.note_a_call();
         self.end_leases();
-        let enter = |calls| (calls < most).then_some(calls + 1);
-        self.in_flight.fetch_update(Acquire, Relaxed, enter).is_ok()
+        self.calls.enter_within(most)
     }
 
     #[inline]
     pub fn leave(&self, count: u32, elapsed: Nanos, outcome: Outcome) {
-        if outcome != Outcome::Blocked {
-            self.endings.count(Writers::Many, count, elapsed, outcome);
-        }
-        self.in_flight.fetch_sub(1, Release);
+        self.calls.leave(Writers::Many, count, elapsed, outcome);
     }
 
     /// Takes note of an exact response time, for [`capacity`](Self::capacity).
@@ -331,7 +326,7 @@ impl Node {
     /// Whether the window's mean response time is over `limit_ms`.
     pub fn is_slower_than(&self, limit_ms: u64) -> bool {
         self.end_leases();
-        let Counts { completed, rt_micros, .. } = self.endings.totals();
+        let Counts { completed, rt_micros, .. } = self.calls.totals();
         let completed = completed.saturating_sub(self.completed_before_window.load(Relaxed));
         let rt = rt_micros.saturating_sub(self.rt_before_window.load(Relaxed));
         completed > 0 && u128::from(rt) > u128::from(limit_ms) * 1000 * u128::from(completed)
@@ -342,7 +337,7 @@ impl Node {
     pub fn capacity(&self) -> f64 {
         self.end_leases();
         let ledger = self.ledger.lock();
-        let current = self.endings.totals().completed - ledger.before.completed;
+        let current = self.calls.totals().completed - ledger.before.completed;
         let best_rate = 2 * current.max(ledger.previous.completed).max(1);
         let min_rt_ms = self.min_rt_micros.load(Relaxed).min(ledger.previous_min_rt_micros) / 1000;
         best_rate as f64 * min_rt_ms.clamp(1, 5000) as f64 / 1000.0
@@ -392,7 +387,7 @@ impl Node {
         let ledger = &mut *self.ledger.lock();
         now.saturating_sub(ledger.active_until) > duration
             && self.current(ledger) == Counts::default()
-            && self.in_flight.load(Relaxed) == 0
+            && self.calls.in_flight() == 0
     }
 
     pub fn stats(&self, now: Nanos) -> Stats {
@@ -404,7 +399,7 @@ impl Node {
             last_second: ledger.previous + current,
             last_minute: minute().map(|(_, counts)| counts).sum::<Counts>() + current,
             total: ledger.before + current,
-            in_flight: self.in_flight.load(Relaxed),
+            in_flight: self.calls.in_flight(),
             seconds: minute().filter(|(start, _)| *start < this_second).collect(),
         }
     }
