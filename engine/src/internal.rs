@@ -161,6 +161,11 @@ pub fn doubtful(call: Call<'_>) -> Call<'_> {
     Call { is_doubtful: true, ..call }
 }
 
+/// The same call by a name that is not doubtful.
+pub fn renamed<'a>(call: Call<'a>, resource: &'a str) -> Call<'a> {
+    Call { resource, resource_hash: None, is_doubtful: false, ..call }
+}
+
 /// Whether this call is counted under `(unknown)`, by its last name.
 #[inline]
 pub fn is_unknown(entry: &Entry) -> bool {

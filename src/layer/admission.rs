@@ -2,7 +2,6 @@
 
 use std::{borrow::Cow, net::IpAddr, sync::Arc};
 
-use futures_util::future::BoxFuture;
 use http::{Method, request::Parts};
 use rulecast_engine::internal;
 
@@ -11,7 +10,7 @@ use super::{
     incoming::{ClientIp, Incoming},
     protocol, route,
 };
-use crate::{Blocked, Call, Engine, Entry, engine::Admission, gateway::RequestHead};
+use crate::{Blocked, Call, Engine, engine::Admission, gateway::RequestHead};
 
 pub(super) type Text = Arc<dyn Fn(&Parts) -> Option<Cow<'_, str>> + Send + Sync>;
 
@@ -44,21 +43,15 @@ pub(super) struct Proxied<'a> {
     pub route: Option<&'a str>,
 }
 
-/// What becomes of a request that is not blocked at once.
-pub(super) enum Decision {
-    Skipped,
-    Now(Entry),
-    Later(BoxFuture<'static, Result<Entry, Blocked>>),
-}
-
 impl Mapping {
-    /// The path of a `proxied` request is tidied, as its server will tidy it.
+    /// Gives `None` for a request that is skipped. The path of a `proxied` one is tidied, as its server
+    /// will tidy it.
     pub fn admit(
         &self,
         engine: &Engine,
         request: &mut Parts,
         proxied: Option<Proxied<'_>>,
-    ) -> Result<Decision, Blocked> {
+    ) -> Option<Result<Admission, Blocked>> {
         let reads_path = self.arguments.iter().any(|source| matches!(source, ArgSource::Path(_)));
         let parameters = if reads_path { route::parameters(request) } else { Vec::new() };
         let request = &*request;
@@ -68,7 +61,7 @@ impl Mapping {
         if self.skipped.iter().any(|skipped| skipped == path || Some(&**skipped) == route)
             || route.is_none_or(|route| route == path) && protocol::is_health_check(request)
         {
-            return Ok(Decision::Skipped);
+            return None;
         }
 
         let text = |extract: &Option<Text>| extract.as_ref().and_then(|extract| extract(request));
@@ -81,41 +74,41 @@ impl Mapping {
         };
         let head = RequestHead::new(&request.uri, &request.headers);
         let incoming = Incoming { parts: request, head, client_ip };
-        let call =
-            |name| internal::with_request(Call::new(name).origin(&origin).args(&args), &incoming);
         let own_name = proxied.map_or_else(|| text(&self.resource), |it| it.route.map(Into::into));
-        if let Some(name) = &own_name {
-            return admit_by(engine, [call(name)]);
+        let name = own_name.as_deref().or(route);
+        let call = Call::new(name.unwrap_or(path)).origin(&origin).args(&args);
+        let call = internal::with_request(call, &incoming);
+        let call = if name.is_some() { call } else { internal::doubtful(call) };
+        if own_name.is_none() && (self.prefixes_method || internal::may_have_prefixes(engine)) {
+            let is_listed =
+                self.prefixes_method && route.is_some() && LISTED_METHODS.contains(&request.method);
+            return Some(admit_with_method(engine, call, request.method.as_str(), is_listed));
         }
-
-        let plain = route.map_or_else(|| internal::doubtful(call(path)), call);
-        if !self.prefixes_method && !internal::may_have_prefixes(engine) {
-            return admit_by(engine, [plain]);
-        }
-        let method = request.method.as_str();
-        let prefixed = [method, ":", plain.resource].concat();
-        if self.prefixes_method && route.is_some() && LISTED_METHODS.contains(&request.method) {
-            if internal::tells_apart(engine, plain.resource, &prefixed, |_| true) {
-                return admit_by(engine, [call(&prefixed), plain]);
-            }
-            return admit_by(engine, [call(&prefixed)]);
-        }
-        // A pattern such as `[A-Za-z].*` fits a prefixed name too, but was not written for one.
-        let is_for_methods = |pattern: &str| {
-            pattern.contains(":/") || pattern.contains(':') && pattern.contains(method)
-        };
-        if internal::tells_apart(engine, &prefixed, plain.resource, is_for_methods) {
-            return admit_by(engine, [call(&prefixed), plain]);
-        }
-        admit_by(engine, [plain])
+        Some(internal::admit_request(engine, [call]))
     }
 }
 
-/// Of two names the narrower goes first, so that a flood of one method takes nothing from the others.
-#[inline(always)]
-fn admit_by<const N: usize>(engine: &Engine, names: [Call<'_>; N]) -> Result<Decision, Blocked> {
-    Ok(match internal::admit_request(engine, names)? {
-        Admission::Now(entry) => Decision::Now(entry),
-        Admission::Queued(turn) => Decision::Later(Box::pin(turn.wait())),
-    })
+/// Admits a request by its `plain` name, by that with its method, or by both if rules tell them apart.
+/// One that `is_listed` with its method always has that name. The narrower goes first, so that a flood
+/// of one method takes nothing from the others.
+#[inline(never)]
+fn admit_with_method(
+    engine: &Engine,
+    plain: Call<'_>,
+    method: &str,
+    is_listed: bool,
+) -> Result<Admission, Blocked> {
+    let name = [method, ":", plain.resource].concat();
+    let prefixed = internal::renamed(plain, &name);
+    // A pattern such as `[A-Za-z].*` fits a prefixed name too, but was not written for one.
+    let is_for_methods =
+        |pattern: &str| pattern.contains(":/") || pattern.contains(':') && pattern.contains(method);
+    let needs_both = match is_listed {
+        true => internal::tells_apart(engine, plain.resource, &name, |_| true),
+        false => internal::tells_apart(engine, &name, plain.resource, is_for_methods),
+    };
+    match needs_both {
+        true => internal::admit_request(engine, [prefixed, plain]),
+        false => internal::admit_request(engine, [if is_listed { prefixed } else { plain }]),
+    }
 }

@@ -14,13 +14,13 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{
-    admission::{Decision, Mapping, Proxied},
+    admission::{Mapping, Proxied},
     arguments::ArgSource,
     body::ResponseBody,
     future::{ResponseFuture, State, UnknownPath},
     protocol, route,
 };
-use crate::{Arg, Blocked, Engine, Entry};
+use crate::{Arg, Blocked, Engine, Entry, engine::Admission};
 
 /// Makes the response to a blocked request. A closure `|&Blocked, &Parts| -> Response<B>` is one.
 pub trait OnBlock<B> {
@@ -168,13 +168,15 @@ impl<R> RulecastLayer<R> {
         client: IpAddr,
         route: Option<&str>,
     ) -> Result<(), Blocked> {
-        match self.mapping.admit(&self.engine, request, Some(Proxied { client, route }))? {
-            Decision::Later(entry) => entry.await.map(drop),
-            Decision::Now(_) | Decision::Skipped => Ok(()),
+        let proxied = Some(Proxied { client, route });
+        match self.mapping.admit(&self.engine, request, proxied).transpose()? {
+            Some(Admission::Queued(turn)) => Box::pin(turn.wait()).await.map(drop),
+            Some(Admission::Now(_)) | None => Ok(()),
         }
     }
 
     /// Hands an admitted request to `service`.
+    #[inline(always)]
     fn run<S, In, Out>(
         &self,
         service: &mut S,
@@ -239,23 +241,21 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (mut parts, body) = request.into_parts();
         let state = match self.layer.mapping.admit(&self.layer.engine, &mut parts, None) {
-            Ok(Decision::Skipped) => {
-                State::Skipped { response: self.inner.call(Request::from_parts(parts, body)) }
-            }
-            Ok(Decision::Now(entry)) => self.layer.run(&mut self.inner, parts, body, entry),
-            Ok(Decision::Later(entry)) => {
+            None => State::Skipped { response: self.inner.call(Request::from_parts(parts, body)) },
+            Some(Ok(Admission::Now(entry))) => self.layer.run(&mut self.inner, parts, body, entry),
+            Some(Ok(Admission::Queued(turn))) => {
                 // The service that was made ready goes with the request.
                 let (layer, unready) = (self.layer.clone(), self.inner.clone());
                 let mut ready = std::mem::replace(&mut self.inner, unready);
                 let turn = Box::pin(async move {
-                    match entry.await {
+                    match turn.wait().await {
                         Ok(entry) => layer.run(&mut ready, parts, body, entry),
                         Err(blocked) => layer.refuse(&blocked, &parts),
                     }
                 });
                 State::Queued { turn }
             }
-            Err(blocked) => self.layer.refuse(&blocked, &parts),
+            Some(Err(blocked)) => self.layer.refuse(&blocked, &parts),
         };
         ResponseFuture { state }
     }

@@ -18,6 +18,7 @@ use crate::{
     call::Call,
     engine::{Engine, Inner},
     entry::Entry,
+    internal::renamed,
     outcome::Outcome,
     slots::Waiting,
     stopwatch::Lot,
@@ -161,7 +162,7 @@ fn calls_of_groups<'a>(
         let resource = &*group.api_name;
         let is_new = |calls: &[Call<'_>]| calls.iter().all(|call| call.resource != resource);
         if is_new(&calls) && is_new(own) {
-            calls.push(Call { resource, resource_hash: None, is_doubtful: false, ..*model });
+            calls.push(renamed(*model, resource));
         }
     }
     calls
