@@ -3,7 +3,8 @@
 //! That has two phases. First each step looks, in Java's order, and the first to object is the one
 //! that is blamed. Then the call is counted, by atomic steps that fail rather than pass a limit, so
 //! that callers who looked at the same moment cannot all get in. Credit on the call's lane stands
-//! for the look of the leading rates, and for counting at the gates.
+//! for the look of the leading rates, and for counting at the gates. Where the gates hold every limit,
+//! a single call with credit is counted first, and the steps look only if that fails.
 
 use std::sync::Arc;
 

@@ -1,6 +1,6 @@
 //! The totals of the calls that have begun, and of those that have run to their end.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::{AtomicU64, Counts};
 use crate::{clock::Nanos, outcome::Outcome};
@@ -50,7 +50,7 @@ impl Calls {
     pub fn enter_within(&self, most: u64) -> bool {
         let enter =
             |entered: u64| (entered.saturating_sub(self.left()) < most).then_some(entered + 1);
-        self.entered.fetch_update(Acquire, Acquire, enter).is_ok()
+        self.entered.fetch_update(AcqRel, Acquire, enter).is_ok()
     }
 
     /// Ends a call of `count` passes.
@@ -76,7 +76,7 @@ impl Calls {
         writers.add(&self.surplus, counts.completed);
     }
 
-    /// It may miss a call that begins meanwhile, but is never more than were in flight at one time.
+    /// It may miss a call that begins meanwhile, but counts none that had ended before.
     #[inline]
     pub fn in_flight(&self) -> u64 {
         self.entered().saturating_sub(self.left())

@@ -118,7 +118,7 @@ impl<T: Send + Sync + 'static> Lease<T> {
         self.calls.enter(Writers::One, 1);
         if !self.is_limited.load(Relaxed) {
             // If this races with a recall, the next one collects it. No limit could have refused it.
-            self.spent.store(after, Relaxed);
+            self.spent.store(after, Release);
         } else if self.spent.compare_exchange(before, after, Release, Relaxed).is_err() {
             cold_path();
             self.calls.enter(Writers::One, -1);
@@ -247,12 +247,14 @@ impl Listing {
     /// Recalls the credit, adds to `takings`, and says whether there may be more to collect later.
     pub fn collect(&mut self, takings: &mut Takings) -> bool {
         let lease @ Lease { calls, strayed, .. } = &*self.lease;
+        let is_open = lease.is_open.load(Acquire);
+        // No more calls begin from here on, but for one that is spending already.
+        lease.recall();
         // In this order, a call that is seen to end is seen to pass, and one that is seen to pass is
         // either in flight or among the endings.
-        let is_open = lease.is_open.load(Acquire);
         let left = calls.left() + strayed.left();
         let endings = calls.totals() + strayed.totals();
-        let passed = lease.recall();
+        let passed = lease.spent.load(Acquire) & !RECALLED;
         let entered = strayed.entered().wrapping_add(calls.entered());
         let (endings, in_flight) = match self.is_watched {
             true => Default::default(),
@@ -267,13 +269,11 @@ impl Listing {
 }
 
 impl Lease {
-    /// Ends the credit, and gives the passes that have been spent.
-    fn recall(&self) -> u64 {
+    /// Ends the credit, and sees what its thread did before it last spent any.
+    fn recall(&self) {
         self.allowed.store(0, Relaxed);
-        let mut spent = self.spent.load(Acquire);
-        if self.is_limited.load(Relaxed) && spent & RECALLED == 0 {
-            spent = self.spent.fetch_or(RECALLED, Acquire);
+        if self.spent.load(Acquire) & RECALLED == 0 && self.is_limited.load(Relaxed) {
+            self.spent.fetch_or(RECALLED, Acquire);
         }
-        spent & !RECALLED
     }
 }

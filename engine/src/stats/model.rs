@@ -82,6 +82,22 @@ fn a_batch_on_a_lease_is_one_call_in_flight_even_as_it_begins_and_ends() {
 }
 
 #[test]
+fn calls_in_turn_on_a_lease_do_not_add_up_while_it_is_collected() {
+    check(|node| {
+        let lease = lease(&[gate(&node, |gate| gate.limit_passes(1000, 0))]);
+        let caller = thread::spawn(move || {
+            for _ in (0..3).take_while(|_| lease.spend(1)) {
+                lease.end(true, 1, 0, Outcome::Success);
+            }
+        });
+        // One may have ended unseen, and the next be finding that its credit is gone.
+        assert!(node.in_flight() <= 2);
+        caller.join().unwrap();
+        assert_eq!(node.in_flight(), 0);
+    });
+}
+
+#[test]
 fn a_place_that_is_left_or_taken_back_goes_to_one_racer_at_most() {
     fn race(node: Arc<Node>, outcome: Outcome) {
         let [ours, theirs] = [(); 2].map(|()| gate(&node, |gate| gate.limit_in_flight(1, true, 0)));

@@ -79,6 +79,16 @@ fn an_error_ratio_of_one_trips() {
 }
 
 #[test]
+fn a_breaker_behind_hundreds_of_rates_hears_of_errors_and_is_asked_by_a_busy_thread() {
+    let bench = Bench::new(Kind::Degrade, RULE);
+    let rate = |more| format!("- {{resource: r, count: {}}}\n", 10_000 + more);
+    bench.load(Kind::Flow, &(0..300).map(rate).collect::<String>());
+    assert_eq!(bench.passes("r", 200), 200);
+    fail(&bench);
+    assert_eq!(bench.passes("r", 200), 0);
+}
+
+#[test]
 fn a_panic_is_an_error() {
     let bench = Bench::new(Kind::Degrade, RULE);
     let engine = bench.engine.clone();

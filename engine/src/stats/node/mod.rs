@@ -35,7 +35,7 @@ pub(crate) const BUCKET: Nanos = 500 * MILLISECOND;
 /// Counters that are idle for this long hold nothing, and may be dropped.
 pub(crate) const STATISTICS_MEMORY: Nanos = 61 * SECOND;
 
-/// What a call without a lease uses comes first, to share a cache line.
+/// What a call without a lease uses comes first, to take few cache lines.
 #[repr(C)]
 pub(crate) struct Node {
     calls: Calls,
@@ -352,11 +352,15 @@ impl Node {
         closed.map_or(0, |(_, counts)| counts.passed) + open
     }
 
+    /// It writes once, so that the threads of a refused flood only read.
     #[inline]
     fn note_a_call(&self) {
-        self.was_ever_called.store(true, Relaxed);
+        if !self.was_ever_called() {
+            self.was_ever_called.store(true, Relaxed);
+        }
     }
 
+    #[inline]
     pub fn was_ever_called(&self) -> bool {
         self.was_ever_called.load(Relaxed)
     }
