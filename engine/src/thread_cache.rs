@@ -29,6 +29,9 @@ const MAX_EXTRA_SHORTCUTS: usize = 65_536;
 const REPLACE_EVERY: usize = 8;
 /// The places that are tidied at a time.
 const TIDIED: usize = 128;
+/// The hand moves by so many places. It is odd, so the hand comes to each; and long, as evicting from
+/// one stretch crowds the rest of a table, which then doubles.
+const HAND_STEP: usize = 0x9e37_79b9;
 const MAX_KEY_BYTES: usize = 256;
 const NOWHERE: usize = usize::MAX;
 
@@ -159,9 +162,9 @@ impl Cache {
         }
     }
 
-    /// Moves the hand on by one place, and says whether it removed a shortcut there.
+    /// Moves the hand on, and says whether it removed a shortcut there.
     fn remove_next_if(&mut self, is_unwanted: impl FnOnce(&Shortcut) -> bool) -> bool {
-        self.hand = (self.hand + 1) % self.shortcuts.num_buckets();
+        self.hand = (self.hand + HAND_STEP) % self.shortcuts.num_buckets();
         let found = self.shortcuts.get_bucket_entry(self.hand).ok();
         let Some(unwanted) = found.filter(|found| is_unwanted(found.get())) else { return false };
         unwanted.remove();
