@@ -24,7 +24,7 @@ use crate::route::{Lane, Route};
 const MIN_SHORTCUTS: usize = 100;
 const MAX_SHORTCUTS: usize = 28_000;
 /// The shortcuts that all threads together may have beyond their minimum.
-const MAX_EXTRA_SHORTCUTS: usize = 65_536;
+const MAX_EXTRA_SHORTCUTS: usize = 2 * MAX_SHORTCUTS;
 /// When there is no room, one key in this many evicts another, so that a scan evicts little.
 const REPLACE_EVERY: usize = 8;
 /// The places that are tidied at a time.
