@@ -1,6 +1,13 @@
 //! A proxy in front of the console: a login proxy with TLS, or a link that goes bad.
 
-use std::{io, net::SocketAddr, sync::Arc};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use axum::{
     Router,
@@ -11,6 +18,7 @@ use axum::{
     serve::Listener,
 };
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+use rulecast_tests::eventually;
 use tokio::{
     net::{TcpListener, TcpStream},
     runtime::Runtime,
@@ -42,6 +50,7 @@ pub struct Front {
     /// The console's URL, by way of this proxy.
     pub url: String,
     fault: watch::Sender<Option<Fault>>,
+    has_held_an_answer: Arc<AtomicBool>,
     _runtime: Runtime,
 }
 
@@ -50,6 +59,7 @@ struct Upstream {
     address: String,
     person: Option<&'static str>,
     fault: watch::Receiver<Option<Fault>>,
+    has_held_an_answer: Arc<AtomicBool>,
 }
 
 impl Front {
@@ -68,19 +78,32 @@ impl Front {
         let scheme = if person.is_some() { "https" } else { "http" };
         let own = format!("{scheme}://{}/", listener.local_addr().unwrap());
         let address = console.address().trim_end_matches('/').into();
-        let router =
-            Router::new().fallback(forward).with_state(Upstream { address, person, fault: faults });
+        let upstream =
+            Upstream { address, person, fault: faults, has_held_an_answer: Arc::default() };
+        let has_held_an_answer = upstream.has_held_an_answer.clone();
+        let router = Router::new().fallback(forward).with_state(upstream);
         runtime.spawn(async move {
             match person {
                 Some(_) => axum::serve(Tls(listener, acceptor()), router).await,
                 None => axum::serve(listener, router).await,
             }
         });
-        Self { url: console.url.replace(console.address(), &own), fault, _runtime: runtime }
+        Self {
+            url: console.url.replace(console.address(), &own),
+            fault,
+            has_held_an_answer,
+            _runtime: runtime,
+        }
     }
 
     pub fn impose(&self, fault: Fault) {
         self.fault.send_replace(Some(fault));
+    }
+
+    /// Waits until the console has given an answer that [`Fault::HoldAnswer`] keeps from the page.
+    #[track_caller]
+    pub fn holds_an_answer(&self) {
+        eventually("an answer is held", || self.has_held_an_answer.load(Relaxed));
     }
 
     pub fn mend(&self) {
@@ -101,6 +124,7 @@ async fn forward(State(mut upstream): State<Upstream>, mut request: Request) -> 
     }
     let answer = Client::builder(TokioExecutor::new()).build_http::<Body>().request(request).await;
     if matches!(fault, Some(Fault::HoldAnswer(part)) if path.contains(part)) {
+        upstream.has_held_an_answer.store(true, Relaxed);
         let _ = upstream.fault.wait_for(Option::is_none).await;
     }
     let is_lost = matches!(fault, Some(Fault::LoseAnswer(part)) if path.contains(part));

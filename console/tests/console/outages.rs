@@ -75,6 +75,7 @@ fn a_write_whose_answer_is_lost_or_overtaken_is_known_to_have_been_made() {
 
     front.impose(Fault::HoldAnswer("apply"));
     page.set_threshold("order", 7).click("Review…").click("Publish");
+    front.holds_an_answer();
     stage.enforces(&[7]);
     stage.write(Kind::Flow, &limit(8));
     front.mend();
